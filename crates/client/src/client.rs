@@ -12,14 +12,11 @@ use slalom_model::{Fault, HistoryFilter, Refusal};
 use slalom_protocol::calls;
 use slalom_protocol::calls::Call;
 use slalom_protocol::{
-    Bearer, JoinedPages, Listing, Opening, Reply, Request, frame, unexpected_reply,
+    Bearer, JoinedPages, Listing, Opening, Reply, Request, SLOW_FACTOR, frame, unexpected_reply,
 };
 use slalom_transport::local;
 
 use crate::{Break, Persistence, Starter, Tries};
-
-/// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
-pub const SLOW_FACTOR: u32 = 6;
 
 /// How often one request has the controller started, if each is gone again before it answers.
 const STARTS_LIMIT: u32 = 3;

@@ -7,8 +7,7 @@ use std::io;
 use std::time::Duration;
 
 use slalom_model::{Fault, Refusal};
-
-use crate::SLOW_FACTOR;
+use slalom_protocol::SLOW_FACTOR;
 
 /// How one try ended, if not with an answer.
 #[derive(Debug)]

@@ -21,7 +21,8 @@ pub fn converse(
     is_last: fn(&str) -> bool,
     mut run: impl FnMut(&str, &[String]) -> Result<u8, Failure>,
 ) -> u8 {
-    let (mut status, mut previous) = (0, String::new());
+    let mut status = 0;
+    let mut previous = String::new();
     loop {
         output::print(format!("{}: ", output::name()));
         let Some(line) = read_line() else {
@@ -48,7 +49,9 @@ pub fn converse(
 
 /// Blanks separate words, except between quotation marks. `None` if one of those is left open.
 fn split(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     for character in line.chars() {
         match (quote, character) {
             (None, '"' | '\'') => quote = Some(character),

@@ -33,9 +33,9 @@ pub struct JobFilter {
     pub reservations: Vec<String>,
     #[n(10)]
     pub licenses: Vec<String>,
-    /// Pairs of a key of [`crate::JobSpec::notes`] and a value.
+    /// Pairs of a key of [`crate::JobOptions::kept_options`] and a value.
     #[n(11)]
-    pub notes: Vec<(String, String)>,
+    pub kept_options: Vec<(String, String)>,
     /// By id.
     #[n(20)]
     #[cbor(default)]
@@ -130,7 +130,7 @@ impl JobFilter {
             + self.nodes.len()
             + self.reservations.len()
             + self.licenses.len()
-            + self.notes.len()
+            + self.kept_options.len()
             + self.associations.len()
     }
 
@@ -169,7 +169,9 @@ impl JobFilter {
                     .iter()
                     .any(|license| license.name == *name)
             })
-            && allows(&self.notes, |(key, value)| spec.note(key) == Some(value))
+            && allows(&self.kept_options, |(key, value)| {
+                spec.kept_options.get(key) == Some(value)
+            })
             && allows(&self.nodes, |node| {
                 job.allocation()
                     .is_some_and(|held| held.share_on(node).is_some())

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 
 use crate::environment::{Environment, gpu_variables, job_variables};
 use crate::paths::{self, Stream};
-use crate::{Job, JobState, NodeShare, Sharing, StepId};
+use crate::{Job, JobState, KeptOption, NodeShare, Sharing, StepId};
 
 /// Stands for a node's name where a hook runs on the controller. No node can be called this.
 pub const CONTROLLER_PLACE: &str = "";
@@ -119,7 +119,10 @@ impl Hook {
         let variables = [
             ("SLURM_SCRIPT_CONTEXT", Some(context.to_owned())),
             ("SLURM_UID", Some(owner.uid.to_string())),
-            ("SLURM_JOB_EXTRA", spec.note("extra").map(str::to_owned)),
+            (
+                "SLURM_JOB_EXTRA",
+                spec.kept(KeptOption::Extra).map(str::to_owned),
+            ),
             ("SLURM_JOB_EXCLUSIVE", Some(exclusive.to_owned())),
             ("SLURM_JOB_OVERSUBSCRIBE", Some(oversubscribe.to_owned())),
             ("SLURM_JOB_GROUP", Some(owner.group.clone())),

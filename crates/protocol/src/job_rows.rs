@@ -1,5 +1,6 @@
-//! The encoding of a listing's jobs. A long queue is mostly jobs that one loop submitted, so a job that is like the one
-//! before it is sent as the difference, and the two share the rest when they are read.
+//! The encoding of a listing's jobs. A long queue is mostly jobs that one loop submitted, so a job
+//! that is like the one before it is sent as the difference, and the two share the rest when they
+//! are read.
 
 use minicbor::decode::{self, Decoder};
 use minicbor::encode::{self, Encoder};

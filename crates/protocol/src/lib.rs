@@ -2,8 +2,9 @@
 //! `std::io`'s traits: sockets and TLS are in `slalom-transport`.
 //!
 //! Every connection to the controller starts with one [`Opening`]. A command's holds its
-//! [`Request`], which is answered by one [`Reply`] or by a stream of them. An agent's is followed by
-//! [`ToAgent`] and [`FromAgent`] frames for as long as both live. Start reading at [`calls`], which ties each request to its answer.
+//! [`Request`], which is answered by one [`Reply`] or by a stream of them. An agent's is followed
+//! by [`ToAgent`] and [`FromAgent`] frames for as long as both live. Start reading at [`calls`],
+//! which ties each request to its answer.
 
 mod accounting;
 mod agent;

@@ -184,7 +184,8 @@ pub struct Cluster {
     pub preempt_mode: Option<String>,
     #[n(3)]
     pub about: About,
-    /// PrivateData=nodes: each node but `own_nodes` has only what slurm.conf says of it, and its state means nothing.
+    /// PrivateData=nodes: each node but `own_nodes` has only what slurm.conf says of it, and its
+    /// state means nothing.
     #[cbor(n(8), default)]
     pub hides_node_states: bool,
     /// PrivateData=partitions: none is listed.

@@ -8,6 +8,10 @@ use slalom_model::{
 
 use crate::Peer;
 
+/// A reply may take this many times MessageTimeout, and a request that was cut off is repeated for
+/// as long. So the controller must remember retry keys for longer.
+pub const SLOW_FACTOR: u32 = 6;
+
 /// The first frame of every connection to the controller.
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Opening {
@@ -24,7 +28,8 @@ pub enum Opening {
         #[n(1)]
         report: Box<NodeReport>,
     },
-    /// An agent passes on a command's connection, whose own opening follows, and vouches for who made it.
+    /// An agent passes on a command's connection, whose own opening follows, and vouches for who
+    /// made it.
     #[n(2)]
     Relay(#[n(0)] Peer),
     /// Needs no certificate. Answered by `Reply::Certificate`.
@@ -51,7 +56,8 @@ pub enum Opening {
     },
 }
 
-/// Each is answered by `Reply::Done` unless it says otherwise. Commands build them with [`crate::calls`].
+/// Each is answered by `Reply::Done` unless it says otherwise. Commands build them with
+/// [`crate::calls`].
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Request {
     /// Answered by `Pong`.
@@ -81,7 +87,8 @@ pub enum Request {
     /// The batch script of a live or finished job. Answered by `Script`.
     #[n(6)]
     Script(#[n(0)] JobRef),
-    /// Answered by `Acted`. Without a list of jobs, the filter picks among the live ones that the caller may act on.
+    /// Answered by `Acted`. Without a list of jobs, the filter picks among the live ones that the
+    /// caller may act on.
     #[n(7)]
     Act {
         #[n(0)]
@@ -89,10 +96,12 @@ pub enum Request {
         #[n(1)]
         action: JobAction,
     },
-    /// Answered by a `Progress` now and after changes, up to one that is over. It knows finished jobs too.
+    /// Answered by a `Progress` now and after changes, up to one that is over. It knows finished
+    /// jobs too.
     #[n(8)]
     Wait(#[n(0)] JobRef),
-    /// Answered by a `Job` now and after changes, up to its end. An attended job is cancelled when nobody asks this.
+    /// Answered by a `Job` now and after changes, up to its end. An attended job is cancelled when
+    /// nobody asks this.
     #[n(9)]
     Attend(#[n(0)] JobId),
     /// srun or salloc gives its allocation back.
@@ -103,7 +112,8 @@ pub enum Request {
         #[n(1)]
         exit: ExitStatus,
     },
-    /// Answered by `StepWaits` whenever it must, then by `Step` now and after changes, up to its end.
+    /// Answered by `StepWaits` whenever it must, then by `Step` now and after changes, up to its
+    /// end.
     #[n(11)]
     RunStep(#[n(0)] Box<RunStep>),
     /// A running step's usage so far. Answered by `Measured`.
@@ -154,8 +164,8 @@ pub enum Request {
     /// Ends every token that has been issued.
     #[n(92)]
     ReplaceTokenKey,
-    /// Answered by `Jobs` that lists none, once no later change can be missed; then by `ChangedJobs` after commits, and
-    /// by `Done` if the reader has fallen too far behind.
+    /// Answered by `Jobs` that lists none, once no later change can be missed; then by
+    /// `ChangedJobs` after commits, and by `Done` if the reader has fallen too far behind.
     #[n(91)]
     JobEvents,
     /// Answered by `Diagnostics`.
@@ -193,7 +203,8 @@ pub enum Request {
     /// Has the controller of that SlurmctldHost line lead, counting from 0. Answered once it does.
     #[n(80)]
     Takeover(#[n(0)] u32),
-    /// A step uses its job's published names. Answered by `Names`, once a lookup has waited as it asked to.
+    /// A step uses its job's published names. Answered by `Names`, once a lookup has waited as it
+    /// asked to.
     #[n(25)]
     Names {
         #[n(0)]

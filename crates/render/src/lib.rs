@@ -1,7 +1,7 @@
 //! Turns jobs, steps, nodes, partitions and reservations into the text and JSON that commands
 //! print.
 //!
-//! The model's records come in, and strings go out. `job.rs`, `node.rs` and their like compute the
+//! The model's records come in, and strings go out. `job/`, `node.rs` and their like compute the
 //! values that several commands show. `layout.rs` (squeue's and sinfo's `-o`) and `columns.rs`
 //! (sacct's `--format`) arrange them in tables, and `json.rs` writes `--json`. Start at `cell.rs`.
 

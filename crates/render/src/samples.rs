@@ -133,12 +133,13 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
 
 pub fn diagnostics() -> slalom_protocol::Diagnostics {
     let mut seen = slalom_protocol::Diagnostics::default();
-    (seen.counts.by_kind, seen.counts.by_user) =
-        (vec![Default::default()], vec![Default::default()]);
+    seen.counts.by_kind = vec![Default::default()];
+    seen.counts.by_user = vec![Default::default()];
     seen
 }
 
-/// Idle nodes n1 to n4, with two GPUs on each of the last two, in partitions debug (all) and gpu (those two).
+/// Idle nodes n1 to n4, with two GPUs on each of the last two, in partitions debug (all) and gpu
+/// (those two).
 pub fn cluster() -> Cluster {
     let node = |number: u32| {
         let gpus = GresShare {

@@ -15,6 +15,7 @@ use super::tres::{BILLING, Tres};
 #[derive(Clone, Copy)]
 pub struct StepView<'a> {
     pub step: &'a Step,
+    /// Its job.
     pub of: JobView<'a>,
 }
 
@@ -34,8 +35,10 @@ pub fn select<'a>(listing: &'a Listing, wanted: &[JobRef], scene: &'a Scene) -> 
         })
     };
     // The controller has already picked the jobs.
-    let whole_jobs = wanted.iter().all(|name| name.step.is_none());
-    views.filter(|view| whole_jobs || is_named(view)).collect()
+    let names_whole_jobs = wanted.iter().all(|name| name.step.is_none());
+    views
+        .filter(|view| names_whole_jobs || is_named(view))
+        .collect()
 }
 
 /// What to ask the controller for, in order to find these steps.
@@ -99,7 +102,9 @@ impl<'a> StepView<'a> {
     }
 
     fn json(self) -> Value {
-        let (step, job, totals) = (self.step, self.of.job, self.step.totals());
+        let step = self.step;
+        let job = self.of.job;
+        let totals = self.step.totals();
         let asked = |request: fn(&Resources) -> Option<String>| text(self.asked(request));
         json!({
             "array": {"job_id": job.array.as_ref().map_or(0, |array| array.id.0), "task_id": optional(self.of.task)},

@@ -3,8 +3,8 @@
 
 use slalom_model::accounting::{AdminLevel, Directory, Edit};
 use slalom_model::{
-    Fault, Hold, Job, JobAction, JobChange, JobSpec, NodeChange, NodeTransition, Refusal,
-    Submission,
+    Fault, Hold, Job, JobAction, JobChange, JobSpec, KeptOption, NodeChange, NodeTransition,
+    Refusal, Submission,
 };
 
 use crate::accounting::{Private, Rights, may_edit, may_see};
@@ -61,8 +61,6 @@ pub enum Operation<'a> {
         allowed_seconds: u32,
     },
 }
-
-const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
 
 /// Whatever is not allowed here is refused, with the error that Slurm gives for that operation.
 pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
@@ -158,7 +156,9 @@ fn check_submission(caller: &Caller, request: &JobSpec) -> Result<(), Refusal> {
     if request.nice < 0 {
         return admins_only(Fault::INVALID_NICE, "give a negative --nice");
     }
-    let has_admin_comment = ADMIN_NOTES.iter().any(|note| request.note(note).is_some());
+    let has_admin_comment = KeptOption::FOR_ADMINISTRATORS
+        .into_iter()
+        .any(|option| request.kept(option).is_some());
     if request.priority.is_some() || has_admin_comment {
         let what = "set a priority or an administrator's comment";
         return admins_only(Fault::ACCESS_DENIED, what);
@@ -260,10 +260,10 @@ fn check_own_node_change(
 
 /// The changes that root on one of a job's nodes may make. Others would reach its array or its later runs.
 fn concerns_only_this_run(change: &JobChange) -> bool {
-    use JobChange::{Comment, EndTime, Note, Requeue, TimeLimit, TimeLimitBy};
+    use JobChange::{Comment, EndTime, Kept, Requeue, TimeLimit, TimeLimitBy};
     matches!(
         change,
-        Comment(_) | Note(..) | Requeue(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_)
+        Comment(_) | Kept(..) | Requeue(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_)
     )
 }
 
@@ -292,7 +292,11 @@ fn beyond_an_owners_rights(job: &Job, change: &JobChange) -> Option<&'static str
         JobChange::Priority(priority) if *priority > job.priority() => {
             return Some("raise a priority");
         }
-        JobChange::Note(key, _) if ADMIN_NOTES.contains(&key.as_str()) => {
+        JobChange::Kept(key, _)
+            if KeptOption::FOR_ADMINISTRATORS
+                .iter()
+                .any(|option| option.name() == key) =>
+        {
             return Some("set that comment");
         }
         _ => false,

@@ -1,4 +1,5 @@
-//! The one binary. It picks the command, by the name that it was called by or by its first argument.
+//! The one binary. It picks the command, by the name that it was called by or by its first
+//! argument.
 //!
 //! The commands are listed in [`slalom_admin::catalog`]. The program also runs itself under a few
 //! names that no listing shows, such as a personal cluster's daemon; those are matched here.

@@ -71,7 +71,10 @@ fn the_http_servers_are_clients_like_any_other() {
 #[test]
 fn daemons_depend_on_no_command() {
     for folder in ["controller", "node"] {
-        assert_reaches_none_of(folder, &["slalom-options", "slalom-render"]);
+        assert_reaches_none_of(
+            folder,
+            &["slalom-client", "slalom-options", "slalom-render"],
+        );
     }
 }
 

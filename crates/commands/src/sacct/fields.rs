@@ -3,7 +3,7 @@
 //! Those that show what tasks have used are in `usage_fields.rs`.
 
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Bytes, Job, Sharing, Step, TimeLimit, duration};
+use slalom_model::{Bytes, Job, KeptOption, Sharing, Step, TimeLimit, duration};
 use slalom_render::names;
 use slalom_render::step::distribution_name;
 
@@ -26,7 +26,7 @@ pub const LONG: &str = "\
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
     text("Account", 10, |record| record.job.admitted.account.clone().unwrap_or_default()),
-    text("AdminComment", 15, |record| record.note("admin-comment")),
+    text("AdminComment", 15, |record| record.kept(KeptOption::AdminComment)),
     number("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
@@ -34,7 +34,7 @@ const FIELDS: &[Field] = &[
     text("Cluster", 10, |record| record.view.about.cluster_name.clone()),
     text("Comment", 14, |record| record.job_only(|job| job.spec.comment.as_deref().unwrap_or_default())),
     text("Constraints", 19, |record| record.job_only(|_| record.job_view().features().unwrap_or_default())),
-    text("Container", 19, |record| record.note("container")),
+    text("Container", 19, |record| record.kept(KeptOption::Container)),
     number("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
     number("CPUTimeRAW", 10, |record| cpu_seconds(record).to_string()),
     number("DBIndex", -10, |record| serial_number(record.job).to_string()),
@@ -45,7 +45,7 @@ const FIELDS: &[Field] = &[
     date("End", |record| record.view.clock.show_or(record.ended_at(), "Unknown")),
     text("Exclusive", 10, |record| record.job_only(|_| record.job_view().exclusive())),
     text("ExitCode", 8, |record| record.exit().to_string()),
-    text("Extra", 20, |record| record.note("extra")),
+    text("Extra", 20, |record| record.kept(KeptOption::Extra)),
     text("FailedNode", 10, |record| record.job_only(|_| record.job_view().failed_node().map_or("", String::as_str))),
     text("Flags", 19, |record| record.job_only(|job| job.run().map_or("", |_| "StartReceived"))),
     number("GID", 6, |record| record.job_only(|job| job.owner.gid)),
@@ -55,7 +55,7 @@ const FIELDS: &[Field] = &[
     text("JobName", 10, |record| record.step.map_or(&*record.job.spec.name, Step::name).to_owned()),
     text("Layout", 9, |record| record.step_only(layout)),
     text("Licenses", 10, |record| record.job_only(|_| record.job_view().licenses().unwrap_or_default())),
-    text("McsLabel", 12, |record| record.note("mcs-label")),
+    text("McsLabel", 12, |record| record.kept(KeptOption::McsLabel)),
     number("NCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("NNodes", 8, |record| record.allocated_or_requested().nodes.to_string()),
     text("NodeList", 15, |record| record.node_list()),
@@ -78,7 +78,7 @@ const FIELDS: &[Field] = &[
     text("ReqTRES", 10, |record| record.job_only(|_| record.requested_tres().by_name(record.view.sizes))),
     text("Reservation", 20, |record| record.job_only(reservation)),
     number("Restarts", 8, |record| record.job_only(|job| job.attempt)),
-    number("SegmentSize", 11, |record| record.note("segment")),
+    number("SegmentSize", 11, |record| record.kept(KeptOption::Segment)),
     text("SLUID", 14, |record| record.with_step_id(sluid(serial_number(record.job)))),
     date("Start", start),
     text("State", 10, |record| record.state()),
@@ -93,7 +93,7 @@ const FIELDS: &[Field] = &[
     text("TimelimitRaw", 10, |record| time_limit(record, |minutes| minutes.to_string())),
     number("UID", 6, uid),
     text("User", 9, |record| record.job_only(|job| &job.owner.user)),
-    text("WCKey", 10, |record| record.note("wckey")),
+    text("WCKey", 10, |record| record.kept(KeptOption::Wckey)),
     text("WorkDir", 20, |record| record.job_only(|job| &job.spec.work_dir)),
 ];
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Step, TimeLimit};
+use slalom_model::{KeptOption, Step, TimeLimit};
 use slalom_render::job::JobView;
 use slalom_render::json::{
     exit_code, limit, moment, number, object, optional, seconds, text, unset,
@@ -21,7 +21,7 @@ pub fn job(record: &Record) -> Value {
     let account = text(job.admitted.account.as_ref());
     let cluster = &record.view.about.cluster_name;
     let comments = json!({
-        "administrator": record.note("admin-comment"),
+        "administrator": record.kept(KeptOption::AdminComment),
         "job": text(job.spec.comment.as_ref()),
         "system": text(job_view.system_comment()),
     });
@@ -48,13 +48,13 @@ pub fn job(record: &Record) -> Value {
         ("block", json!("")),
         ("cluster", json!(cluster)),
         ("constraints", text(job_view.features())),
-        ("container", json!(record.note("container"))),
+        ("container", json!(record.kept(KeptOption::Container))),
         ("sluid", json!(fields::sluid(fields::serial_number(job)))),
         ("derived_exit_code", exit_code(job_view.derived_exit())),
         ("time", job_times(record)),
         ("exclusive", json!(job_view.exclusive())),
         ("exit_code", exit_code(record.exit())),
-        ("extra", json!(record.note("extra"))),
+        ("extra", json!(record.kept(KeptOption::Extra))),
         ("failed_node", text(job_view.failed_node())),
         (
             "flags",
@@ -68,7 +68,7 @@ pub fn job(record: &Record) -> Value {
         ("job_id", json!(job.id.0)),
         ("name", json!(job.spec.name)),
         ("licenses", text(job_view.licenses())),
-        ("mcs", json!({"label": record.note("mcs-label")})),
+        ("mcs", json!({"label": record.kept(KeptOption::McsLabel)})),
         ("nodes", json!(record.node_list())),
         ("oversubscribe", json!(fields::oversubscribe(job))),
         ("partition", json!(job_view.partition())),
@@ -86,7 +86,7 @@ pub fn job(record: &Record) -> Value {
         ("script", json!("")),
         (
             "segment_size",
-            json!(job_view.noted_number("segment").unwrap_or(0)),
+            json!(job_view.kept_number(KeptOption::Segment).unwrap_or(0)),
         ),
         ("original_sluid", json!(fields::sluid(job.id.0.into()))),
         ("stdin_expanded", path(Stream::Input)),
@@ -117,7 +117,10 @@ pub fn job(record: &Record) -> Value {
         ),
         ("used_gres", json!("")),
         ("user", json!(job.owner.user)),
-        ("wckey", json!({"wckey": record.note("wckey"), "flags": []})),
+        (
+            "wckey",
+            json!({"wckey": record.kept(KeptOption::Wckey), "flags": []}),
+        ),
         ("working_directory", json!(job.spec.work_dir.to_string())),
     ])
 }

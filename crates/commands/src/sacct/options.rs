@@ -477,11 +477,11 @@ fn add_users(options: &mut Options, given: &Given) -> Result<(), Failure> {
 
 fn add_wckeys(options: &mut Options, given: &Given) -> Result<(), Failure> {
     extend(
-        &mut options.selection.filter.notes,
+        &mut options.selection.filter.kept_options,
         given
             .list()
             .into_iter()
-            .map(|key| ("wckey".to_owned(), key))
+            .map(|key| (slalom_model::KeptOption::Wckey.name().to_owned(), key))
             .collect(),
     )
 }

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use slalom_model::{
-    Ending, ExitStatus, Job, JobState, Outcome, PendingReason, Phase, Shared, SizeStyle, Step,
-    StepId, Timestamp, Totals,
+    Ending, ExitStatus, Job, JobState, KeptOption, Outcome, PendingReason, Phase, Shared,
+    SizeStyle, Step, StepId, Timestamp, Totals,
 };
 use slalom_protocol::Measurement;
 use slalom_render::job::{JobView, Scene};
@@ -100,8 +100,8 @@ impl<'a> Record<'a> {
             .unwrap_or_default()
     }
 
-    pub fn note(&self, option: &str) -> String {
-        self.job_only(|job| job.spec.note(option).unwrap_or_default())
+    pub fn kept(&self, option: KeptOption) -> String {
+        self.job_only(|job| job.spec.kept(option).unwrap_or_default())
     }
 
     /// `job`, and on a step's line the step's id after it: `12.batch`.

@@ -216,8 +216,11 @@ fn partitions(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn wckey(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let note = ("wckey".to_owned(), given.text());
-    set(&mut options.filter.notes, vec![note])
+    let pair = (
+        slalom_model::KeptOption::Wckey.name().to_owned(),
+        given.text(),
+    );
+    set(&mut options.filter.kept_options, vec![pair])
 }
 
 fn signal(options: &mut Options, given: &Given) -> Result<(), Failure> {

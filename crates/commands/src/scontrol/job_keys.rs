@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
-    GresRequest, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
+    GresRequest, KeptOption, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
     SyntaxError, TimeLimit, Timestamp, duration, hostlist,
 };
 use slalom_options::words::shortens;
@@ -38,7 +38,7 @@ const FIXED: &str = "it is fixed once the job is submitted";
 #[rustfmt::skip]
 pub const KEYS: &[Key<Parser>] = &[
     key(&["Account"], |text| Ok(JobChange::Account(unless_empty(text)?))),
-    key(&["AdminComment"], |text| note("admin-comment", text)),
+    key(&["AdminComment"], |text| kept(KeptOption::AdminComment, text)),
     key(&["ArrayTaskThrottle"], |text| Ok(JobChange::ArrayThrottle(Some(number(text)?).filter(|limit| *limit > 0)))),
     key(&["Comment"], |text| Ok(JobChange::Comment(unless_empty(text)?))),
     key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes_or_no(text)?)))),
@@ -47,14 +47,14 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Dependency"], |text| Ok(JobChange::Dependency(text.parse()?))),
     key(&["EndTime"], |text| Ok(JobChange::EndTime(future_time(text)?))),
     key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(hostlist::expand(text)?)))),
-    key(&["Extra"], |text| note("extra", text)),
+    key(&["Extra"], |text| kept(KeptOption::Extra, text)),
     key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
     key(&["Gres", "TresPerNode"], |text| Ok(Resources(ResourceChange::GresPerNode(GresRequest::parse_list(text)?)))),
     key(&["JobName", "Name"], |text| Ok(JobChange::Name(text.to_owned()))),
     key(&["Licenses"], |text| Ok(Resources(ResourceChange::Licenses(LicenseCount::parse_list(text)?)))),
     key(&["MailType"], |text| Ok(JobChange::MailEvents(text.parse()?))),
     key(&["MailUser"], |text| Ok(JobChange::MailUser(unless_empty(text)?))),
-    key(&["MCSLabel"], |text| note("mcs-label", text)),
+    key(&["MCSLabel"], |text| kept(KeptOption::McsLabel, text)),
     key(&["MinCPUsNode"], |text| Ok(Resources(ResourceChange::MinCpusPerNode(count(text)?)))),
     key(&["MinMemoryCPU"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerCpu(text.parse()?))))),
     key(&["MinMemoryNode"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerNode(text.parse()?))))),
@@ -77,11 +77,11 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
     key(&["StdIn"], |text| Ok(JobChange::Stdin(text.into()))),
     key(&["StdOut"], |text| Ok(JobChange::Stdout(text.into()))),
-    key(&["SystemComment"], |text| note("system-comment", text)),
+    key(&["SystemComment"], |text| kept(KeptOption::SystemComment, text)),
     key(&["TasksPerNode"], |text| Ok(Resources(ResourceChange::TasksPerNode(count(text)?)))),
     key(&["TimeLimit"], time_limit),
     key(&["TimeMin"], |text| Ok(JobChange::TimeMin(unless_empty(text)?.filter(|min| *min != TimeLimit::Unlimited)))),
-    key(&["WCKey"], |text| note("wckey", text)),
+    key(&["WCKey"], |text| kept(KeptOption::Wckey, text)),
     key(&["WorkDir"], work_dir),
     refused(&["BurstBuffer"], "Slalom has no burst buffers"),
     refused(&["Clusters", "ClusterFeatures"], "Slalom has no federations"),
@@ -120,8 +120,11 @@ fn unless_empty<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, Synt
     }
 }
 
-fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
-    Ok(JobChange::Note(name.to_owned(), unless_empty(text)?))
+fn kept(option: KeptOption, text: &str) -> Result<JobChange, SyntaxError> {
+    Ok(JobChange::Kept(
+        option.name().to_owned(),
+        unless_empty(text)?,
+    ))
 }
 
 fn count(text: &str) -> Result<u32, SyntaxError> {

@@ -1,7 +1,7 @@
 //! The columns that squeue can show for a job.
 
 use slalom_model::paths::{self, Stream};
-use slalom_model::{ExitStatus, Phase, TimeLimit, Timestamp};
+use slalom_model::{ExitStatus, KeptOption, Phase, TimeLimit, Timestamp};
 use slalom_render::cell::{Cell, NULL};
 use slalom_render::job::{self, JobView, count_or_any};
 use slalom_render::layout::{Field, Fields};
@@ -37,7 +37,7 @@ pub const FIELDS: Fields<Getter> = Fields {
 const ROWS: &[Field<Getter>] = &[
     field("a", "Account", "ACCOUNT", |view| Cell::or(view.job.admitted.account.as_ref(), NULL)),
     field("", "AccrueTime", "ACCRUE_TIME", |view| moment(view, view.job.eligible_at)),
-    field("", "admin_comment", "ADMIN_COMMENT", |view| Cell::or(view.note("admin-comment"), NULL)),
+    field("", "admin_comment", "ADMIN_COMMENT", |view| Cell::or(view.kept(KeptOption::AdminComment), NULL)),
     field("", "AllocNodes", "ALLOC_NODES", |view| (&view.job.spec.submit_host).into()),
     field("", "AllocSID", "ALLOC_SID", |view| view.job.spec.submit_session.into()),
     field("F", "ArrayJobID", "ARRAY_JOB_ID", |view| view.job.family().0.into()),
@@ -49,15 +49,15 @@ const ROWS: &[Field<Getter>] = &[
     field("", "BurstBuffer", "BURST_BUFFER", |_| NULL.into()),
     field("", "BurstBufferState", "BURST_BUFFER_STATE", |_| NULL.into()),
     field("", "Cluster", "CLUSTER", |view| (&view.scene.about.cluster_name).into()),
-    field("", "ClusterFeature", "CLUSTER_FEATURES", |view| Cell::or(view.note("cluster-constraint"), NULL)),
+    field("", "ClusterFeature", "CLUSTER_FEATURES", |view| Cell::or(view.kept(KeptOption::ClusterConstraint), NULL)),
     field("o", "Command", "COMMAND", |view| Cell::or(view.job.spec.command.as_deref(), NULL)),
     field("k", "Comment", "COMMENT", |view| Cell::or(view.job.spec.comment.as_ref(), NULL)),
-    field("", "Container", "CONTAINER", |view| Cell::or(view.note("container"), NULL)),
-    field("", "ContainerID", "CONTAINER_ID", |view| Cell::or(view.note("container-id"), NULL)),
-    field("", "ContainerType", "CONTAINER_TYPE", |view| Cell::or(view.note("container-type"), NULL)),
+    field("", "Container", "CONTAINER", |view| Cell::or(view.kept(KeptOption::Container), NULL)),
+    field("", "ContainerID", "CONTAINER_ID", |view| Cell::or(view.kept(KeptOption::ContainerId), NULL)),
+    field("", "ContainerType", "CONTAINER_TYPE", |view| Cell::or(view.kept(KeptOption::ContainerType), NULL)),
     field("O", "Contiguous", "CONTIGUOUS", |view| view.resources().contiguous.into()),
     field("I", "Cores", "CORES_PER_SOCKET", |view| Cell::or(view.resources().cores_per_socket, "*")),
-    field("X", "CoreSpec", "CORE_SPEC", |view| Cell::or(view.noted_number("core-spec"), NOT_AVAILABLE)),
+    field("X", "CoreSpec", "CORE_SPEC", |view| Cell::or(view.kept_number(KeptOption::CoreSpec), NOT_AVAILABLE)),
     field("", "CPUsPerTask cpus-per-task", "CPUS_PER_TASK", |view| view.cpus_per_task().into()),
     field("", "cpus-per-tres", "CPUS_PER_TRES", |view| Cell::or(job::cpus_per_tres(view.resources()), NOT_AVAILABLE)),
     field("", "CronJob", "CRON_JOB", |view| if view.job.spec.cron.is_some() { "Yes" } else { "No" }.into()),
@@ -83,14 +83,14 @@ const ROWS: &[Field<Getter>] = &[
     field("", "LicensesAlloc", "LICENSES_ALLOC", |view| Cell::or(view.allocated_licenses(), NULL)),
     field("", "MaxCPUs", "MAX_CPUS", |view| view.totals().cpus.into()),
     field("", "MaxNodes", "MAX_NODES", |view| view.max_nodes().unwrap_or(view.totals().nodes).into()),
-    field("", "MCSLabel", "MCSLABEL", |view| Cell::or(view.note("mcs-label"), NULL)),
+    field("", "MCSLabel", "MCSLABEL", |view| Cell::or(view.kept(KeptOption::McsLabel), NULL)),
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(job::memory_per_tres(view.resources()), NOT_AVAILABLE)),
     field("c", "MinCPUs", "MIN_CPUS", |view| view.min_cpus_per_node().into()),
     field("m", "MinMemory", "MIN_MEMORY", |view| Cell::size(view.min_memory(), view.scene.sizes)),
     field("", "MinTime", "TIME_MIN", |view| view.job.spec.time_min.map_or(Cell::Length(0), time_limit_cell)),
     field("d", "MinTmpDisk", "MIN_TMP_DISK", |view| Cell::size(view.resources().tmp_disk.unwrap_or_default(), view.scene.sizes)),
     field("j", "Name", "NAME", |view| (&view.job.spec.name).into()),
-    field("", "Network", "NETWORK", |view| Cell::or(view.note("network"), NULL)),
+    field("", "Network", "NETWORK", |view| Cell::or(view.kept(KeptOption::Network), NULL)),
     field("y", "Nice", "NICE", |view| view.job.spec.nice.into()),
     field("N", "NodeList", "NODELIST", |view| Cell::hosts(view.nodes())),
     field("", "NTPerBoard", "NTASKS_PER_BOARD", |_| 0.into()),
@@ -109,11 +109,11 @@ const ROWS: &[Field<Getter>] = &[
     field("", "Prefer", "PREFER", |view| Cell::or(view.preferred_features(), NULL)),
     field("p", "Priority", "PRIORITY", priority_fraction),
     field("Q", "PriorityLong", "PRIORITY", |view| view.job.priority().into()),
-    field("", "Profile", "PROFILE", |view| Cell::or(view.note("profile"), "NotSet")),
+    field("", "Profile", "PROFILE", |view| Cell::or(view.kept(KeptOption::Profile), "NotSet")),
     field("q", "QOS", "QOS", |view| Cell::or(view.job.admitted.qos.as_ref(), NULL)),
     field("r", "Reason", "REASON", |view| view.reason().into()),
     field("R", "ReasonList", "NODELIST(REASON)", nodes_or_reason),
-    field("", "Reboot", "REBOOT", |view| view.note("reboot").is_some().into()),
+    field("", "Reboot", "REBOOT", |view| view.kept(KeptOption::Reboot).is_some().into()),
     field("n", "ReqNodes", "REQ_NODES", |view| Cell::hosts(&view.resources().required_nodes)),
     field("", "ReqSwitch", "REQ_SWITCH", |view| view.switches().unwrap_or(0).into()),
     field("", "Requeue", "REQUEUE", |view| view.may_requeue().into()),
@@ -122,7 +122,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "RestartCnt", "RESTART_COUNT", |view| view.job.attempt.into()),
     field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::or(view.job.planned_nodes(), NULL)),
     field("z", "SCT", "S:C:T", sockets_cores_threads),
-    field("", "SegmentSize", "SEGMENT_SIZE", |view| view.noted_number("segment").unwrap_or(0).into()),
+    field("", "SegmentSize", "SEGMENT_SIZE", |view| view.kept_number(KeptOption::Segment).unwrap_or(0).into()),
     field("", "SiblingsActive", "ACTIVE_SIBLINGS", |_| "NA".into()),
     field("", "SiblingsActiveRaw", "ACTIVE_SIBLINGS_RAW", |_| "NA".into()),
     field("", "SiblingsViable", "VIABLE_SIBLINGS", |_| "NA".into()),
@@ -152,7 +152,7 @@ const ROWS: &[Field<Getter>] = &[
     field("U", "UserID", "UID", |view| view.job.owner.uid.into()),
     field("u", "UserName", "USER", |view| (&view.job.owner.user).into()),
     field("", "Wait4Switch", "WAIT4SWITCH", |view| Cell::seconds(view.switch_wait_seconds())),
-    field("w", "WCKey", "WCKEY", |view| Cell::or(view.note("wckey"), NULL)),
+    field("w", "WCKey", "WCKEY", |view| Cell::or(view.kept(KeptOption::Wckey), NULL)),
     field("Z", "WorkDir", "WORK_DIR", |view| (&*view.job.spec.work_dir).into()),
 ];
 

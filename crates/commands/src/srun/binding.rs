@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use slalom_console::{Failure, output};
 use slalom_model::environment::reports_binding;
-use slalom_model::{BindUnit, Job};
+use slalom_model::{BindUnit, Job, KeptOption};
 use slalom_options::{Given, Origin};
 use slalom_protocol::step::binding::{CpuBind, CpuKind, GpuBind, GpuKind, Request};
 
@@ -42,8 +42,8 @@ pub fn cpu_bind(srun: &mut Options, given: &Given) -> Result<(), Failure> {
 
 /// What srun leaves open is as the job has it. Every note was checked when it was given.
 pub fn request(options: &Options, job: &Job) -> Request {
-    let note = |option| options.request.spec.note(option).or(job.spec.note(option));
-    let from_tres = note("tres-bind")
+    let kept = |option| options.request.spec.kept(option).or(job.spec.kept(option));
+    let from_tres = kept(KeptOption::TresBind)
         .into_iter()
         .flat_map(|text| text.split('+'));
     let mut from_tres = from_tres.filter_map(|part| {
@@ -55,7 +55,7 @@ pub fn request(options: &Options, job: &Job) -> Request {
         // It binds the ranks that it starts.
         cpus.kind = Some(CpuKind::Unit(BindUnit::None));
     }
-    let mut gpus: GpuBind = note("gpu-bind")
+    let mut gpus: GpuBind = kept(KeptOption::GpuBind)
         .or(from_tres.next())
         .and_then(|text| text.parse().ok())
         .unwrap_or_default();
@@ -65,9 +65,9 @@ pub fn request(options: &Options, job: &Job) -> Request {
     }
     Request {
         cpus,
-        memory: note("mem-bind").and_then(|text| text.parse().ok()),
+        memory: kept(KeptOption::MemoryBind).and_then(|text| text.parse().ok()),
         gpus,
-        frequency: note("cpu-freq").and_then(|text| text.parse().ok()),
-        is_hinted: note("hint").is_some(),
+        frequency: kept(KeptOption::CpuFrequency).and_then(|text| text.parse().ok()),
+        is_hinted: kept(KeptOption::Hint).is_some(),
     }
 }

@@ -24,7 +24,7 @@ use std::path::Path;
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::environment::describes_a_job;
-use slalom_model::{Bytes, ExitStatus, Job, JobKind, Shared, StepKind, StepSpec};
+use slalom_model::{Bytes, ExitStatus, Job, JobKind, KeptOption, Shared, StepKind, StepSpec};
 use slalom_options::request::{Command, Invocation, components};
 use slalom_options::{Given, Origin};
 use slalom_protocol::step::{Instructions, Program, Rendezvous, Secret};
@@ -255,7 +255,7 @@ impl Srun {
         secret: &Secret,
     ) -> Result<StepPart, Failure> {
         let options = &self.options;
-        let note = |option| options.request.spec.note(option).or(job.spec.note(option));
+        let kept = |option| options.request.spec.kept(option).or(job.spec.kept(option));
         let instructions = Instructions {
             rendezvous: rendezvous.clone(),
             secret: secret.clone(),
@@ -277,7 +277,7 @@ impl Srun {
                 .map_err(with_error_status)?
                 .map(|(_, place)| place),
             binding: binding::request(options, job),
-            usage_frequency: note("acctg-freq").map(str::to_owned),
+            usage_frequency: kept(KeptOption::UsageFrequency).map(str::to_owned),
         };
         if options.is_external_launcher {
             spec.make_external_launcher();

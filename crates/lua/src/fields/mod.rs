@@ -14,7 +14,7 @@ use std::convert::Infallible;
 pub(crate) use memory::{memory_per_cpu, memory_per_node};
 use slalom_model::{GresRequest, LicenseCount, MemoryRequest, hostlist};
 
-use self::row::{Field, Written, count, direct, edit, flag, gres, hosts, note, stream, text, view};
+use self::row::{Field, Written, count, direct, edit, flag, gres, hosts, kept, stream, text, view};
 use crate::JobDescription;
 use crate::constants::{NICE_OFFSET, NO_VAL, NO_VAL16};
 use crate::value::FieldValue::{self, Boolean, Integer, Nil};
@@ -29,19 +29,19 @@ const FIELDS: &[Field] = &[
     text!("features", resources.constraint),
     text!("prefer", resources.prefer),
     text!("array_inx", submission.array),
-    note!("admin_comment", "admin-comment"),
-    note!("extra", "extra"),
-    note!("wckey", "wckey"),
+    kept!("admin_comment", AdminComment),
+    kept!("extra", Extra),
+    kept!("wckey", Wckey),
     stream!("std_in", stdin),
     stream!("std_out", stdout),
     stream!("std_err", stderr),
     hosts!("req_nodes", required_nodes),
     hosts!("exc_nodes", excluded_nodes),
-    gres!("gres", gres_per_node, "gpus-per-node"),
-    gres!("tres_per_node", gres_per_node, "gpus-per-node"),
-    gres!("tres_per_job", gres_per_job, "gpus"),
-    gres!("tres_per_task", gres_per_task, "gpus-per-task"),
-    gres!("tres_per_socket", gres_per_socket, "gpus-per-socket"),
+    gres!("gres", gres_per_node, GpusPerNode),
+    gres!("tres_per_node", gres_per_node, GpusPerNode),
+    gres!("tres_per_job", gres_per_job),
+    gres!("tres_per_task", gres_per_task),
+    gres!("tres_per_socket", gres_per_socket),
     count!("num_tasks", tasks, NO_VAL),
     count!("cpus_per_task", cpus_per_task, NO_VAL16),
     count!("ntasks_per_node", tasks_per_node, NO_VAL16),

@@ -70,11 +70,8 @@ pub(super) mod edit {
     }
 
     /// `None` removes the note.
-    pub fn note(job: &mut JobDescription, option: &str, text: Option<String>) {
-        match text {
-            Some(text) => request(job).notes.insert(option.to_owned(), text),
-            None => request(job).notes.remove(option),
-        };
+    pub fn keep(job: &mut JobDescription, option: slalom_model::KeptOption, text: Option<String>) {
+        request(job).keep(option, text);
     }
 }
 
@@ -146,10 +143,10 @@ macro_rules! hosts {
     };
 }
 
-/// A list of GRES. Writing it removes the note of `$option`, which would pass the old request on to
-/// srun.
+/// A list of GRES. Writing it removes the kept `$option`, if there is one, which would pass the old
+/// request on to srun.
 macro_rules! gres {
-    ($name:literal, $field:ident, $option:literal) => {
+    ($name:literal, $field:ident $(, $option:ident)?) => {
         Field::new(
             $name,
             |job| {
@@ -158,7 +155,7 @@ macro_rules! gres {
             },
             |job, value| {
                 edit::resources(job).$field = value.into_list(GresRequest::parse_list)?;
-                edit::note(job, $option, None);
+                $(edit::keep(job, slalom_model::KeptOption::$option, None);)?
                 Ok(())
             },
         )
@@ -166,13 +163,17 @@ macro_rules! gres {
 }
 
 /// An option that Slalom only keeps.
-macro_rules! note {
-    ($name:literal, $option:literal) => {
+macro_rules! kept {
+    ($name:literal, $option:ident) => {
         Field::new(
             $name,
-            |job| FieldValue::from_optional_text(view::request(job).note($option)),
+            |job| {
+                FieldValue::from_optional_text(
+                    view::request(job).kept(slalom_model::KeptOption::$option),
+                )
+            },
             |job, value| {
-                edit::note(job, $option, value.into_text()?);
+                edit::keep(job, slalom_model::KeptOption::$option, value.into_text()?);
                 Ok(())
             },
         )
@@ -196,4 +197,4 @@ macro_rules! stream {
     };
 }
 
-pub(super) use {count, direct, flag, gres, hosts, note, stream, text};
+pub(super) use {count, direct, flag, gres, hosts, kept, stream, text};

@@ -171,12 +171,12 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     }
     list.request(resources);
     // `--gres=gpu:2` asks for the same, but does not set the variable.
-    if spec.note("gpus-per-node").is_some() {
+    if spec.kept(KeptOption::GpusPerNode).is_some() {
         list.maybe("SLURM_GPUS_PER_NODE", gpu_request(&resources.gres_per_node));
     }
     for option in KeptOption::ALL {
         if let Some(name) = option.variable() {
-            list.maybe(name, spec.note(option.name()));
+            list.maybe(name, spec.kept(*option));
         }
     }
     if let (Some(array), Some(task)) = (&job.array, job.array_task()) {
@@ -283,7 +283,7 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
         "SLURM_OPEN_MODE",
         append.map(|append| if append { "a" } else { "t" }),
     );
-    list.maybe("SBATCH_MEM_BIND", job.spec.note("mem-bind"));
+    list.maybe("SBATCH_MEM_BIND", job.spec.kept(KeptOption::MemoryBind));
     ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"]
         .iter()
         .for_each(|name| list.set(name, 0));

@@ -14,10 +14,10 @@ pub enum JobChange {
     Name(#[n(0)] String),
     #[n(1)]
     Comment(#[n(0)] Option<String>),
-    /// A key of [`crate::JobSpec::notes`]. Only an administrator may set `admin-comment` and
+    /// A key of [`crate::JobOptions::kept_options`]. Only an administrator may set `admin-comment` and
     /// `system-comment`.
     #[n(2)]
-    Note(#[n(0)] String, #[n(1)] Option<String>),
+    Kept(#[n(0)] String, #[n(1)] Option<String>),
     #[n(3)]
     TimeLimit(#[n(0)] TimeLimit),
     /// Minutes to add to the limit in force, or if negative to take from it.

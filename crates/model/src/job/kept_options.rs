@@ -39,6 +39,11 @@ macro_rules! kept_options {
     };
 }
 
+impl KeptOption {
+    /// Only an administrator may set these.
+    pub const FOR_ADMINISTRATORS: [Self; 2] = [Self::AdminComment, Self::SystemComment];
+}
+
 kept_options! {
     // variant:        name,                 the job's variable,           scontrol's key
     AdminComment:      "admin-comment",      None,                         None;

@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// Notes are the one part of a job that patches can make grow, so they are limited.
-const MAX_NOTES: usize = 256;
-const MAX_NOTE_MEGABYTES: usize = 4;
+const MAX_KEPT_OPTIONS: usize = 256;
+const MAX_KEPT_MEGABYTES: usize = 4;
 
 /// Changes to one job, in order. The scheduler makes all of them, or none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -75,8 +75,8 @@ impl JobPatch {
             batch.stderr.as_deref().cloned().map(Stderr),
         ];
         let mut changes: Vec<JobChange> = fields.into_iter().flatten().collect();
-        for (key, text) in request.notes.iter() {
-            changes.push(Note(key.clone(), Some(text.clone())));
+        for (key, text) in request.kept_options.iter() {
+            changes.push(Kept(key.clone(), Some(text.clone())));
         }
         changes.extend(resource_changes(&request.resources).map(Resources));
         Self(changes)
@@ -125,14 +125,14 @@ fn apply_change(
         EndTime(at) => set_time_limit(limit_ending_at(job, at)?),
         Name(name) => request.name = name,
         Comment(comment) => request.comment = comment,
-        Note(key, text) => set_note(request, key, text)?,
+        Kept(key, text) => set_kept_option(request, key, text)?,
         TimeMin(limit) => request.time_min = limit,
         Begin(at) => request.begin = Some(at),
         Deadline(at) => request.deadline = at,
         Dependency(dependency) => {
             // The request keeps only the text, for SLURM_JOB_DEPENDENCY.
             let text = (!dependency.is_empty()).then(|| dependency.to_string());
-            set_note(request, "dependency".into(), text)?;
+            set_kept_option(request, crate::KeptOption::Dependency.name().into(), text)?;
         }
         Partitions(names) => request.partitions = names,
         Account(name) => request.account = name,
@@ -251,17 +251,21 @@ fn batch_of(request: &mut JobSpec) -> Result<&mut Batch, Refusal> {
     }
 }
 
-fn set_note(request: &mut JobSpec, key: String, text: Option<String>) -> Result<(), Refusal> {
-    let notes = &mut request.notes;
+fn set_kept_option(
+    request: &mut JobSpec,
+    key: String,
+    text: Option<String>,
+) -> Result<(), Refusal> {
+    let kept = &mut request.kept_options;
     let Some(text) = text else {
-        notes.remove(&key);
+        kept.remove(&key);
         return Ok(());
     };
-    notes.insert(key, text);
-    let bytes: usize = notes.iter().map(|(key, text)| key.len() + text.len()).sum();
-    if notes.len() > MAX_NOTES || bytes > MAX_NOTE_MEGABYTES * 1024 * 1024 {
+    kept.insert(key, text);
+    let bytes: usize = kept.iter().map(|(key, text)| key.len() + text.len()).sum();
+    if kept.len() > MAX_KEPT_OPTIONS || bytes > MAX_KEPT_MEGABYTES * 1024 * 1024 {
         return Err(Fault::TOO_LONG.because(format!(
-            "a job may have {MAX_NOTES} notes, of {MAX_NOTE_MEGABYTES} MB together"
+            "a job may have {MAX_KEPT_OPTIONS} notes, of {MAX_KEPT_MEGABYTES} MB together"
         )));
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Bytes, Digest, Fault, MailEvents, Refusal, Resources, Shared, TimeLimit, Timestamp,
+    Bytes, Digest, Fault, KeptOption, MailEvents, Refusal, Resources, Shared, TimeLimit, Timestamp,
     WarningSignal,
 };
 
@@ -79,9 +79,10 @@ pub struct JobOptions {
     pub mail_user: Option<String>,
     #[n(17)]
     pub submit_host: String,
-    /// Options that the scheduler does not act on, by long name and as typed: `wckey`, `extra`, `mem-bind`, ...
+    /// By [`KeptOption::name`]. The keys are text, so that a later release may add some. Use
+    /// [`JobSpec::kept`] and [`JobSpec::keep`].
     #[n(18)]
-    pub notes: BTreeMap<String, String>,
+    pub kept_options: BTreeMap<String, String>,
     /// `srun --no-allocate`: the job holds nothing, and is never queued.
     #[n(19)]
     pub is_unallocated: bool,
@@ -187,15 +188,15 @@ impl JobSpec {
     }
 
     /// `None` takes the option away.
-    pub fn keep(&mut self, option: crate::KeptOption, value: Option<String>) {
+    pub fn keep(&mut self, option: KeptOption, value: Option<String>) {
         match value {
-            Some(value) => self.notes.insert(option.name().to_owned(), value),
-            None => self.notes.remove(option.name()),
+            Some(value) => self.kept_options.insert(option.name().to_owned(), value),
+            None => self.kept_options.remove(option.name()),
         };
     }
 
-    pub fn note(&self, option: &str) -> Option<&str> {
-        self.notes.get(option).map(String::as_str)
+    pub fn kept(&self, option: KeptOption) -> Option<&str> {
+        self.kept_options.get(option.name()).map(String::as_str)
     }
 }
 

@@ -12,7 +12,7 @@ use slalom_config::CLUSTER_VARIABLE;
 use slalom_model::environment::{
     Environment, component_variables, inherited_gpu_variables, job_variables,
 };
-use slalom_model::{Bytes, Context};
+use slalom_model::{Bytes, Context, KeptOption};
 use slalom_os::limits::{LIMITS, own_niceness};
 use slalom_protocol::step::STEP_VARIABLE;
 
@@ -70,7 +70,8 @@ impl PreparedStep {
             }
         }
         limits.extend(address_space_limit(assignment));
-        let frequency = usage_frequency.or(assignment.launch.job.spec.note("acctg-freq"));
+        let frequency =
+            usage_frequency.or(assignment.launch.job.spec.kept(KeptOption::UsageFrequency));
         let seconds = frequency
             .and_then(task_interval_seconds)
             .unwrap_or(node.usage_interval_seconds);

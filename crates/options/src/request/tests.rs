@@ -88,10 +88,7 @@ fn no_file_is_read_for_a_remote_caller() {
 fn a_job_keeps_the_last_value_of_a_kept_option_unless_that_is_empty() {
     let wckey = |line| {
         let request = sbatch(line, &remote_caller()).unwrap();
-        request
-            .spec
-            .note(KeptOption::Wckey.name())
-            .map(str::to_owned)
+        request.spec.kept(KeptOption::Wckey).map(str::to_owned)
     };
     assert_eq!(wckey("--wckey=a --wckey=b").as_deref(), Some("b"));
     assert_eq!(wckey("--wckey=a --wckey="), None);

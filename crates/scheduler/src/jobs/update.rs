@@ -19,7 +19,7 @@ enum Until {
 fn can_be_made_until(change: &JobChange) -> Until {
     use JobChange::*;
     match change {
-        Comment(_) | Note(..) | Requeue(_) => Until::Forever,
+        Comment(_) | Kept(..) | Requeue(_) => Until::Forever,
         Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
         | MailEvents(_) | MailUser(_) | ArrayThrottle(_) => Until::End,
         TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_)

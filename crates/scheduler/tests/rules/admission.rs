@@ -130,8 +130,7 @@ fn a_jobs_variables_follow_its_updates() {
     let mut submission = job("hold gres=gpu:4");
     submission
         .spec
-        .notes
-        .insert("gpus-per-node".into(), "4".into());
+        .keep(slalom_model::KeptOption::GpusPerNode, Some("4".into()));
     let job = cluster.send(&ANN, submission).unwrap();
     let fewer = ResourceChange::GresPerNode(resources("gres=gpu:1").gres_per_node);
     update(&mut cluster, &ANN, job, JobChange::Resources(fewer));

@@ -146,7 +146,7 @@ fn updates_cannot_make_a_job_grow_without_end() {
         cluster.act(
             &ANN,
             job,
-            JobAction::update([JobChange::Note(key.into(), Some("x".repeat(3 << 20)))]),
+            JobAction::update([JobChange::Kept(key.into(), Some("x".repeat(3 << 20)))]),
         )
     };
     assert_eq!(

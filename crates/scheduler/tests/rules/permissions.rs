@@ -242,7 +242,7 @@ fn who_may_do_what_to_a_running_job() {
         (update(JobChange::TimeLimitBy(1)), false),
         (update(JobChange::Nice(-1)), false),
         (update(JobChange::Priority(9)), false),
-        (update(JobChange::Note("admin-comment".into(), None)), false),
+        (update(JobChange::Kept("admin-comment".into(), None)), false),
         (JobAction::Suspend, false),
     ] {
         let allowed = [BOB, ANN, ADMIN].map(|caller| {

@@ -3,8 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use slalom_client::{Break, Persistence, SLOW_FACTOR, Tries};
+use slalom_client::{Break, Persistence, Tries};
 use slalom_model::JobAction;
+use slalom_protocol::SLOW_FACTOR;
 
 use crate::network::{End, Message, Peer};
 use crate::requests::{Answer, Request};

@@ -245,10 +245,8 @@ mod tests {
     #[test]
     fn text_arrives_whole_both_ways_and_is_not_on_the_wire() {
         let text = TEXT.repeat(20_000);
-        let (mut caller, mut listener) = (
-            End::caller(text.clone()),
-            End::listener(&secret(), text.clone()),
-        );
+        let mut caller = End::caller(text.clone());
+        let mut listener = End::listener(&secret(), text.clone());
         converse(&mut caller, &mut listener).unwrap();
         assert!(listener.received == text && caller.received == text);
         assert!(!caller.has_shown_text() && !listener.has_shown_text());
@@ -275,10 +273,8 @@ mod tests {
 
     #[test]
     fn a_changed_byte_ends_the_connection() {
-        let (mut caller, mut listener) = (
-            End::caller(Vec::new()),
-            End::listener(&secret(), Vec::new()),
-        );
+        let mut caller = End::caller(Vec::new());
+        let mut listener = End::listener(&secret(), Vec::new());
         converse(&mut caller, &mut listener).unwrap();
         caller.socket.write(TEXT).unwrap();
         let _ = caller.wire.read_to_end(&mut caller.recorded);

@@ -4,7 +4,9 @@ use nix::unistd::getuid;
 use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Fault, Job, JobFilter, JobRef, MemoryRequest, NodeShare, duration, hostlist};
+use slalom_model::{
+    Fault, Job, JobFilter, JobRef, KeptOption, MemoryRequest, NodeShare, duration, hostlist,
+};
 use slalom_protocol::calls;
 use slalom_render::cell::{NULL, joined};
 use slalom_render::job::{self, JobView, Scene, count_or_any, gres_list};
@@ -97,13 +99,13 @@ fn identity(out: &mut Record, view: JobView) {
     out.line()
         .pair("UserId", format!("{}({})", owner.user, owner.uid))
         .pair("GroupId", format!("{}({})", owner.group, owner.gid))
-        .pair_or("MCS_label", view.note("mcs-label"), "N/A");
+        .pair_or("MCS_label", view.kept(KeptOption::McsLabel), "N/A");
     out.line()
         .pair("Priority", job.priority())
         .pair("Nice", spec.nice)
         .pair_or("Account", job.admitted.account.as_ref(), NULL)
         .pair_or("QOS", job.admitted.qos.as_ref(), NULL)
-        .maybe("WCKey", view.note("wckey"));
+        .maybe("WCKey", view.kept(KeptOption::Wckey));
     out.line()
         .pair("JobState", job.phase().name())
         .pair("Reason", view.reason().replace(' ', "_"))
@@ -113,7 +115,7 @@ fn identity(out: &mut Record, view: JobView) {
         .pair("Requeue", view.may_requeue())
         .pair("Restarts", job.attempt)
         .pair("BatchFlag", spec.batch().is_some())
-        .pair("Reboot", view.note("reboot").is_some())
+        .pair("Reboot", view.kept(KeptOption::Reboot).is_some())
         .pair("ExitCode", view.exit().to_string());
 }
 
@@ -189,7 +191,7 @@ fn placement(out: &mut Record, view: JobView) {
                 resources.tasks_per_node.unwrap_or(0)
             ),
         )
-        .pair_or("CoreSpec", view.noted_number("core-spec"), "*");
+        .pair_or("CoreSpec", view.kept_number(KeptOption::CoreSpec), "*");
 }
 
 /// What the job holds of each node, with neighbours that are alike on one line.
@@ -243,7 +245,7 @@ fn request(out: &mut Record, view: JobView) {
         .pair("Contiguous", resources.contiguous)
         .pair_or("Licenses", view.licenses(), NULL)
         .pair_or("LicensesAlloc", view.allocated_licenses(), NULL)
-        .pair_or("Network", view.note("network"), NULL);
+        .pair_or("Network", view.kept(KeptOption::Network), NULL);
 }
 
 fn files(out: &mut Record, view: JobView) {
@@ -260,13 +262,15 @@ fn files(out: &mut Record, view: JobView) {
             .map(|schedule| format!("\"{schedule}\"")),
     );
     out.line()
-        .maybe("AdminComment", view.note("admin-comment"))
+        .maybe("AdminComment", view.kept(KeptOption::AdminComment))
         .blanks(1);
     out.line()
         .maybe("SystemComment", view.system_comment())
         .blanks(1);
     out.line().maybe("Comment", spec.comment.as_ref()).blanks(1);
-    out.line().maybe("Extra", view.note("extra")).blanks(1);
+    out.line()
+        .maybe("Extra", view.kept(KeptOption::Extra))
+        .blanks(1);
     for (key, stream) in [
         ("StdErr", Stream::Error),
         ("StdIn", Stream::Input),
@@ -308,6 +312,11 @@ fn rarer_options(out: &mut Record, view: JobView) {
     ];
     for (key, value) in lines {
         out.line().maybe(key, value);
+    }
+    for option in KeptOption::ALL {
+        if let Some(key) = option.scontrol_key() {
+            out.line().maybe(key, view.kept(*option));
+        }
     }
     if !spec.mail_events.is_empty() {
         out.line()

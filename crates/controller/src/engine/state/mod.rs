@@ -16,13 +16,10 @@ pub(super) mod steps;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agents::Outbox;
-use members::Members;
 use owners::Owners;
-use slalom_client::SLOW_FACTOR;
 use slalom_config::Config;
 use slalom_model::{Bytes, Digest, Refusal, RetryKey};
-use slalom_protocol::{digest_of, frame};
+use slalom_protocol::{SLOW_FACTOR, digest_of, frame};
 use slalom_scheduler::{Scheduler, Setup};
 use slalom_store::{Commit, Member};
 use sleep::Sleep;
@@ -30,6 +27,8 @@ use steps::{EndedSteps, WaitingStep};
 use tokio::sync::broadcast;
 
 use super::{AgentLink, Responder, Saved, StoreTask};
+use agents::Outbox;
+use members::Members;
 
 /// A command may go on retrying for as long as its own MessageTimeout says, which may be this.
 const DEFAULT_MESSAGE_TIMEOUT_SECONDS: u32 = 10;

@@ -4,7 +4,7 @@
 use serde_json::Value;
 use slalom_client::connect;
 use slalom_commands::sbatch;
-use slalom_model::{Bytes, Context, JobKind, ProcessLimit, Resources, Submission};
+use slalom_model::{Bytes, Context, JobKind, KeptOption, ProcessLimit, Resources, Submission};
 use slalom_options::request::{Command, Invocation, components};
 use slalom_protocol::{Submit, calls};
 
@@ -131,8 +131,7 @@ fn sbatch_options(
         raise_to_minimum_cpus(&mut request.resources, minimum_cpus);
     }
     if let Some(comment) = values::non_empty_text(&description["admin_comment"]) {
-        let notes = &mut request.spec.notes;
-        notes.insert("admin-comment".to_owned(), comment);
+        request.spec.keep(KeptOption::AdminComment, Some(comment));
     }
 
     request.resolve(Command::Sbatch, invocation)?;

@@ -1,0 +1,204 @@
+//! What a job asks for and what it was given: nodes, CPUs, memory, generic resources and licenses.
+
+use std::borrow::Cow;
+
+use slalom_model::{
+    GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing, Totals,
+};
+
+use super::JobView;
+use crate::cell::joined;
+use crate::tres::Tres;
+
+impl<'a> JobView<'a> {
+    /// As admission made them, with defaults filled in.
+    pub fn resources(self) -> &'a Resources {
+        &self.job.admitted.resources
+    }
+
+    /// Its nodes. Of a completing job, only those that it still holds.
+    pub fn nodes(self) -> impl Iterator<Item = &'a String> {
+        self.job
+            .run()
+            .into_iter()
+            .flat_map(|run| run.held_shares())
+            .map(|share| &share.node)
+    }
+
+    /// How many [`Self::nodes`] there are, or until the job starts how many it asks for.
+    pub fn node_count(self) -> u32 {
+        self.job
+            .run()
+            .map_or(self.job.requested.nodes, |run| run.held_positions().len())
+    }
+
+    /// The first node that it was given.
+    pub fn first_node(self) -> Option<&'a String> {
+        Some(&self.job.allocation()?.nodes.first()?.node)
+    }
+
+    /// Where the script runs, or where srun or salloc does.
+    pub fn batch_host(self) -> Option<&'a String> {
+        let first = self.first_node()?;
+        Some(if self.job.spec.batch().is_some() {
+            first
+        } else {
+            &self.job.spec.submit_host
+        })
+    }
+
+    /// What it was given, or until then what it asks for.
+    pub fn totals(self) -> Cow<'a, Totals> {
+        self.job
+            .allocation()
+            .map_or(Cow::Borrowed(&self.job.requested), |allocation| {
+                Cow::Owned(allocation.totals())
+            })
+    }
+
+    /// The top of its range of nodes, while it waits.
+    pub fn max_nodes(self) -> Option<u32> {
+        if !self.job.is_pending() {
+            return None;
+        }
+        let range = self.resources().nodes?;
+        Some(range.max.max(self.job.requested.nodes))
+    }
+
+    pub fn switches(self) -> Option<u32> {
+        Some(self.resources().switches?.count)
+    }
+
+    pub fn cpus_per_task(self) -> u32 {
+        self.resources().cpus_per_task.unwrap_or(1)
+    }
+
+    pub fn min_cpus_per_node(self) -> u32 {
+        let for_tasks = self
+            .cpus_per_task()
+            .saturating_mul(self.resources().tasks_per_node.unwrap_or(1));
+        for_tasks.max(self.resources().min_cpus_per_node.unwrap_or(1))
+    }
+
+    /// For each node or each CPU, whichever was asked for.
+    pub fn min_memory(self) -> Megabytes {
+        match self.resources().memory {
+            Some(MemoryRequest::PerNode(size) | MemoryRequest::PerCpu(size)) => size,
+            Some(MemoryRequest::PerGpu(_)) | None => Megabytes(0),
+        }
+    }
+
+    /// Megabytes for each CPU and for each node, of which a job asks for at most one.
+    pub fn memory_per_cpu_and_node(self) -> (Option<u64>, Option<u64>) {
+        match self.resources().memory {
+            Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
+            Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
+            Some(MemoryRequest::PerGpu(_)) | None => (None, None),
+        }
+    }
+
+    pub fn requested_tres(self) -> String {
+        self.tres(&self.job.requested, &self.resources().licenses)
+    }
+
+    pub fn allocated_tres(self) -> Option<String> {
+        Some(self.tres(&self.job.allocated()?, &self.job.allocation()?.licenses))
+    }
+
+    fn tres(self, totals: &Totals, licenses: &[LicenseCount]) -> String {
+        Tres::of(totals, licenses, &self.scene.about.tracked_resources).by_id(self.scene.sizes)
+    }
+
+    pub fn features(self) -> Option<String> {
+        self.resources()
+            .constraint
+            .as_ref()
+            .map(ToString::to_string)
+    }
+
+    pub fn preferred_features(self) -> Option<String> {
+        self.resources().prefer.as_ref().map(ToString::to_string)
+    }
+
+    pub fn licenses(self) -> Option<String> {
+        joined(&self.resources().licenses)
+    }
+
+    /// Each with its count, also one that was asked for without.
+    pub fn allocated_licenses(self) -> Option<String> {
+        let counted = |license: &LicenseCount| LicenseCount {
+            is_bare: false,
+            ..license.clone()
+        };
+        joined(self.job.allocation()?.licenses.iter().map(counted))
+    }
+
+    pub fn oversubscribe(self) -> &'static str {
+        match self.resources().sharing {
+            Sharing::Unspecified => "OK",
+            Sharing::Oversubscribe => "YES",
+            Sharing::Exclusive => "NO",
+            Sharing::ExclusiveUser => "USER",
+        }
+    }
+
+    pub fn exclusive(self) -> &'static str {
+        match self.resources().sharing {
+            Sharing::Unspecified | Sharing::Oversubscribe => "NO",
+            Sharing::Exclusive => "NODE",
+            Sharing::ExclusiveUser => "USER",
+        }
+    }
+
+    pub fn tres_bind(self) -> Option<String> {
+        let for_gpus = self
+            .kept(KeptOption::GpuBind)
+            .map(|binding| format!("gres/gpu:{binding}"));
+        self.kept(KeptOption::TresBind)
+            .map(str::to_owned)
+            .or(for_gpus)
+    }
+
+    pub fn tres_frequency(self) -> Option<String> {
+        self.kept(KeptOption::GpuFrequency)
+            .map(|frequency| format!("gpu:{frequency}"))
+    }
+}
+
+/// `gres/gpu:v100:2`.
+pub fn gres_list(requests: &[GresRequest]) -> Option<String> {
+    joined(requests.iter().map(|gres| format!("gres/{gres}")))
+}
+
+/// `cpu=2,gres/gpu=1`.
+pub fn tres_per_task(resources: &Resources) -> Option<String> {
+    let gres = resources.gres_per_task.iter().map(|gres| match &gres.kind {
+        Some(kind) => format!("gres/{}:{kind}={}", gres.name, gres.count),
+        None => format!("gres/{}={}", gres.name, gres.count),
+    });
+    joined(
+        resources
+            .cpus_per_task
+            .map(|cpus| format!("cpu={cpus}"))
+            .into_iter()
+            .chain(gres),
+    )
+}
+
+pub fn cpus_per_tres(resources: &Resources) -> Option<String> {
+    resources
+        .cpus_per_gpu
+        .map(|cpus| format!("gres/gpu:{cpus}"))
+}
+
+pub fn memory_per_tres(resources: &Resources) -> Option<String> {
+    match resources.memory? {
+        MemoryRequest::PerGpu(size) => Some(format!("gres/gpu:{}", size.0)),
+        MemoryRequest::PerNode(_) | MemoryRequest::PerCpu(_) => None,
+    }
+}
+
+/// A part of a layout request such as `--cores-per-socket`.
+pub fn count_or_any(count: Option<u32>) -> String {
+    count.map_or_else(|| "*".to_owned(), |count| count.to_string())
+}

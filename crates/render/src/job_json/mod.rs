@@ -1,0 +1,302 @@
+//! A job in the shape of `squeue --json` and `scontrol --json show job`.
+//!
+//! [`describe`] has one row for each key, in Slurm's order.
+
+mod allocation;
+
+use serde_json::{Value, json};
+use slalom_client::Client;
+use slalom_console::Failure;
+use slalom_model::paths::{self, Stream};
+use slalom_model::{Job, KeptOption, Sharing, Step, TimeLimit, hostlist};
+
+pub use self::allocation::Machines;
+use crate::job::{self, JobView, Scene};
+use crate::json::{self, Notation, infinite, moment, number, optional, text, unset};
+use crate::node;
+
+/// What Slurm reports when no threads are set aside for the system.
+const NO_THREAD_SPEC: u32 = 32766;
+
+/// The events whose name in JSON is not that of `--mail-type`: first the latter, then the former.
+pub const MAIL_EVENTS: [(&str, &str); 5] = [
+    ("INVALID_DEPEND", "INVALID_DEPENDENCY"),
+    ("TIME_LIMIT", "TIME=100%"),
+    ("TIME_LIMIT_90", "TIME=90%"),
+    ("TIME_LIMIT_80", "TIME=80%"),
+    ("TIME_LIMIT_50", "TIME=50%"),
+];
+
+pub fn print(
+    notation: Notation,
+    client: &Client,
+    jobs: &[&Job],
+    scene: &Scene,
+) -> Result<(), Failure> {
+    let machines = Machines::for_jobs(client, jobs.iter().copied())?;
+    let times = [
+        ("last_backfill", moment(None)),
+        ("last_update", moment(Some(scene.clock.now))),
+    ];
+    let describe = |job: &&Job| describe(JobView::new(job, scene), &machines);
+    json::print(
+        notation,
+        &scene.about.cluster_name,
+        "jobs",
+        jobs,
+        describe,
+        &times,
+    )
+}
+
+/// For `--only-job-state`.
+pub fn state(job: &Job) -> Value {
+    json!({"job_id": job.label(), "state": [job.phase().name()]})
+}
+
+pub fn describe(view: JobView, machines: &Machines) -> Value {
+    let job = view.job;
+    let spec = &view.job.spec;
+    let resources = view.resources();
+    let totals = view.totals();
+    let kept = |option| text(view.kept(option));
+    let blank = || json!("");
+    let pattern = |stream| text(paths::pattern(job, stream));
+    let expanded =
+        |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
+    let (memory_per_cpu, memory_per_node) = view.memory_per_cpu_and_node();
+    let shares = job
+        .allocation()
+        .into_iter()
+        .flat_map(|allocation| &allocation.nodes);
+    let gres_detail = shares.filter_map(|share| node::gres_in_use(&share.gres));
+    let job_resources = match job.allocation() {
+        Some(allocation) => allocation::describe(view, allocation, machines),
+        None => Value::Null,
+    };
+    let max_nodes_without_range = if job.is_pending() { totals.nodes } else { 0 };
+    let explanation = job
+        .outcome()
+        .and_then(|outcome| outcome.explanation.as_ref());
+    let profile = view
+        .kept(KeptOption::Profile)
+        .unwrap_or("NOT_SET")
+        .to_uppercase();
+    let shared: &[&str] = match resources.sharing {
+        Sharing::Unspecified => &[],
+        Sharing::Oversubscribe => &["oversubscribe"],
+        Sharing::Exclusive => &["none"],
+        Sharing::ExclusiveUser => &["user"],
+    };
+    #[rustfmt::skip]
+    let fields = [
+        ("account", text(job.admitted.account.as_ref())),
+        ("accrue_time", moment(job.eligible_at)),
+        ("admin_comment", kept(KeptOption::AdminComment)),
+        ("allocating_node", json!(spec.submit_host)),
+        ("array_job_id",             number(job.array.as_ref().map_or(0, |array| array.id.0))),
+        ("array_task_id", optional(view.task)),
+        ("array_max_tasks", number(view.throttle().unwrap_or(0))),
+        ("array_task_string", text(view.folded_tasks())),
+        ("association_id", json!(job.standing.association)),
+        ("batch_features", kept(KeptOption::BatchFeatures)),
+        ("batch_flag", json!(spec.batch().is_some())),
+        ("batch_host", text(view.batch_host())),
+        ("flags", flags(view)),
+        ("burst_buffer", blank()),
+        ("burst_buffer_state", blank()),
+        ("cluster", json!(view.scene.about.cluster_name)),
+        ("cluster_features", kept(KeptOption::ClusterConstraint)),
+        ("command", text(spec.command.as_ref())),
+        ("comment", text(spec.comment.as_ref())),
+        ("container", kept(KeptOption::Container)),
+        ("container_id", kept(KeptOption::ContainerId)),
+        ("container_type", kept(KeptOption::ContainerType)),
+        ("contiguous", json!(resources.contiguous)),
+        ("core_spec",             json!(view.kept_number(KeptOption::CoreSpec).unwrap_or(0))),
+        ("thread_spec",
+                        json!(view.kept_number(KeptOption::ThreadSpec).unwrap_or(NO_THREAD_SPEC))),
+        ("cores_per_socket", optional(resources.cores_per_socket)),
+        ("billable_tres",             optional(job.allocation().map(|_| totals.cpus))),
+        ("cpus_per_task", number(view.cpus_per_task())),
+        ("cpu_frequency_minimum", unset()),
+        ("cpu_frequency_maximum", unset()),
+        ("cpu_frequency_governor", unset()),
+        ("cpus_per_tres", text(job::cpus_per_tres(resources))),
+        ("cron", text(spec.cron.as_deref())),
+        ("deadline", moment(spec.deadline)),
+        ("delay_boot", number(view.boot_delay_seconds())),
+        ("dependency", text(view.dependency())),
+        ("derived_exit_code", json::exit_code(view.derived_exit())),
+        ("eligible_time", moment(job.eligible_at)),
+        ("end_time", moment(view.end())),
+        ("excluded_nodes",             json!(hostlist::fold(&resources.excluded_nodes))),
+        ("exit_code", json::exit_code(view.exit())),
+        ("extra", kept(KeptOption::Extra)),
+        ("failed_node", text(view.failed_node())),
+        ("features", text(view.features())),
+        ("federation_origin", blank()),
+        ("federation_siblings_active", blank()),
+        ("federation_siblings_viable", blank()),
+        ("gres_detail", gres_detail.collect()),
+        ("group_id", json!(job.owner.gid)),
+        ("group_name", json!(job.owner.group)),
+        ("het_job_id",             number(job.components.map_or(0, |all| all.leader.0))),
+        ("het_job_id_set",             text(job.components.map(|all| all.id_set()))),
+        ("het_job_offset", number(job.component().unwrap_or(0))),
+        ("job_id", json!(job.id.0)),
+        ("job_resources", job_resources),
+        ("job_size_str", json!([])),
+        ("job_state", json!([job.phase().name()])),
+        ("last_sched_evaluation", moment(Some(view.evaluated_at()))),
+        ("licenses", text(view.licenses())),
+        ("licenses_allocated", text(view.allocated_licenses())),
+        ("mail_type", mail_types(view)),
+        ("mail_user", json!(view.mail_user())),
+        ("max_cpus", number(0)),
+        ("max_nodes", number(view.max_nodes().unwrap_or(max_nodes_without_range))),
+        ("mcs_label", kept(KeptOption::McsLabel)),
+        ("memory_per_tres", text(job::memory_per_tres(resources))),
+        ("memory_update_delay", json!(0)),
+        ("memory_update_margin", json!(0)),
+        ("name", json!(spec.name)),
+        ("network", kept(KeptOption::Network)),
+        ("nodes", json!(hostlist::fold(view.nodes()))),
+        ("nice", json!(spec.nice)),
+        ("tasks_per_core",             resources.tasks_per_core.map_or_else(infinite, number)),
+        ("tasks_per_tres",             number(resources.tasks_per_gpu.unwrap_or(0))),
+        ("tasks_per_node",             number(resources.tasks_per_node.unwrap_or(0))),
+        ("tasks_per_socket",             resources.tasks_per_socket.map_or_else(infinite, number)),
+        ("tasks_per_board", number(0)),
+        ("cpus", number(totals.cpus)),
+        ("node_count", number(view.node_count())),
+        ("tasks", number(totals.tasks)),
+        ("partition", json!(view.partition())),
+        ("prefer", text(view.preferred_features())),
+        ("memory_per_cpu", optional(memory_per_cpu)),
+        ("memory_per_node", optional(memory_per_node)),
+        ("minimum_cpus_per_node", number(view.min_cpus_per_node())),
+        ("minimum_tmp_disk_per_node",             number(resources.tmp_disk.unwrap_or_default().0)),
+        ("preempt_time", moment(view.preempted_at())),
+        ("preemptable_time", moment(None)),
+        ("pre_sus_time", number(view.seconds_before_suspension())),
+        ("hold", json!(job.hold.is_some())),
+        ("priority", number(job.priority())),
+        ("priority_by_partition", json!([])),
+        ("profile", profile.split(',').collect()),
+        ("qos", text(job.admitted.qos.as_ref())),
+        ("reboot", json!(view.kept(KeptOption::Reboot).is_some())),
+        ("required_nodes",             json!(hostlist::fold(&resources.required_nodes))),
+        ("required_switches", json!(view.switches().unwrap_or(0))),
+        ("requeue", json!(view.may_requeue())),
+        ("resize_time", moment(None)),
+        ("restart_cnt", json!(job.attempt)),
+        ("resv_name", text(job.admitted.reservation.as_ref())),
+        ("scheduled_nodes",             json!(job.planned_nodes().map_or("", String::as_str))),
+        ("segment_size",             json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),
+        ("selinux_context", blank()),
+        ("shared", json!(shared)),
+        ("step_id", step_id(job, None)),
+        ("sockets_per_board", json!(0)),
+        ("sockets_per_node", optional(resources.sockets_per_node)),
+        ("start_time", moment(view.start())),
+        ("state_description", text(explanation)),
+        ("state_reason", text(view.reason().split(',').next())),
+        ("standard_input", pattern(Stream::Input)),
+        ("standard_output", pattern(Stream::Output)),
+        ("standard_error", pattern(Stream::Error)),
+        ("stdin_expanded", expanded(Stream::Input)),
+        ("stdout_expanded", expanded(Stream::Output)),
+        ("stderr_expanded", expanded(Stream::Error)),
+        ("submit_time", moment(Some(job.submitted_at))),
+        ("submit_line", json!(spec.submit_line.to_string())),
+        ("suspend_time", moment(view.suspended_at())),
+        ("system_comment", text(view.system_comment())),
+        ("time_limit", json::limit(job.time_limit)),
+        ("time_minimum",             json::limit(spec.time_min.unwrap_or(TimeLimit::Minutes(0)))),
+        ("threads_per_core", optional(resources.threads_per_core)),
+        ("tres_bind", text(view.tres_bind())),
+        ("tres_freq", text(view.tres_frequency())),
+        ("tres_per_job",             text(job::gres_list(&resources.gres_per_job))),
+        ("tres_per_node",             text(job::gres_list(&resources.gres_per_node))),
+        ("tres_per_socket",             text(job::gres_list(&resources.gres_per_socket))),
+        ("tres_per_task", text(job::tres_per_task(resources))),
+        ("tres_req_str", json!(view.requested_tres())),
+        ("tres_alloc_str", text(view.allocated_tres())),
+        ("user_id", json!(job.owner.uid)),
+        ("user_name", json!(job.owner.user)),
+        ("maximum_switch_wait_time",             json!(view.switch_wait_seconds())),
+        ("wckey", kept(KeptOption::Wckey)),
+        ("current_working_directory",             json!(spec.work_dir.to_string())),
+    ];
+    json::object(fields)
+}
+
+fn mail_types(view: JobView) -> Value {
+    let events = view.job.spec.mail_events;
+    if events.is_empty() {
+        return json!([]);
+    }
+    events.to_string().split(',').map(mail_event).collect()
+}
+
+fn mail_event(name: &str) -> &str {
+    MAIL_EVENTS
+        .iter()
+        .find(|(typed, _)| *typed == name)
+        .map_or(name, |(_, in_json)| in_json)
+}
+
+pub fn step_id(job: &Job, step: Option<&Step>) -> Value {
+    let step = step.map_or_else(|| "entire".to_owned(), |step| step.key.step.to_string());
+    json!({"sluid": "", "job_id": number(job.id.0), "step_het_component": unset(), "step_id": step})
+}
+
+fn flags(view: JobView) -> Value {
+    let spec = &view.job.spec;
+    let resources = view.resources();
+    #[rustfmt::skip]
+    let flags = [
+        ("KILL_INVALID_DEPENDENCY",             spec.kill_on_invalid_dependency == Some(true)),
+        ("NO_KILL_INVALID_DEPENDENCY",             spec.kill_on_invalid_dependency == Some(false)),
+        ("SPREAD_JOB", resources.spread),
+        ("PREFER_MINIMUM_NODE_COUNT", resources.fewest_nodes),
+        ("JOB_WAS_RUNNING", view.job.run().is_some()),
+        ("EXACT_TASK_COUNT_REQUESTED", resources.tasks.is_some()),
+        ("EXACT_CPU_COUNT_REQUESTED",             resources.cpus_per_task.is_some()),
+        ("EXACT_MEMORY_REQUESTED",
+                        resources.memory.is_some() && !resources.memory_is_default),
+        ("DEPENDENT", !view.job.awaited.is_met()),
+    ];
+    flags
+        .into_iter()
+        .filter_map(|(flag, holds)| holds.then_some(flag))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use slalom_model::ArrayTasks;
+
+    use super::*;
+    use crate::samples;
+    use slalom_test_data::assert_same_shape;
+
+    #[test]
+    fn jobs_have_the_recorded_shape() {
+        let machines = samples::machines();
+        let scene = samples::scene();
+        let recorded = slalom_test_data::recorded_json("squeue");
+        let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
+        let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));
+        let [running, folded] =
+            [&running, &folded].map(|job| describe(JobView::new(job, &scene), &machines));
+        assert_same_shape(&running, &recorded["jobs"][0], "running");
+        assert_same_shape(&folded, &recorded["jobs"][1], "folded");
+        assert_eq!(
+            running["job_resources"],
+            recorded["jobs"][0]["job_resources"]
+        );
+        assert_eq!(folded["stdout_expanded"], "/work/slurm-3_4294967294.out");
+    }
+}
