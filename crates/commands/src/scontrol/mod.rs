@@ -1,6 +1,7 @@
 //! scontrol: one verb from the command line, or many from standard input.
 
 mod assignment;
+mod batch_script;
 mod daemons;
 mod entity;
 mod job_keys;
@@ -9,7 +10,6 @@ mod nodes;
 mod options;
 mod partitions;
 mod reservations;
-mod script;
 mod show;
 mod token;
 mod verbs;

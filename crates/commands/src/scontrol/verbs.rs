@@ -9,7 +9,7 @@ use slalom_model::{JobAction, SLURM_VERSION};
 use slalom_options::words::shortens;
 
 use super::options::{Options, table};
-use super::{daemons, entity, jobs, nodes, script, show};
+use super::{batch_script, daemons, entity, jobs, nodes, show};
 
 type Action = fn(&mut Options, &[String]) -> Result<u8, Failure>;
 
@@ -88,7 +88,7 @@ pub const VERBS: &[Verb] = &[
     verb("notify", 1, 2..=usize::MAX, "JOB MESSAGE...", "write a message to a running job's error output", jobs::notify),
     verb("wait_job", 2, ONE, "JOB", "wait until a job has its nodes", jobs::wait_until_running),
     verb("completing", 2, NONE, "", "list the jobs whose processes are still ending", jobs::list_completing),
-    verb("write", 5, 1..=3, "batch_script JOB [FILE|-]", "save a job's script", script::write),
+    verb("write", 5, 1..=3, "batch_script JOB [FILE|-]", "save a job's script", batch_script::write),
     verb("reboot", 3, ANY, "[ASAP] [NextState=RESUME|DOWN] [Reason=TEXT] ALL|NODES", "reboot nodes once they are idle",
         nodes::reboot),
     verb("cancel_reboot", 3, ONE, "NODES", "withdraw a reboot that has not begun", nodes::cancel_reboot),

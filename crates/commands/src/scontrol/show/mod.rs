@@ -1,8 +1,8 @@
 //! `scontrol show`: picks the kind of thing to show, and which ones.
 
-mod accounting;
+mod assoc_mgr;
 mod cluster;
-mod hosts;
+mod hostlists;
 mod job;
 mod node;
 mod partition;
@@ -46,10 +46,10 @@ const KINDS: &[(&str, usize, bool, Show)] = &[
     ("config", 1, false, cluster::config),
     ("daemons", 1, false, cluster::daemons),
     ("aliases", 2, false, cluster::aliases),
-    ("hostnames", 5, false, hosts::expand),
-    ("hostlist", 5, false, |list, _| hosts::fold(list, false)),
+    ("hostnames", 5, false, hostlists::expand),
+    ("hostlist", 5, false, |list, _| hostlists::fold(list, false)),
     ("hostlistsorted", 9, false, |list, _| {
-        hosts::fold(list, true)
+        hostlists::fold(list, true)
     }),
     ("topology topoconf", 1, false, cluster::topology),
     ("federation burstbuffer", 1, false, |_, _| Ok(0)),
@@ -74,7 +74,7 @@ pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
         .split_once('=')
         .map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
     if shortens(word, "assoc_mgr cache", 2) {
-        return accounting::show(rest, style.one_line);
+        return assoc_mgr::show(rest, style.one_line);
     }
     let (_, _, has_json, show) = find(kind).ok_or_else(|| {
         Failure::bare(format_args!("invalid entity:{word} for keyword:show "))
