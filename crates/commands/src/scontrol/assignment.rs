@@ -1,4 +1,4 @@
-//! The `KEY=VALUE` words of `update`, `create` and `delete`, and the tables that give them meaning.
+//! The `KEY=VALUE` words of `update`, `create` and `delete`, and how a key is found in a table.
 
 use std::fmt;
 
@@ -19,6 +19,7 @@ impl<'a> Assignment<'a> {
         Self { key, value }
     }
 
+    /// Whether the key is `name`, or at least the first `shortest` letters of it, in any case.
     pub fn is(&self, name: &str, shortest: usize) -> bool {
         shortens(self.key, name, shortest)
     }
@@ -45,40 +46,41 @@ pub struct Key<F> {
     pub effect: Result<F, &'static str>,
 }
 
-/// Finds the key that is named in full, or else the only one that starts so, and has `read` use it on the value.
+/// Finds the assignment's key in the table, and calls `read` with that key's effect.
 pub fn apply<F: Copy, T>(
     keys: &[Key<F>],
     assignment: Assignment,
     read: impl FnOnce(F) -> Result<T, SyntaxError>,
 ) -> Result<T, Failure> {
-    let typed = assignment.key;
-    let exact = keys.iter().find(|key| {
-        key.names
-            .iter()
-            .any(|name| name.eq_ignore_ascii_case(typed))
-    });
-    let fitting: Vec<_> = keys
-        .iter()
-        .filter(|key| key.names.iter().any(|name| assignment.is(name, 1)))
-        .collect();
-    let key = match (exact, &fitting[..]) {
-        (Some(key), _) | (None, &[key]) => key,
-        (None, _) => {
-            let choices = if fitting.is_empty() {
-                keys.iter().collect()
-            } else {
-                fitting
-            };
-            let choices: Vec<_> = choices
-                .iter()
-                .filter(|key| key.effect.is_ok())
-                .map(|key| key.names[0])
-                .collect();
-            return Err(assignment.unsupported(format_args!("write one of {}", choices.join(", "))));
-        }
-    };
-    read(key.effect.map_err(|why| assignment.unsupported(why))?)
+    let key = find_key(keys, assignment)?;
+    let effect = key.effect.map_err(|why| assignment.unsupported(why))?;
+    read(effect)
         .map_err(|cause| Failure::error(format_args!("Invalid {} value", key.names[0])).hint(cause))
+}
+
+/// The key that is named in full, or else the only one that starts with what was typed.
+fn find_key<'k, F>(keys: &'k [Key<F>], assignment: Assignment) -> Result<&'k Key<F>, Failure> {
+    let mut candidates = Vec::new();
+    for key in keys {
+        let mut names = key.names.iter();
+        if names.any(|name| name.eq_ignore_ascii_case(assignment.key)) {
+            return Ok(key);
+        }
+        if key.names.iter().any(|name| assignment.is(name, 1)) {
+            candidates.push(key);
+        }
+    }
+    match candidates[..] {
+        [only] => return Ok(only),
+        [] => candidates.extend(keys),
+        _ => {}
+    }
+    let usable: Vec<_> = candidates
+        .iter()
+        .filter(|key| key.effect.is_ok())
+        .map(|key| key.names[0])
+        .collect();
+    Err(assignment.unsupported(format_args!("write one of {}", usable.join(", "))))
 }
 
 pub fn number<N: std::str::FromStr>(text: &str) -> Result<N, SyntaxError> {
@@ -86,6 +88,7 @@ pub fn number<N: std::str::FromStr>(text: &str) -> Result<N, SyntaxError> {
         .map_err(|_| SyntaxError::not(text, "a whole number in the range of this key"))
 }
 
+/// The items of a comma-separated value, without empty ones.
 pub fn list(text: &str) -> Vec<String> {
     text.split(',')
         .filter(|item| !item.is_empty())

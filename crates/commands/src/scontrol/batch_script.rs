@@ -1,4 +1,4 @@
-//! `scontrol write batch_script`.
+//! `scontrol write batch_script JOB [FILE|-]`: saves the script that a job was submitted with.
 
 use slalom_client::connect;
 use slalom_console::{Failure, output};
@@ -9,22 +9,26 @@ use super::jobs::job_id;
 use super::options::Options;
 
 pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let (job, file) = match words {
-        [kind, ..] if shortens(kind, "config", 6) => {
-            return Err(Failure::error("write config is not supported").hint(
-                "`scontrol show config` and `scontrol show partition` print what is in force",
-            ));
-        }
-        [kind, ..] if !shortens(kind, "batch_script", 5) => {
-            return Err(Failure::bare(format_args!("invalid write argument:{kind}")));
-        }
-        [_, job, file @ ..] => (job_id(job)?, file.first()),
-        _ => return Err(Failure::bare("too few arguments for keyword:write").hint("name a job")),
+    let kind = &words[0];
+    if shortens(kind, "config", 6) {
+        return Err(Failure::error("write config is not supported")
+            .hint("`scontrol show config` and `scontrol show partition` print what is in force"));
+    }
+    if !shortens(kind, "batch_script", 5) {
+        return Err(Failure::bare(format_args!("invalid write argument:{kind}")));
+    }
+    let Some(id) = words.get(1) else {
+        return Err(Failure::bare("too few arguments for keyword:write").hint("name a job"));
     };
+    let job = job_id(id)?;
     let (script, _) = connect::client()?
         .call(calls::script(job.clone()))
         .map_err(|refusal| Failure::refused_bare("job script retrieval failed", &refusal))?;
-    let file = file.cloned().unwrap_or_else(|| format!("slurm-{job}.sh"));
+
+    let file = match words.get(2) {
+        Some(file) => file.clone(),
+        None => format!("slurm-{job}.sh"),
+    };
     if file == "-" {
         output::print(&*script);
         return Ok(0);

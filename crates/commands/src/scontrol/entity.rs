@@ -1,10 +1,11 @@
-//! `update`, `create` and `delete`: which of their words names the thing, and what kind it is.
+//! `update`, `create` and `delete`: finds the word that names the job, node, partition or
+//! reservation, and hands the other words to that kind's module. Slurm calls the thing an *entity*.
 
 use slalom_console::Failure;
 
 use super::assignment::Assignment;
 use super::options::Options;
-use super::{jobs, nodes, partitions, reservations};
+use super::{job_update, nodes, partitions, reservations};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -17,154 +18,130 @@ enum Kind {
     Unsupported(&'static str),
 }
 
-/// The first that any word names decides: beside `JobId=`, `Partition=` is one of the job's keys.
-const KINDS: &[(&str, usize, Kind)] = &[
+const NO_POWER_SAVING: &str = "Slalom does not power nodes up or down";
+const NODES_ARE_CONFIGURED: &str =
+    "nodes are added and removed in slurm.conf, followed by `scontrol reconfigure`";
+
+/// The keys that name an entity, each with its shortest abbreviation.
+///
+/// The first row that any word matches decides. So beside `JobId=`, `Partition=` is a job's key.
+#[rustfmt::skip]
+const NAMING_KEYS: &[(&str, usize, Kind)] = &[
     ("JobId", 3, Kind::JobId),
     ("JobName", 4, Kind::JobName),
     ("Name", 3, Kind::JobName),
-    (
-        "StepId",
-        4,
-        Kind::Unsupported("a step keeps the time limit that srun gave it; change the job's"),
-    ),
+    ("StepId", 4,
+        Kind::Unsupported("a step keeps the time limit that srun gave it; change the job's")),
     ("ReservationName", 3, Kind::Reservation),
     ("NodeName", 3, Kind::Node),
     ("PartitionName", 3, Kind::Partition),
-    (
-        "FrontendName",
-        2,
-        Kind::Unsupported("Slalom has no front-end nodes"),
-    ),
-    (
-        "SlurmctldDebug",
-        2,
-        Kind::Unsupported("set it in slurm.conf, and restart the controller"),
-    ),
+    ("FrontendName", 2, Kind::Unsupported("Slalom has no front-end nodes")),
+    ("SlurmctldDebug", 2, Kind::Unsupported("set it in slurm.conf, and restart the controller")),
     ("SuspendExcNodes", 11, Kind::Unsupported(NO_POWER_SAVING)),
     ("SuspendExcParts", 11, Kind::Unsupported(NO_POWER_SAVING)),
     ("SuspendExcStates", 11, Kind::Unsupported(NO_POWER_SAVING)),
 ];
-const NO_POWER_SAVING: &str = "Slalom does not power nodes up or down";
-const FIXED_NODES: &str =
-    "nodes are added and removed in slurm.conf, followed by `scontrol reconfigure`";
 
 #[derive(Debug, PartialEq, Eq)]
-struct Subject<'a> {
+struct Entity<'a> {
     kind: Kind,
-    naming: Assignment<'a>,
-    rest: Vec<Assignment<'a>>,
+    /// The naming key as it was typed.
+    key: &'a str,
+    name: &'a str,
+    /// All the other words.
+    changes: Vec<Assignment<'a>>,
 }
 
-/// The thing is named as `JobId=12` or as `job 12`.
-fn subject(words: &[String]) -> Option<Subject<'_>> {
-    let mut rest = Vec::new();
+impl<'a> Entity<'a> {
+    fn find(words: &'a [String]) -> Option<Self> {
+        let mut changes = assignments(words);
+        for &(key, shortest, kind) in NAMING_KEYS {
+            if let Some(index) = changes.iter().position(|word| word.is(key, shortest)) {
+                let naming = changes.remove(index);
+                return Some(Self {
+                    kind,
+                    key: naming.key,
+                    name: naming.value,
+                    changes,
+                });
+            }
+        }
+        None
+    }
+
+    fn unsupported(&self, verb: &str, why: &str) -> Failure {
+        Failure::error(format_args!("{verb} {} is not supported", self.key)).hint(why)
+    }
+}
+
+/// A naming key may also be followed by its value as a word of its own: `job 12` is `JobId=12`.
+fn assignments(words: &[String]) -> Vec<Assignment<'_>> {
+    let mut assignments = Vec::new();
     let mut words = words.iter().peekable();
     while let Some(word) = words.next() {
         let mut assignment = Assignment::of(word);
-        if !word.contains('=')
-            && KINDS
-                .iter()
-                .any(|(name, shortest, _)| assignment.is(name, *shortest))
+        let is_naming_key = NAMING_KEYS
+            .iter()
+            .any(|(key, shortest, _)| assignment.is(key, *shortest));
+        if is_naming_key
+            && !word.contains('=')
+            && let Some(value) = words.next_if(|next| !next.contains('='))
         {
-            assignment.value = words
-                .next_if(|next| !next.contains('='))
-                .map_or("", String::as_str);
+            assignment.value = value;
         }
-        rest.push(assignment);
+        assignments.push(assignment);
     }
-    let (kind, place) = KINDS.iter().find_map(|(name, shortest, kind)| {
-        Some((
-            *kind,
-            rest.iter()
-                .position(|assignment| assignment.is(name, *shortest))?,
-        ))
-    })?;
-    Some(Subject {
-        kind,
-        naming: rest.remove(place),
-        rest,
-    })
-}
-
-fn unsupported(verb: &str, naming: Assignment, why: &str) -> Failure {
-    Failure::error(format_args!("{verb} {} is not supported", naming.key)).hint(why)
+    assignments
 }
 
 pub fn update(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let Some(Subject { kind, naming, rest }) = subject(words) else {
-        return Err(Failure::bare("No valid entity in update command")
-            .hint("say what to change with JobId=, JobName=, NodeName=, PartitionName= or ReservationName="));
+    let Some(entity) = Entity::find(words) else {
+        let hint = "say what to change with JobId=, JobName=, NodeName=, PartitionName= or \
+                    ReservationName=";
+        return Err(Failure::bare("No valid entity in update command").hint(hint));
     };
-    match kind {
-        Kind::Unsupported(why) => Err(unsupported("update", naming, why)),
-        _ if rest.is_empty() => Err(Failure::bare("No changes specified")),
-        Kind::JobId => jobs::update_by_id(options, naming.value, &rest),
-        Kind::JobName => jobs::update_by_name(options, naming.value, rest),
-        Kind::Node => nodes::update(naming.value, &rest),
-        Kind::Partition => partitions::update(naming.value, &rest),
-        Kind::Reservation => reservations::update(naming.value, &rest),
+    match entity.kind {
+        Kind::Unsupported(why) => Err(entity.unsupported("update", why)),
+        _ if entity.changes.is_empty() => Err(Failure::bare("No changes specified")),
+        Kind::JobId => job_update::by_id(options, entity.name, &entity.changes),
+        Kind::JobName => job_update::by_name(options, entity.name, entity.changes),
+        Kind::Node => nodes::update(entity.name, &entity.changes),
+        Kind::Partition => partitions::update(entity.name, &entity.changes),
+        Kind::Reservation => reservations::update(entity.name, &entity.changes),
     }
 }
 
 pub fn create(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    match subject(words) {
-        Some(Subject {
-            kind: Kind::Reservation,
-            naming,
-            rest,
-        }) => reservations::create(naming.value, &rest),
-        Some(Subject {
-            kind: Kind::Partition,
-            naming,
-            rest,
-        }) => partitions::create(naming.value, &rest),
-        Some(Subject {
-            kind: Kind::Node,
-            naming,
-            ..
-        }) => Err(unsupported("create", naming, FIXED_NODES)),
-        Some(Subject {
-            kind: Kind::Unsupported(why),
-            naming,
-            ..
-        }) => Err(unsupported("create", naming, why)),
-        _ => Err(
-            Failure::error(format_args!("Invalid creation entity: {}", words.join(" ")))
-                .hint("write PartitionName=NAME or ReservationName=NAME"),
-        ),
+    let invalid = || {
+        Failure::error(format_args!("Invalid creation entity: {}", words.join(" ")))
+            .hint("write PartitionName=NAME or ReservationName=NAME")
+    };
+    let entity = Entity::find(words).ok_or_else(invalid)?;
+    match entity.kind {
+        Kind::Reservation => reservations::create(entity.name, &entity.changes),
+        Kind::Partition => partitions::create(entity.name, &entity.changes),
+        Kind::Node => Err(entity.unsupported("create", NODES_ARE_CONFIGURED)),
+        Kind::Unsupported(why) => Err(entity.unsupported("create", why)),
+        Kind::JobId | Kind::JobName => Err(invalid()),
     }
 }
 
 pub fn delete(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    match subject(words) {
-        Some(Subject { rest, .. }) if !rest.is_empty() => {
-            Err(Failure::bare("too many arguments for keyword:delete"))
-        }
-        Some(Subject {
-            kind: Kind::Partition,
-            naming,
-            ..
-        }) => partitions::delete(naming.value, &words.join(" ")),
-        Some(Subject {
-            kind: Kind::Reservation,
-            naming,
-            ..
-        }) => reservations::delete(naming.value, &words.join(" ")),
-        Some(Subject {
-            kind: Kind::Node,
-            naming,
-            ..
-        }) => Err(unsupported("delete", naming, FIXED_NODES)),
-        Some(Subject {
-            kind: Kind::Unsupported(why),
-            naming,
-            ..
-        }) => Err(unsupported("delete", naming, why)),
-        _ => Err(
-            Failure::bare(format_args!("Invalid deletion entity: {}", words.join(" "))).hint(
-                "write PartitionName=NAME or ReservationName=NAME; jobs are removed with scancel",
-            ),
-        ),
+    let typed = words.join(" ");
+    let invalid = || {
+        Failure::bare(format_args!("Invalid deletion entity: {typed}"))
+            .hint("write PartitionName=NAME or ReservationName=NAME; jobs are removed with scancel")
+    };
+    let entity = Entity::find(words).ok_or_else(invalid)?;
+    if !entity.changes.is_empty() {
+        return Err(Failure::bare("too many arguments for keyword:delete"));
+    }
+    match entity.kind {
+        Kind::Partition => partitions::delete(entity.name, &typed),
+        Kind::Reservation => reservations::delete(entity.name, &typed),
+        Kind::Node => Err(entity.unsupported("delete", NODES_ARE_CONFIGURED)),
+        Kind::Unsupported(why) => Err(entity.unsupported("delete", why)),
+        Kind::JobId | Kind::JobName => Err(invalid()),
     }
 }
 
@@ -174,17 +151,12 @@ mod tests {
 
     fn read(line: &str) -> Option<(Kind, String, usize)> {
         let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
-        subject(&words).map(|subject| {
-            (
-                subject.kind,
-                subject.naming.value.to_owned(),
-                subject.rest.len(),
-            )
-        })
+        let entity = Entity::find(&words)?;
+        Some((entity.kind, entity.name.to_owned(), entity.changes.len()))
     }
 
     #[test]
-    fn the_subject_may_stand_anywhere_and_in_either_form() {
+    fn the_entity_may_be_named_anywhere_and_in_either_form() {
         assert_eq!(read("job 12 nice"), Some((Kind::JobId, "12".into(), 1)));
         assert_eq!(
             read("Partition=gpu JobName=new jobid=12"),

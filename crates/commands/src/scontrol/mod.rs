@@ -1,14 +1,23 @@
-//! scontrol: one verb from the command line, or many from standard input.
+//! `scontrol`: shows and changes jobs, nodes, partitions, reservations and the daemons.
+//!
+//! It runs one verb from the command line, or many from standard input. Start reading at the table
+//! in `verbs.rs`, whose rows lead to the other files. `show/` has all that `scontrol show` prints.
+//! `update`, `create` and `delete` take `KEY=VALUE` words (`assignment.rs`): `entity.rs` finds the
+//! word that names what to change, and each kind of thing has a table of its keys. The REST API
+//! changes things through those same tables.
 
 mod assignment;
 mod batch_script;
 mod daemons;
 mod entity;
 mod job_keys;
+mod job_update;
 mod jobs;
 mod nodes;
 mod options;
 mod partitions;
+mod ping;
+mod reboot;
 mod reservations;
 mod show;
 mod token;
@@ -21,11 +30,11 @@ use slalom_console::Failure;
 use slalom_protocol::calls::Call;
 
 pub use assignment::Assignment;
-pub use daemons::Standing;
 pub use job_keys::change as job_change;
-pub use nodes::change as node_change;
+pub use nodes::node_change;
 pub use options::table;
-pub use reservations::{changes as reservation_changes, of_new as new_reservation};
+pub use ping::Standing;
+pub use reservations::{new_reservation, reservation_changes};
 pub use verbs::VERBS;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -46,8 +55,8 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
 }
 
-/// Sends a request that has no answer but success. A refusal reads `DOING: FAULT`.
-fn order(doing: &str, call: Call<()>) -> Result<u8, Failure> {
+/// Makes a call whose only answer is success. A refusal is printed as `DOING: FAULT`.
+fn send(doing: &str, call: Call<()>) -> Result<u8, Failure> {
     match connect::client()?.call(call) {
         Ok(()) => Ok(0),
         Err(refusal) => Err(Failure::refused_bare(doing, &refusal)),

@@ -1,6 +1,9 @@
 //! scontrol's options.
 
-use slalom_options::{Operands, Table, Takes, flag, optional, refused, set, standard, valued};
+use slalom_console::Failure;
+use slalom_options::{
+    Given, Operands, Table, Takes, flag, optional, refused, set, standard, valued,
+};
 use slalom_render::json;
 
 use super::show::Style;
@@ -46,22 +49,8 @@ pub fn table() -> Table<Options> {
             |options: &mut Options, _| set(&mut options.style.one_line, true),
         )
         .short('o'),
-        optional(
-            "json",
-            "VERSION",
-            "answer in JSON",
-            |options: &mut Options, given| {
-                json::check_parser(given).and(set(&mut options.style.json, true))
-            },
-        ),
-        optional(
-            "yaml",
-            "VERSION",
-            "answer in YAML",
-            |options: &mut Options, given| {
-                json::check_parser(given).and(set(&mut options.style.yaml, true))
-            },
-        ),
+        optional("json", "VERSION", "answer in JSON", json_output),
+        optional("yaml", "VERSION", "answer in YAML", yaml_output),
         flag(
             "quiet",
             "print only what was asked for, and errors",
@@ -105,7 +94,8 @@ pub fn table() -> Table<Options> {
     ];
     Table {
         usage: "[OPTIONS] [VERB [WORDS...]]",
-        summary: "Shows and changes jobs, nodes and partitions. `scontrol help` lists the verbs.\n\
+        summary: "Shows and changes jobs, nodes and partitions. `scontrol help` lists the \
+                  verbs.\n\
                   Without a verb it reads them from standard input.",
         examples: &[
             "scontrol show job 12",
@@ -116,4 +106,14 @@ pub fn table() -> Table<Options> {
         misuse_status: 1,
         rows: rows.into_iter().chain(standard(true)).collect(),
     }
+}
+
+fn json_output(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    json::check_parser(given)?;
+    set(&mut options.style.json, true)
+}
+
+fn yaml_output(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    json::check_parser(given)?;
+    set(&mut options.style.yaml, true)
 }

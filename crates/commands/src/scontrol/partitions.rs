@@ -1,56 +1,51 @@
-//! Creating, changing and deleting partitions. The controller reads the settings as it reads slurm.conf.
+//! Creates, changes and deletes partitions.
+//!
+//! There is no table of keys here: the controller reads the settings as it reads slurm.conf.
 
 use slalom_console::Failure;
 use slalom_model::hostlist;
 use slalom_protocol::calls;
 
 use super::assignment::Assignment;
-use super::order;
-
-/// `Nodes=+n3,-n1` is short for `Nodes+=n3 Nodes-=n1`.
-fn settings(assignment: &Assignment) -> Vec<(String, String)> {
-    let Assignment { key, value } = *assignment;
-    let signed = |item: &str| {
-        Some((
-            format!("{key}{}", item.get(..1)?),
-            item.strip_prefix(['+', '-'])?.to_owned(),
-        ))
-    };
-    let steps: Option<Vec<_>> = hostlist::split(value).map(signed).collect();
-    let steps = steps.filter(|steps| !steps.is_empty() && key.eq_ignore_ascii_case("Nodes"));
-    steps.unwrap_or_else(|| vec![(key.to_owned(), value.to_owned())])
-}
-
-fn all_settings(assignments: &[Assignment]) -> Vec<(String, String)> {
-    assignments.iter().flat_map(settings).collect()
-}
+use super::send;
 
 pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     if name.is_empty() || name.eq_ignore_ascii_case("default") {
-        return Err(Failure::error(format_args!(
-            "PartitionName cannot be \"{}\".",
-            name.to_uppercase()
-        )));
+        let line = format!("PartitionName cannot be \"{}\".", name.to_uppercase());
+        return Err(Failure::error(line));
     }
-    order(
-        "Error creating the partition",
-        calls::create_partition(name.to_owned(), all_settings(assignments)),
-    )
+    let settings = assignments.iter().flat_map(settings).collect();
+    let call = calls::create_partition(name.to_owned(), settings);
+    send("Error creating the partition", call)
 }
 
 pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
-    order(
-        "slurm_update error",
-        calls::update_partition(name.to_owned(), all_settings(assignments)),
-    )
+    let settings = assignments.iter().flat_map(settings).collect();
+    let call = calls::update_partition(name.to_owned(), settings);
+    send("slurm_update error", call)
 }
 
 /// `typed` is how the user named it, which the error line repeats.
 pub fn delete(name: &str, typed: &str) -> Result<u8, Failure> {
-    order(
-        &format!("delete_partition {typed}"),
-        calls::delete_partition(name.to_owned()),
-    )
+    let call = calls::delete_partition(name.to_owned());
+    send(&format!("delete_partition {typed}"), call)
+}
+
+/// The keys and values that one word stands for: itself, unless it is a list of signed nodes.
+fn settings(assignment: &Assignment) -> Vec<(String, String)> {
+    let Assignment { key, value } = *assignment;
+    let has_signs = hostlist::split(value).next().is_some()
+        && hostlist::split(value).all(|item| item.starts_with(['+', '-']));
+    if !key.eq_ignore_ascii_case("Nodes") || !has_signs {
+        return vec![(key.to_owned(), value.to_owned())];
+    }
+    // `Nodes=+n3,-n1` is short for `Nodes+=n3 Nodes-=n1`.
+    let mut settings = Vec::new();
+    for item in hostlist::split(value) {
+        let (sign, nodes) = item.split_at(1);
+        settings.push((format!("{key}{sign}"), nodes.to_owned()));
+    }
+    settings
 }
 
 #[cfg(test)]

@@ -7,19 +7,21 @@ use slalom_protocol::calls;
 use super::assignment::Assignment;
 use super::options::Options;
 
-/// Slurm's, which is 68 years.
+/// What `lifespan=unlimited` means in Slurm: 68 years.
 const UNLIMITED_SECONDS: u32 = i32::MAX as u32 - 1;
 
 pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let (mut user, mut lifespan_seconds) = (None, None);
+    let mut user = None;
+    let mut lifespan_seconds = None;
     for word in words {
-        match Assignment::of(word) {
-            named if named.is("username", 4) => user = Some(named.value.to_owned()),
-            named if named.is("lifespan", 4) => lifespan_seconds = Some(seconds(named.value)?),
-            _ => {
-                return Err(Failure::fatal(format_args!("Invalid option: {word}"))
-                    .hint("token takes username=NAME and lifespan=SECONDS"));
-            }
+        let assignment = Assignment::of(word);
+        if assignment.is("username", 4) {
+            user = Some(assignment.value.to_owned());
+        } else if assignment.is("lifespan", 4) {
+            lifespan_seconds = Some(parse_lifespan(assignment.value)?);
+        } else {
+            return Err(Failure::fatal(format_args!("Invalid option: {word}"))
+                .hint("token takes username=NAME and lifespan=SECONDS"));
         }
     }
     let token = connect::client()?
@@ -29,15 +31,15 @@ pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     Ok(0)
 }
 
-fn seconds(text: &str) -> Result<u32, Failure> {
-    let is_unlimited = ["infinite", "unlimited"]
-        .iter()
-        .any(|word| text.eq_ignore_ascii_case(word));
-    let seconds = if is_unlimited {
-        Some(UNLIMITED_SECONDS)
-    } else {
-        text.parse().ok().filter(|count| *count > 0)
-    };
-    let invalid = || Failure::error(format_args!("Invalid lifespan value: {text}"));
-    seconds.ok_or_else(|| invalid().hint("it is a number of seconds above zero, or unlimited"))
+fn parse_lifespan(text: &str) -> Result<u32, Failure> {
+    if text.eq_ignore_ascii_case("infinite") || text.eq_ignore_ascii_case("unlimited") {
+        return Ok(UNLIMITED_SECONDS);
+    }
+    if let Ok(seconds @ 1..) = text.parse() {
+        return Ok(seconds);
+    }
+    Err(
+        Failure::error(format_args!("Invalid lifespan value: {text}"))
+            .hint("it is a number of seconds above zero, or unlimited"),
+    )
 }

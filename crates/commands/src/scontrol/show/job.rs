@@ -1,7 +1,7 @@
-//! `scontrol show job`.
+//! `scontrol show job`. The `add_` functions each add some lines, in the order that Slurm has them.
 
 use nix::unistd::getuid;
-use slalom_client::connect;
+use slalom_client::{Client, connect};
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{
@@ -13,14 +13,12 @@ use slalom_render::job::{self, JobView, Scene, count_or_any, gres_list};
 use slalom_render::{job_json, node};
 
 use super::record::{self, Record};
-use super::{Style, not_loaded};
+use super::{Style, load_error};
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     let wanted = JobRef::parse_list(name.unwrap_or_default()).map_err(|cause| {
-        not_loaded(
-            "scontrol_print_job",
-            &Fault::INVALID_JOB.because(cause.to_string()),
-        )
+        let refusal = Fault::INVALID_JOB.because(cause.to_string());
+        load_error("scontrol_print_job", &refusal)
     })?;
     let client = connect::client()?;
     let filter = JobFilter {
@@ -29,66 +27,72 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     };
     let mut listing = client
         .call(calls::jobs(filter, false))
-        .map_err(|refusal| not_loaded("slurm_load_jobs", &refusal))?;
+        .map_err(|refusal| load_error("slurm_load_jobs", &refusal))?;
     job::narrow(&mut listing.jobs, &wanted);
-    let hidden = &listing.about.hidden_partitions;
-    let sees_all = style.all || name.is_some() || getuid().is_root();
-    let is_listed =
-        |job: &&Job| sees_all || !job.partitions().iter().all(|name| hidden.contains(name));
-    let mut jobs: Vec<&Job> = listing
-        .jobs
-        .iter()
-        .map(|job| &**job)
-        .filter(is_listed)
-        .collect();
+    let mut jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
+    if !style.all && name.is_none() && !getuid().is_root() {
+        let hidden = &listing.about.hidden_partitions;
+        jobs.retain(|job| job.partitions().iter().any(|name| !hidden.contains(name)));
+    }
     let scene = Scene::new(listing.about.clone());
     jobs.sort_by_key(|job| JobView::new(job, &scene).rank());
-    match style.notation() {
-        _ if jobs.is_empty() && !listing.unknown.is_empty() => {}
-        Some(notation) => job_json::print(notation, &client, &jobs, &scene)?,
-        None if jobs.is_empty() => return style.none("jobs"),
-        None => record::print(
-            jobs.iter()
-                .map(|job| describe(JobView::new(job, &scene), style.details)),
-            style,
-        ),
+
+    if jobs.is_empty() && !listing.unknown.is_empty() {
+        return report_unknown(&client, &listing.unknown, style);
     }
-    listing.unknown.iter().try_fold(0, |_, unmatched| {
-        match job::is_unheard_of(&client, unmatched) {
-            Ok(false) => style.not_found("Job", &unmatched.to_string()),
-            Ok(true) => Err(not_loaded("slurm_load_jobs", &Fault::INVALID_JOB.into())),
-            Err(refusal) => Err(not_loaded("slurm_load_jobs", &refusal)),
+    if let Some(notation) = style.notation() {
+        job_json::print(notation, &client, &jobs, &scene)?;
+    } else if jobs.is_empty() {
+        return style.report_none("jobs");
+    } else {
+        let views = jobs.iter().map(|job| JobView::new(job, &scene));
+        record::print(views.map(|view| describe(view, style.details)), style);
+    }
+    report_unknown(&client, &listing.unknown, style)
+}
+
+/// Reports the ids that matched nothing. Slurm words it differently if no job has the number at all.
+fn report_unknown(client: &Client, ids: &[JobRef], style: &Style) -> Result<u8, Failure> {
+    let mut status = 0;
+    for id in ids {
+        let is_unheard_of = job::is_unheard_of(client, id)
+            .map_err(|refusal| load_error("slurm_load_jobs", &refusal))?;
+        if is_unheard_of {
+            return Err(load_error("slurm_load_jobs", &Fault::INVALID_JOB.into()));
         }
-    })
+        status = style.report_not_found("Job", &id.to_string())?;
+    }
+    Ok(status)
 }
 
 pub(super) fn describe(view: JobView, details: bool) -> Record {
     let mut out = Record::new();
-    identity(&mut out, view);
-    out.line().maybe(
-        "DerivedExitCode",
-        details.then(|| view.derived_exit().to_string()),
-    );
-    times(&mut out, view);
-    placement(&mut out, view);
+    add_identity(&mut out, view);
     if details {
-        shares(&mut out, view);
+        out.line()
+            .pair("DerivedExitCode", view.derived_exit().to_string());
     }
-    request(&mut out, view);
-    files(&mut out, view);
-    rarer_options(&mut out, view);
+    add_times(&mut out, view);
+    add_placement(&mut out, view);
+    if details {
+        add_node_shares(&mut out, view);
+    }
+    add_requirements(&mut out, view);
+    add_command_and_files(&mut out, view);
+    add_rare_options(&mut out, view);
     out
 }
 
-fn identity(out: &mut Record, view: JobView) {
-    let (job, spec, owner) = (view.job, &view.job.spec, &view.job.owner);
+fn add_identity(out: &mut Record, view: JobView) {
+    let job = view.job;
+    let spec = &job.spec;
+    let owner = &job.owner;
+    let task_ids = view
+        .folded_tasks()
+        .or(view.task.map(|task| task.to_string()));
     out.pair("JobId", job.id.0)
         .maybe("ArrayJobId", job.array.as_ref().map(|array| array.id.0))
-        .maybe(
-            "ArrayTaskId",
-            view.folded_tasks()
-                .or(view.task.map(|task| task.to_string())),
-        )
+        .maybe("ArrayTaskId", task_ids)
         .maybe("ArrayTaskThrottle", view.throttle())
         .maybe("HetJobId", job.components.map(|all| all.leader.0))
         .maybe("HetJobOffset", job.component())
@@ -119,8 +123,9 @@ fn identity(out: &mut Record, view: JobView) {
         .pair("ExitCode", view.exit().to_string());
 }
 
-fn times(out: &mut Record, view: JobView) {
-    let (job, clock) = (view.job, &view.scene.clock);
+fn add_times(out: &mut Record, view: JobView) {
+    let job = view.job;
+    let clock = &view.scene.clock;
     out.line()
         .pair("RunTime", duration::long(view.elapsed_seconds()))
         .pair("TimeLimit", job.time_limit.to_string())
@@ -147,20 +152,28 @@ fn times(out: &mut Record, view: JobView) {
         .pair("Scheduler", "Main");
 }
 
-fn placement(out: &mut Record, view: JobView) {
-    let (spec, resources, totals) = (&view.job.spec, view.resources(), view.totals());
+fn add_placement(out: &mut Record, view: JobView) {
+    let spec = &view.job.spec;
+    let resources = view.resources();
+    let totals = view.totals();
     let hosts = |names: &[String]| (!names.is_empty()).then(|| hostlist::fold(names));
-    let [cores, threads, per_socket, per_core] = [
-        resources.cores_per_socket,
-        resources.threads_per_core,
-        resources.tasks_per_socket,
-        resources.tasks_per_core,
-    ]
-    .map(count_or_any);
-    out.line().pair("Partition", view.partition()).pair(
-        "AllocNode:Sid",
-        format!("{}:{}", spec.submit_host, spec.submit_session),
+    let submitted_from = format!("{}:{}", spec.submit_host, spec.submit_session);
+    let node_count = match view.max_nodes() {
+        Some(max) => format!("{}-{max}", totals.nodes),
+        None => view.node_count().to_string(),
+    };
+    let cores = count_or_any(resources.cores_per_socket);
+    let threads = count_or_any(resources.threads_per_core);
+    let task_layout = format!(
+        "{}:0:{}:{}",
+        resources.tasks_per_node.unwrap_or(0),
+        count_or_any(resources.tasks_per_socket),
+        count_or_any(resources.tasks_per_core)
     );
+
+    out.line()
+        .pair("Partition", view.partition())
+        .pair("AllocNode:Sid", submitted_from);
     out.line()
         .pair_or("ReqNodeList", hosts(&resources.required_nodes), NULL)
         .pair_or("ExcNodeList", hosts(&resources.excluded_nodes), NULL);
@@ -169,13 +182,7 @@ fn placement(out: &mut Record, view: JobView) {
         .maybe("SchedNodeList", view.job.planned_nodes());
     out.line().maybe("BatchHost", view.first_node());
     out.line()
-        .pair(
-            "NumNodes",
-            view.max_nodes()
-                .map_or(view.node_count().to_string(), |max| {
-                    format!("{}-{max}", totals.nodes)
-                }),
-        )
+        .pair("NumNodes", node_count)
         .pair("NumCPUs", totals.cpus)
         .pair("NumTasks", totals.tasks)
         .pair("CPUs/Task", view.cpus_per_task())
@@ -184,55 +191,44 @@ fn placement(out: &mut Record, view: JobView) {
     out.line().pair_or("AllocTRES", view.allocated_tres(), NULL);
     out.line()
         .pair_or("Socks/Node", resources.sockets_per_node, "*")
-        .pair(
-            "NtasksPerN:B:S:C",
-            format!(
-                "{}:0:{per_socket}:{per_core}",
-                resources.tasks_per_node.unwrap_or(0)
-            ),
-        )
-        .pair_or("CoreSpec", view.kept_number(KeptOption::CoreSpec), "*");
+        .pair("NtasksPerN:B:S:C", task_layout)
+        .pair_or("CoreSpec", view.noted_number("core-spec"), "*");
 }
 
 /// What the job holds of each node, with neighbours that are alike on one line.
-fn shares(out: &mut Record, view: JobView) {
+fn add_node_shares(out: &mut Record, view: JobView) {
     let Some(held) = view.job.allocation() else {
         return;
     };
     out.line()
         .pair_or("JOB_GRES", joined(&held.totals().gres), NULL);
-    let are_alike =
-        |a: &NodeShare, b: &NodeShare| (&a.cpus, a.memory, &a.gres) == (&b.cpus, b.memory, &b.gres);
-    for alike in held.nodes.chunk_by(are_alike) {
+    for group in held.nodes.chunk_by(are_alike) {
+        let names = group.iter().map(|share| &share.node);
+        let share = &group[0];
         out.line()
             .blanks(2)
-            .pair(
-                "Nodes",
-                hostlist::fold(alike.iter().map(|share| &share.node)),
-            )
-            .pair("CPU_IDs", alike[0].cpus.to_string())
-            .pair("Mem", alike[0].memory.0.to_string())
-            .pair_or("GRES", node::gres_in_use(&alike[0].gres), "");
+            .pair("Nodes", hostlist::fold(names))
+            .pair("CPU_IDs", share.cpus.to_string())
+            .pair("Mem", share.memory.0.to_string())
+            .pair_or("GRES", node::gres_in_use(&share.gres), "");
     }
 }
 
-fn request(out: &mut Record, view: JobView) {
+fn are_alike(left: &NodeShare, right: &NodeShare) -> bool {
+    left.cpus == right.cpus && left.memory == right.memory && left.gres == right.gres
+}
+
+fn add_requirements(out: &mut Record, view: JobView) {
     let resources = view.resources();
-    let is_per_cpu = matches!(resources.memory, Some(MemoryRequest::PerCpu(_)));
+    let memory_key = match resources.memory {
+        Some(MemoryRequest::PerCpu(_)) => "MinMemoryCPU",
+        _ => "MinMemoryNode",
+    };
+    let tmp_disk = resources.tmp_disk.unwrap_or_default();
     out.line()
         .pair("MinCPUsNode", view.min_cpus_per_node())
-        .pair(
-            if is_per_cpu {
-                "MinMemoryCPU"
-            } else {
-                "MinMemoryNode"
-            },
-            view.min_memory().to_string(),
-        )
-        .pair(
-            "MinTmpDiskNode",
-            resources.tmp_disk.unwrap_or_default().to_string(),
-        );
+        .pair(memory_key, view.min_memory().to_string())
+        .pair("MinTmpDiskNode", tmp_disk.to_string());
     out.line()
         .pair_or("Features", view.features(), NULL)
         .pair("DelayBoot", duration::long(view.boot_delay_seconds()));
@@ -248,19 +244,16 @@ fn request(out: &mut Record, view: JobView) {
         .pair_or("Network", view.kept(KeptOption::Network), NULL);
 }
 
-fn files(out: &mut Record, view: JobView) {
+fn add_command_and_files(out: &mut Record, view: JobView) {
     let spec = &view.job.spec;
     out.line().pair_or("Command", spec.command.as_deref(), NULL);
     out.line().pair("SubmitLine", &spec.submit_line);
     out.line().pair("WorkDir", &*spec.work_dir);
-    out.line()
-        .maybe("CronJob", spec.cron.as_ref().map(|_| "Yes"));
-    out.maybe(
-        "CrontabSpec",
-        spec.cron
-            .as_deref()
-            .map(|schedule| format!("\"{schedule}\"")),
-    );
+    if let Some(schedule) = spec.cron.as_deref() {
+        out.line()
+            .pair("CronJob", "Yes")
+            .pair("CrontabSpec", format!("\"{schedule}\""));
+    }
     out.line()
         .maybe("AdminComment", view.kept(KeptOption::AdminComment))
         .blanks(1);
@@ -280,23 +273,22 @@ fn files(out: &mut Record, view: JobView) {
     }
 }
 
-fn rarer_options(out: &mut Record, view: JobView) {
-    let (spec, resources) = (&view.job.spec, view.resources());
-    let switches = view.switches();
-    let yes_or_no = |fact| if fact { "Yes" } else { "No" };
+fn add_rare_options(out: &mut Record, view: JobView) {
+    let spec = &view.job.spec;
+    let resources = view.resources();
+    if let Some(count) = view.switches() {
+        let wait = duration::long(view.switch_wait_seconds());
+        out.line().pair("Switches", format!("{count}@{wait}"));
+    }
+    if let Some(kills) = spec.kill_on_invalid_dependency {
+        // The misspelling is Slurm's.
+        out.line()
+            .pair("KillOInInvalidDependent", if kills { "Yes" } else { "No" });
+    }
+    if resources.spread {
+        out.line().pair("SpreadJob", "Yes");
+    }
     let lines = [
-        (
-            "Switches",
-            switches.map(|count| format!("{count}@{}", duration::long(view.switch_wait_seconds()))),
-        ),
-        // Slurm's spelling.
-        (
-            "KillOInInvalidDependent",
-            spec.kill_on_invalid_dependency
-                .map(yes_or_no)
-                .map(String::from),
-        ),
-        ("SpreadJob", resources.spread.then(|| "Yes".to_owned())),
         ("CpusPerTres", job::cpus_per_tres(resources)),
         ("MemPerTres", job::memory_per_tres(resources)),
         ("TresBind", view.tres_bind()),

@@ -10,63 +10,67 @@ use slalom_render::node::{self, NodeView, State};
 use slalom_render::time::Clock;
 
 use super::record::Record;
-use super::{Style, load_cluster, record};
+use super::{Style, load_cluster, load_error, record};
 
-const USUAL_PORT: u16 = 6818;
+/// A node's port is shown only if it is not this default.
+const DEFAULT_PORT: u16 = 6818;
 
 pub fn show(list: Option<&str>, style: &Style) -> Result<u8, Failure> {
-    let names = list.map(hostlist::expand).transpose();
-    let names = names.map_err(|cause| {
-        Failure::bare(format_args!(
-            "Invalid hostlist: {}",
-            list.unwrap_or_default()
-        ))
-        .hint(cause)
-    })?;
-    let (mut cluster, clock) = (load_cluster("slurm_load_node")?, Clock::read());
+    let names = list.map(parse_list).transpose()?;
+    let mut cluster = load_cluster("slurm_load_node")?;
+    let clock = Clock::read();
     cluster
         .drop_private_nodes()
-        .map_err(|refusal| super::not_loaded("slurm_load_node", &refusal))?;
+        .map_err(|refusal| load_error("slurm_load_node", &refusal))?;
+
     let all = node::all(&cluster);
-    let by_name: HashMap<&str, &NodeView> = all
-        .iter()
-        .map(|view| (view.node.spec.name.as_str(), view))
-        .collect();
-    let chosen: Vec<&NodeView> = match &names {
-        Some(names) => names
+    let mut chosen: Vec<&NodeView> = Vec::new();
+    let mut unknown_names = Vec::new();
+    if let Some(names) = &names {
+        let by_name: HashMap<&str, &NodeView> = all
             .iter()
-            .filter_map(|name| by_name.get(name.as_str()).copied())
-            .collect(),
-        None => all
-            .iter()
-            .filter(|view| style.future || !view.node.service.future)
-            .collect(),
-    };
-    match style.notation() {
-        Some(notation) => {
-            let times = [("last_update", moment(Some(clock.now)))];
-            json::print(
-                notation,
-                &cluster.about.cluster_name,
-                "nodes",
-                &chosen,
-                |view| view.json(),
-                &times,
-            )?;
+            .map(|view| (view.node.spec.name.as_str(), view))
+            .collect();
+        for name in names {
+            match by_name.get(name.as_str()) {
+                Some(view) => chosen.push(view),
+                None => unknown_names.push(name),
+            }
         }
-        None if chosen.is_empty() && names.is_none() => return style.none("nodes"),
-        None => record::print(
-            chosen
-                .iter()
-                .map(|view| describe(view, &clock, style.details)),
-            style,
-        ),
+    } else {
+        chosen.extend(
+            all.iter()
+                .filter(|view| style.future || !view.node.service.future),
+        );
     }
-    let mut missing = names
-        .iter()
-        .flatten()
-        .filter(|name| !by_name.contains_key(name.as_str()));
-    missing.try_fold(0, |_, name| style.not_found("Node", name))
+
+    if let Some(notation) = style.notation() {
+        json::print(
+            notation,
+            &cluster.about.cluster_name,
+            "nodes",
+            &chosen,
+            |view| view.json(),
+            &[("last_update", moment(Some(clock.now)))],
+        )?;
+    } else if chosen.is_empty() && names.is_none() {
+        return style.report_none("nodes");
+    } else {
+        let records = chosen
+            .iter()
+            .map(|view| describe(view, &clock, style.details));
+        record::print(records, style);
+    }
+    let mut status = 0;
+    for name in unknown_names {
+        status = style.report_not_found("Node", name)?;
+    }
+    Ok(status)
+}
+
+fn parse_list(list: &str) -> Result<Vec<String>, Failure> {
+    hostlist::expand(list)
+        .map_err(|cause| Failure::bare(format_args!("Invalid hostlist: {list}")).hint(cause))
 }
 
 fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
@@ -78,20 +82,20 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         ..
     } = view.node;
     let hardware = &spec.hardware;
-    let known = |text: &String| (!text.is_empty()).then(|| text.clone());
+    let unless_empty = |text: &String| (!text.is_empty()).then(|| text.clone());
+    let load = node::load(host.load_hundredths.unwrap_or(0).into());
+    let free_memory = host.free_memory.map(|size| size.0.to_string());
+    let has_own_port = spec.port != 0 && spec.port != DEFAULT_PORT;
     let mut out = Record::new();
     out.pair("NodeName", &spec.name)
-        .maybe("Arch", known(&host.architecture))
+        .maybe("Arch", unless_empty(&host.architecture))
         .pair("CoresPerSocket", hardware.cores_per_socket)
         .blanks(1);
     out.line()
         .pair("CPUAlloc", used.cpus.len())
         .pair("CPUEfctv", hardware.cpus)
         .pair("CPUTot", hardware.cpus)
-        .pair(
-            "CPULoad",
-            node::load(host.load_hundredths.unwrap_or(0).into()),
-        );
+        .pair("CPULoad", load);
     out.line()
         .pair_or("AvailableFeatures", joined(&spec.features), NULL);
     out.line()
@@ -105,26 +109,19 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
     out.line()
         .pair("NodeAddr", &spec.address)
         .pair("NodeHostName", &spec.host)
-        .maybe(
-            "Port",
-            Some(spec.port).filter(|port| ![0, USUAL_PORT].contains(port)),
-        )
+        .maybe("Port", has_own_port.then_some(spec.port))
         .maybe("Version", node::version(view.node));
-    out.line().maybe("OS", known(&host.system)).blanks(1);
+    out.line().maybe("OS", unless_empty(&host.system)).blanks(1);
     out.line()
         .pair("RealMemory", hardware.memory.0.to_string())
         .pair("AllocMem", used.memory.0.to_string())
-        .pair_or(
-            "FreeMem",
-            host.free_memory.map(|size| size.0.to_string()),
-            "N/A",
-        )
+        .pair_or("FreeMem", free_memory, "N/A")
         .pair("Sockets", hardware.sockets)
         .pair("Boards", hardware.boards);
-    out.line().maybe(
-        "MemSpecLimit",
-        (spec.reserved_memory.0 > 0).then(|| spec.reserved_memory.0.to_string()),
-    );
+    if spec.reserved_memory.0 > 0 {
+        out.line()
+            .pair("MemSpecLimit", spec.reserved_memory.0.to_string());
+    }
     out.line()
         .pair("State", State::of(view.node).words().join("+"))
         .pair("ThreadsPerCore", hardware.threads_per_core)
@@ -148,16 +145,19 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
     out.line().pair("CfgTRES", view.configured_tres());
     out.line().pair("AllocTRES", view.allocated_tres());
     out.line().pair("CurrentWatts", 0).pair("AveWatts", 0);
-    let reason = service.reason.as_ref();
-    out.line().maybe(
-        "Reason",
-        reason.map(|why| format!("{} [{}@{}]", why.text, why.user, clock.show(why.at))),
-    );
+    if let Some(reason) = &service.reason {
+        let text = format!(
+            "{} [{}@{}]",
+            reason.text,
+            reason.user,
+            clock.show(reason.at)
+        );
+        out.line().pair("Reason", text);
+    }
     out.line().maybe("Comment", service.comment.as_ref());
     out.line().maybe("Extra", service.extra.as_ref());
-    out.line().maybe(
-        "ReservationName",
-        view.node.reservation.as_ref().map(|own| &own.name),
-    );
+    if let Some(reservation) = &view.node.reservation {
+        out.line().pair("ReservationName", &reservation.name);
+    }
     out
 }

@@ -1,4 +1,4 @@
-//! The form that `scontrol show` prints things in: `Key=Value` pairs on indented lines, or all on one.
+//! The layout of `scontrol show`: `Key=Value` pairs on indented lines, or all on one line.
 
 use slalom_console::output::printable;
 use slalom_render::cell::Cell;
@@ -6,7 +6,7 @@ use slalom_render::page::Page;
 
 use super::Style;
 
-/// A line that gets no pair is left out.
+/// The text of one job, node or other thing, built pair by pair. A line with no pair is left out.
 pub struct Record {
     lines: Vec<String>,
 }
@@ -18,24 +18,27 @@ impl Record {
         }
     }
 
+    /// Starts a new line.
     pub fn line(&mut self) -> &mut Self {
         self.lines.push(String::new());
         self
     }
 
-    /// Slurm sets some lines further in, and ends some with a blank.
+    /// Slurm indents some lines further, and ends some with a blank.
     pub fn blanks(&mut self, count: usize) -> &mut Self {
         self.push(&" ".repeat(count))
     }
 
     pub fn pair<'a>(&mut self, key: &str, value: impl Into<Cell<'a>>) -> &mut Self {
         let follows_a_pair = self.lines.last().is_some_and(|line| line.contains('='));
-        self.blanks(follows_a_pair.into())
-            .push(key)
-            .push("=")
-            .push(&printable(&value.into().text()))
+        if follows_a_pair {
+            self.push(" ");
+        }
+        let value = value.into();
+        self.push(key).push("=").push(&printable(&value.text()))
     }
 
+    /// A pair that shows the text `missing` when it has no value.
     pub fn pair_or<'a>(
         &mut self,
         key: &str,
@@ -54,10 +57,9 @@ impl Record {
     }
 
     fn push(&mut self, text: &str) -> &mut Self {
-        self.lines
-            .last_mut()
-            .into_iter()
-            .for_each(|line| line.push_str(text));
+        if let Some(line) = self.lines.last_mut() {
+            line.push_str(text);
+        }
         self
     }
 
@@ -78,9 +80,9 @@ impl Record {
 
 pub fn print(records: impl IntoIterator<Item = Record>, style: &Style) {
     let mut page = Page::default();
-    records
-        .into_iter()
-        .for_each(|record| page.push(record.text(style.one_line)));
+    for record in records {
+        page.push(record.text(style.one_line));
+    }
 }
 
 pub fn yes_or_no(fact: bool) -> &'static str {

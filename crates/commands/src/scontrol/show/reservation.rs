@@ -10,34 +10,39 @@ use super::record::{self, Record};
 use super::{Style, load_cluster};
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
-    let (cluster, clock) = (load_cluster("slurm_load_reservations")?, Clock::read());
+    let cluster = load_cluster("slurm_load_reservations")?;
+    let clock = Clock::read();
     let mut chosen = reservation::all(&cluster);
-    chosen.retain(|view| name.is_none_or(|name| view.reservation.name == name));
-    match (style.notation(), name) {
-        (_, Some(name)) if chosen.is_empty() => return style.not_found("Reservation", name),
-        (Some(notation), _) => reservation::print_json(notation, &cluster, &chosen, clock.now)?,
-        (None, _) if chosen.is_empty() => return style.none("reservations"),
-        (None, _) => record::print(chosen.iter().map(|view| describe(view, &clock)), style),
+    if let Some(name) = name {
+        chosen.retain(|view| view.reservation.name == name);
+        if chosen.is_empty() {
+            return style.report_not_found("Reservation", name);
+        }
+    }
+    if let Some(notation) = style.notation() {
+        reservation::print_json(notation, &cluster, &chosen, clock.now)?;
+    } else if chosen.is_empty() {
+        return style.report_none("reservations");
+    } else {
+        record::print(chosen.iter().map(|view| describe(view, &clock)), style);
     }
     Ok(0)
 }
 
 fn describe(view: &ReservationView, clock: &Clock) -> Record {
-    let (own, mut out) = (view.reservation, Record::new());
-    out.pair("ReservationName", &own.name)
-        .pair("StartTime", clock.show(own.period.start))
-        .pair("EndTime", clock.show(own.period.end))
-        .pair("Duration", duration::long(own.period.seconds()));
+    let reservation = view.reservation;
+    let features = reservation.features.as_ref().map(ToString::to_string);
+    let mut out = Record::new();
+    out.pair("ReservationName", &reservation.name)
+        .pair("StartTime", clock.show(reservation.period.start))
+        .pair("EndTime", clock.show(reservation.period.end))
+        .pair("Duration", duration::long(reservation.period.seconds()));
     out.line()
         .pair_or("Nodes", view.node_list(), NULL)
         .pair("NodeCnt", view.node_count())
         .pair("CoreCnt", view.core_count())
-        .pair_or(
-            "Features",
-            own.features.as_ref().map(ToString::to_string),
-            NULL,
-        )
-        .pair_or("PartitionName", own.partition.as_ref(), NULL)
+        .pair_or("Features", features, NULL)
+        .pair_or("PartitionName", reservation.partition.as_ref(), NULL)
         .pair("Flags", view.flags());
     for (node, cores) in view.cores() {
         out.line()
@@ -47,10 +52,10 @@ fn describe(view: &ReservationView, clock: &Clock) -> Record {
     }
     out.line().pair_or("TRES", view.tres(), NULL);
     out.line()
-        .pair_or("Users", joined(own.users.signed()), NULL)
-        .pair_or("Groups", joined(&own.groups), NULL)
-        .pair_or("Accounts", joined(own.accounts.signed()), NULL)
-        .pair_or("Licenses", joined(&own.licenses), NULL)
+        .pair_or("Users", joined(reservation.users.signed()), NULL)
+        .pair_or("Groups", joined(&reservation.groups), NULL)
+        .pair_or("Accounts", joined(reservation.accounts.signed()), NULL)
+        .pair_or("Licenses", joined(&reservation.licenses), NULL)
         .pair("State", view.state(clock.now))
         .pair("BurstBuffer", NULL);
     out.line().pair("MaxStartDelay", NULL);

@@ -2,43 +2,67 @@
 
 use slalom_client::connect;
 use slalom_console::Failure;
-use slalom_model::{Fault, JobFilter, JobRef};
+use slalom_model::{Fault, JobFilter, JobRef, Resources};
 use slalom_protocol::calls;
 use slalom_render::cell::NULL;
 use slalom_render::job::{self, Scene, gres_list};
 use slalom_render::step::{self, StepView};
 
 use super::record::{self, Record};
-use super::{Style, not_loaded};
+use super::{Style, load_error};
 
-const CALL: &str = "slurm_get_job_steps";
+const SLURM_FUNCTION: &str = "slurm_get_job_steps";
+
+type TresValue = fn(&Resources) -> Option<String>;
+
+/// Lines that are shown only if the step asked for such a thing.
+#[rustfmt::skip]
+const TRES_LINES: [(&str, TresValue); 6] = [
+    ("CpusPerTres", job::cpus_per_tres),
+    ("MemPerTres", job::memory_per_tres),
+    ("TresPerStep", |resources| gres_list(&resources.gres_per_job)),
+    ("TresPerNode", |resources| gres_list(&resources.gres_per_node)),
+    ("TresPerSocket", |resources| gres_list(&resources.gres_per_socket)),
+    ("TresPerTask", job::tres_per_task),
+];
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
-    let wanted = JobRef::parse_list(name.unwrap_or_default())
-        .map_err(|cause| not_loaded(CALL, &Fault::INVALID_JOB.because(cause.to_string())))?;
+    let wanted = JobRef::parse_list(name.unwrap_or_default()).map_err(|cause| {
+        load_error(
+            SLURM_FUNCTION,
+            &Fault::INVALID_JOB.because(cause.to_string()),
+        )
+    })?;
     let filter = JobFilter {
         jobs: step::jobs_of(&wanted),
         ..JobFilter::default()
     };
     let listing = connect::client()?
         .call(calls::jobs(filter, true))
-        .map_err(|refusal| not_loaded(CALL, &refusal))?;
+        .map_err(|refusal| load_error(SLURM_FUNCTION, &refusal))?;
     if !listing.unknown.is_empty() {
-        return Err(not_loaded(CALL, &Fault::INVALID_JOB.into()));
+        return Err(load_error(SLURM_FUNCTION, &Fault::INVALID_JOB.into()));
     }
     let scene = Scene::new(listing.about.clone());
     let steps = step::select(&listing, &wanted, &scene);
-    match (style.notation(), name) {
-        (_, Some(name)) if steps.is_empty() => return style.not_found("Job step", name),
-        (Some(notation), _) => step::print_json(notation, &steps, &scene)?,
-        (None, _) if steps.is_empty() => return style.none("job steps"),
-        (None, _) => record::print(steps.into_iter().map(describe), style),
+    if steps.is_empty()
+        && let Some(name) = name
+    {
+        return style.report_not_found("Job step", name);
+    }
+    if let Some(notation) = style.notation() {
+        step::print_json(notation, &steps, &scene)?;
+    } else if steps.is_empty() {
+        return style.report_none("job steps");
+    } else {
+        record::print(steps.into_iter().map(describe), style);
     }
     Ok(0)
 }
 
 fn describe(view: StepView) -> Record {
-    let (step, totals) = (view.step, view.step.totals());
+    let step = view.step;
+    let totals = step.totals();
     let srun = view
         .spec()
         .map(|spec| format!("{}:{}", spec.submit_host, spec.submit_pid));
@@ -63,23 +87,8 @@ fn describe(view: StepView) -> Record {
         .pair("CPUFreqReq", "Default")
         .maybe("Dist", view.spec().map(|_| view.distribution()));
     out.line().pair_or("SrunHost:Pid", srun, "(null):0");
-    out.line()
-        .maybe("CpusPerTres", view.asked(job::cpus_per_tres));
-    out.line()
-        .maybe("MemPerTres", view.asked(job::memory_per_tres));
-    out.line().maybe(
-        "TresPerStep",
-        view.asked(|resources| gres_list(&resources.gres_per_job)),
-    );
-    out.line().maybe(
-        "TresPerNode",
-        view.asked(|resources| gres_list(&resources.gres_per_node)),
-    );
-    out.line().maybe(
-        "TresPerSocket",
-        view.asked(|resources| gres_list(&resources.gres_per_socket)),
-    );
-    out.line()
-        .maybe("TresPerTask", view.asked(job::tres_per_task));
+    for (key, value_of) in TRES_LINES {
+        out.line().maybe(key, view.asked(value_of));
+    }
     out
 }

@@ -8,7 +8,7 @@ use super::*;
 
 #[test]
 fn kinds_may_be_shortened_as_in_slurm() {
-    let kind = |typed| find(typed).and_then(|(names, ..)| names.split(' ').next());
+    let kind = |typed| find(typed).and_then(|kind| kind.names.split(' ').next());
     assert_eq!(
         ["j", "JobId", "NODE", "part"].map(kind),
         ["jobs", "jobs", "nodes", "partitions"].map(Some)
@@ -70,10 +70,8 @@ fn a_partition_shows_the_limits_that_it_has() {
 #[test]
 fn json_has_the_recorded_shapes() {
     let cluster = samples::cluster();
-    let (ours, slurms) = (
-        slalom_render::node::all(&cluster)[2].json(),
-        &slalom_test_data::recorded_json("node")["nodes"][0],
-    );
+    let ours = slalom_render::node::all(&cluster)[2].json();
+    let slurms = &slalom_test_data::recorded_json("node")["nodes"][0];
     slalom_test_data::assert_same_shape(&ours, slurms, "node");
     for key in [
         "state",

@@ -1,0 +1,61 @@
+//! `scontrol update JobId=` and `scontrol update JobName=`. The keys are in `job_keys.rs`.
+
+use slalom_console::Failure;
+use slalom_model::{Fault, JobAction, JobFilter};
+use slalom_render::names;
+
+use super::assignment::Assignment;
+use super::job_keys;
+use super::jobs::{act_on, job_ids, refused_for_job, report, send_action};
+use super::options::Options;
+
+pub fn by_id(options: &Options, ids: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
+    // Slurm parses a dependency in its controller, so it words a malformed one as a refusal for
+    // the job.
+    for assignment in assignments {
+        if assignment.is("Dependency", 3)
+            && let Err(failure) = job_keys::change(*assignment)
+        {
+            let refusal = Fault::DEPENDENCY.because(failure.hints.concat());
+            return Err(refused_for_job(ids, &refusal));
+        }
+    }
+    let action = update_action(assignments)?;
+    let filter = JobFilter {
+        jobs: job_ids(ids)?,
+        ..JobFilter::default()
+    };
+    act_on(options, [filter], &action)
+}
+
+/// Beside a name, `UserID=` is not a change: it narrows the choice of jobs.
+pub fn by_name(options: &Options, name: &str, assignments: Vec<Assignment>) -> Result<u8, Failure> {
+    let mut filter = JobFilter {
+        names: vec![name.to_owned()],
+        ..JobFilter::default()
+    };
+    let mut changes = Vec::new();
+    for assignment in assignments {
+        if assignment.is("UserID", 4) {
+            let user = assignment.value;
+            let uid = names::user_id(user)
+                .ok_or_else(|| Failure::error(format_args!("Invalid UserID: {user}")))?;
+            filter.users.push(uid);
+        } else {
+            changes.push(assignment);
+        }
+    }
+    let results = send_action(filter, update_action(&changes)?)?;
+    if results.is_empty() {
+        return Err(Failure::error(format_args!("No jobs with name '{name}'")));
+    }
+    Ok(report(options, &results))
+}
+
+fn update_action(assignments: &[Assignment]) -> Result<JobAction, Failure> {
+    if assignments.is_empty() {
+        return Err(Failure::bare("No changes specified"));
+    }
+    let changes = assignments.iter().copied().map(job_keys::change);
+    Ok(JobAction::Update(changes.collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,82 @@
+//! `scontrol show licenses`.
+
+use serde_json::{Value, json};
+use slalom_console::{Failure, output};
+use slalom_model::License;
+use slalom_os::clock;
+use slalom_protocol::Cluster;
+use slalom_render::json::{self, moment};
+
+use super::record::Record;
+use super::{Style, load_cluster};
+
+pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
+    let mut cluster = load_cluster("slurm_load_licenses")?;
+    let has_licenses = !cluster.licenses.is_empty();
+    if let Some(name) = name {
+        cluster.licenses.retain(|license| license.name == name);
+    }
+    if let Some(notation) = style.notation() {
+        json::print(
+            notation,
+            &cluster.about.cluster_name,
+            "licenses",
+            &cluster.licenses,
+            |license| as_json(license, &cluster),
+            &[("last_update", moment(Some(clock::now())))],
+        )?;
+        return Ok(0);
+    }
+    if !has_licenses && !style.quiet {
+        output::line("No licenses configured in Slurm.");
+    }
+    for license in &cluster.licenses {
+        // Unlike other records, licenses have no blank line between them.
+        let text = describe(license, &cluster, style).text(style.one_line);
+        output::line(text.trim_end());
+    }
+    Ok(0)
+}
+
+fn describe(license: &License, cluster: &Cluster, style: &Style) -> Record {
+    let mut out = Record::new();
+    out.pair("LicenseName", &license.name);
+    out.line()
+        .blanks(if style.one_line { 0 } else { 1 })
+        .pair("Total", license.total)
+        .pair("Used", license.used)
+        .pair("Free", free_count(license))
+        .pair("Reserved", reserved_count(license, cluster))
+        .pair("Remote", "no");
+    out
+}
+
+fn as_json(license: &License, cluster: &Cluster) -> Value {
+    json!({
+        "LicenseName": license.name,
+        "Total": license.total,
+        "Used": license.used,
+        "Free": free_count(license),
+        "Remote": false,
+        "Reserved": reserved_count(license, cluster),
+        "LastConsumed": 0,
+        "LastDeficit": 0,
+        "LastUpdate": 0,
+    })
+}
+
+fn free_count(license: &License) -> u32 {
+    license.total.saturating_sub(license.used)
+}
+
+/// How many the reservations that are active now hold.
+fn reserved_count(license: &License, cluster: &Cluster) -> u32 {
+    let now = clock::now();
+    cluster
+        .reservations
+        .iter()
+        .filter(|reservation| reservation.period.contains(now))
+        .flat_map(|reservation| &reservation.licenses)
+        .filter(|reserved| reserved.name == license.name)
+        .fold(0, |sum, reserved| sum.saturating_add(reserved.count))
+}
