@@ -16,7 +16,8 @@
 //! | change jobs and the cluster | [`scontrol`], [`strigger`] |
 //!
 //! [`scancel`] is a short one to read first. The options that sbatch, salloc and srun share are in
-//! `slalom_options::request`, and the way that salloc and srun get a job is in `allocation`.
+//! `slalom_options::request`. The way that salloc and srun get a job is in `allocation`, and the
+//! link between srun or sattach and a step's tasks is in `step_io`.
 
 mod allocation;
 mod exit_status;
@@ -41,6 +42,7 @@ pub mod sreport;
 pub mod srun;
 pub mod sshare;
 pub mod sstat;
+mod step_io;
 pub mod strigger;
 pub mod swait;
 pub mod why;

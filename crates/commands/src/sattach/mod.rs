@@ -44,7 +44,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let hint = format!("the step's ranks go from 0 to {}", task_count - 1);
         return Err(Failure::error(line).hint(hint));
     }
-    session::run(&client, &options, &step, task_count)
+    session::run(&client, &options, &step)
 }
 
 fn step_name(operands: &[OsString]) -> Result<JobRef, Failure> {

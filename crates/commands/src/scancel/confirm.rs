@@ -34,7 +34,8 @@ pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> 
 
 /// The parts of this job's record that the typed ids name: the job, some tasks, or steps.
 ///
-/// Array tasks are named by their indices, because the array's id would mean all its other tasks too.
+/// Array tasks are named by their indices, because the array's id would mean all its other tasks
+/// too.
 fn targets(job: &Job, typed_ids: &[JobRef]) -> Vec<JobRef> {
     let whole = job.reference();
     if typed_ids.is_empty() {

@@ -75,7 +75,8 @@ pub fn action(options: &Options) -> JobAction {
         Reach::Steps
     };
     let signal = options.signal.unwrap_or(Signal::KILL);
-    // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on that.
+    // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on
+    // that.
     if signal == Signal::KILL && reach != Reach::BatchShell {
         return JobAction::Cancel;
     }

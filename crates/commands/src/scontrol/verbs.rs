@@ -63,7 +63,8 @@ const fn refused(name: &'static str, shortest: usize, why: &'static str) -> Verb
 
 const USE_SSTAT: &str = "`sstat --allsteps --pidformat -j JOB` lists a job's processes";
 
-/// A row has the name, the shortest abbreviation, the word count, the usage, the help and the action.
+/// A row has the name, the shortest abbreviation, the word count, the usage, the help and the
+/// action.
 #[rustfmt::skip]
 pub const VERBS: &[Verb] = &[
     verb("show", 3, SOME, "KIND [NAME]",

@@ -222,7 +222,8 @@ fn parse_variable(line: &str) -> Option<(&str, &str)> {
     Some((name, unquoted.unwrap_or(value)))
 }
 
-/// Splits an entry into its schedule, which is five fields or a word like `@daily`, and its command.
+/// Splits an entry into its schedule, which is five fields or a word like `@daily`, and its
+/// command.
 fn split_entry(line: &str) -> (&str, &str) {
     let field_count = if line.starts_with('@') {
         1

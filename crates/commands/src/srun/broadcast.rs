@@ -1,7 +1,8 @@
 //! Copies a file to a job's nodes, for sbcast and `--bcast`.
 //!
-//! The copy is a step that no listing shows, whose task on each node is [`crate::sbcast::receive`] and whose input is
-//! the file. So it runs as the job's owner, is held to srun's input window, and ends with the job.
+//! The copy is a step that no listing shows. Its task on each node is [`crate::sbcast::receive`],
+//! and its input is the file. So it runs as the job's owner, goes no faster than the slowest node
+//! can take it, and ends with the job.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -16,168 +17,177 @@ use slalom_model::{Context, Job, StepKey, StepSpec};
 use slalom_options::request::Invocation;
 use slalom_protocol::step::CopyPlace;
 
+use super::launch::{JobOrigin, Part, run_step};
 use super::options::{OnInterrupt, Options};
+use super::programs;
 use super::routes::Routes;
-use super::{Part, Srun, programs, run_step};
+use super::setup::PartSetup;
 use crate::sbcast::{Delivery, LibraryOptions, RECEIVER};
+
+const PERMISSION_BITS: u32 = 0o777;
 
 pub struct Broadcast<'a> {
     pub source: &'a Path,
     pub destination: &'a Path,
     pub libraries: &'a LibraryOptions,
-    /// Each node adds its own name to the destination.
+    /// Whether each node appends its own name to the destination.
     pub ends_with_node: bool,
     /// An empty list means all of the job's.
     pub nodes: Vec<String>,
+    /// Whether to replace a file that exists.
     pub force: bool,
+    /// Whether to keep the file's times.
     pub preserve: bool,
     pub timeout_seconds: Option<u32>,
 }
 
 impl Broadcast<'_> {
+    /// Copies the file and then any libraries, each in a step of its own.
     pub fn send(self, client: &Client, job: &Job) -> Result<(), Failure> {
         self.send_file(self.source, None, client, job)?;
-        let libraries = self
-            .libraries
-            .libraries_of(self.source, &client.contact().launching)?;
-        libraries
-            .iter()
-            .try_for_each(|library| self.send_file(library, library.file_name(), client, job))
+        let site = &client.contact().launching;
+        for library in self.libraries.libraries_of(self.source, site)? {
+            self.send_file(&library, library.file_name(), client, job)?;
+        }
+        Ok(())
     }
 
     fn send_file(
         &self,
         source: &Path,
-        as_library: Option<&OsStr>,
+        library_name: Option<&OsStr>,
         client: &Client,
         job: &Job,
     ) -> Result<(), Failure> {
-        let unreadable =
-            |error| Failure::error(format_args!("Can't open `{}`: {error}", source.display()));
-        let delivery = self
-            .delivery(source)
-            .map_err(unreadable)?
-            .to_argument()
-            .map_err(Failure::error)?;
-        let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
-        let mut words = vec![
-            RECEIVER.into(),
-            delivery.into(),
-            OsString::from(destination),
-        ];
-        words.extend(as_library.map(OsStr::to_owned));
+        let words = self.receiver_command(source, library_name)?;
         let mut options = Options {
             launch_timeout_seconds: self.timeout_seconds,
             on_interrupt: OnInterrupt::EndStep,
             ..Options::default()
         };
-        (options.request.directory, options.request.quiet) = (Some("/".into()), true);
-        let spec = StepSpec::broadcast(self.nodes.clone());
-        let (programs, routes) = (programs::single(&words), Routes::reading(source));
-        let srun = Srun {
+        options.request.directory = Some("/".into());
+        options.request.quiet = true;
+        let setup = PartSetup {
             options,
+            programs: programs::same_for_all(&words),
             words,
-            programs,
-            routes,
+            routes: Routes::reading(source),
             context: Context::default(),
             client: client.clone(),
         };
-        match run_step(&[Part { srun: &srun, job }], vec![spec], false)? {
-            exit if exit.is_success() => Ok(()),
-            _ => Err(Failure::error(format_args!(
-                "{} was not copied to every node",
-                source.display()
-            ))),
+        let part = Part { setup: &setup, job };
+        let spec = StepSpec::broadcast(self.nodes.clone());
+        let exit = run_step(&[part], vec![spec], JobOrigin::Existing)?;
+        if !exit.is_success() {
+            let line = format!("{} was not copied to every node", source.display());
+            return Err(Failure::error(line));
         }
+        Ok(())
+    }
+
+    fn receiver_command(
+        &self,
+        source: &Path,
+        library_name: Option<&OsStr>,
+    ) -> Result<Vec<OsString>, Failure> {
+        let delivery = self.delivery(source).map_err(|error| {
+            Failure::error(format_args!("Can't open `{}`: {error}", source.display()))
+        })?;
+        let delivery = delivery.to_argument().map_err(Failure::error)?;
+        let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
+        let mut words: Vec<OsString> = vec![RECEIVER.into(), delivery.into(), destination.into()];
+        words.extend(library_name.map(OsStr::to_owned));
+        Ok(words)
     }
 
     fn delivery(&self, source: &Path) -> io::Result<Delivery> {
-        let facts = source.metadata()?;
-        if !facts.is_file() {
+        let metadata = source.metadata()?;
+        if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
+        // Fail on an unreadable file before a step is made for it.
         File::open(source)?;
+        let mut accessed_and_modified = None;
+        if self.preserve {
+            accessed_and_modified = Some((metadata.accessed()?, metadata.modified()?));
+        }
         Ok(Delivery {
-            size_bytes: facts.len(),
-            mode: facts.permissions().mode() & 0o777,
-            accessed_and_modified: if self.preserve {
-                Some((facts.accessed()?, facts.modified()?))
-            } else {
-                None
-            },
+            size_bytes: metadata.len(),
+            mode: metadata.permissions().mode() & PERMISSION_BITS,
+            accessed_and_modified,
             force: self.force,
             ends_with_node: self.ends_with_node,
         })
     }
 }
 
-impl Srun {
-    /// What `--bcast` copies, and where to.
-    pub(super) fn program_copy(&self) -> Result<Option<(PathBuf, CopyPlace)>, Failure> {
-        let Some(typed) = &self.options.broadcast_to else {
-            return Ok(None);
-        };
-        if self.options.multi_prog {
-            return Err(Failure::error("--bcast is not supported with --multi-prog")
-                .hint("copy each with sbcast"));
-        }
-        let (name, search_path) = (
-            Path::new(&self.words[0]),
-            std::env::var_os("PATH").unwrap_or_default(),
-        );
-        let is_bare = !self.words[0].as_encoded_bytes().contains(&b'/');
-        let on_path = std::env::split_paths(&search_path)
-            .filter(|_| is_bare)
-            .map(|folder| folder.join(name));
-        let source = on_path
-            .chain([name.to_owned()])
-            .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
-        let source = source
-            .ok_or_else(|| Failure::error(format_args!("Can not execute {}", name.display())))?;
-        let is_folder = typed.is_empty() || typed.as_encoded_bytes().ends_with(b"/");
-        let (site, work_dir) = (
-            &self.client.contact().launching,
-            self.options.request.work_dir(&Invocation::ThisProcess)?,
-        );
-        let path = site
-            .broadcast_folder
-            .as_ref()
-            .unwrap_or(&work_dir)
-            .join(typed)
-            .into();
-        Ok(Some((
-            source,
-            CopyPlace {
-                path,
-                is_folder,
-                has_libraries: self.options.libraries.are_sent(site),
-            },
-        )))
-    }
+/// What `--bcast` copies, and where to.
+pub(super) struct ProgramCopy {
+    source: PathBuf,
+    pub destination: CopyPlace,
+}
 
-    /// The step has its number and its nodes, and its tasks wait for srun's word.
-    pub(super) fn copy_program(
-        &self,
-        job: &Job,
-        key: StepKey,
-        nodes: Vec<String>,
-    ) -> Result<(), Failure> {
-        let Some((source, place)) = self.program_copy()? else {
-            return Ok(());
-        };
-        let broadcast = Broadcast {
-            source: &source,
-            destination: &place.file(key, ""),
-            libraries: &self.options.libraries,
-            ends_with_node: place.is_folder,
-            nodes,
-            force: true,
-            preserve: true,
-            timeout_seconds: self.options.launch_timeout_seconds,
-        };
-        // It is a session of its own, and this thread is already in one.
-        let client = &self.client;
-        let sent = std::thread::scope(|scope| scope.spawn(|| broadcast.send(client, job)).join());
-        sent.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// `None` without `--bcast`.
+pub(super) fn program_copy(setup: &PartSetup) -> Result<Option<ProgramCopy>, Failure> {
+    let options = &setup.options;
+    let Some(typed_path) = &options.broadcast_to else {
+        return Ok(None);
+    };
+    if options.multi_prog {
+        return Err(Failure::error("--bcast is not supported with --multi-prog")
+            .hint("copy each with sbcast"));
     }
+    let program = &setup.words[0];
+    let source = find_executable(program)
+        .ok_or_else(|| Failure::error(format_args!("Can not execute {}", program.display())))?;
+    let site = &setup.client.contact().launching;
+    let work_dir = options.request.work_dir(&Invocation::ThisProcess)?;
+    let base_folder = site.broadcast_folder.as_ref().unwrap_or(&work_dir);
+    let destination = CopyPlace {
+        path: base_folder.join(typed_path).into(),
+        is_folder: typed_path.is_empty() || typed_path.as_encoded_bytes().ends_with(b"/"),
+        has_libraries: options.libraries.are_sent(site),
+    };
+    Ok(Some(ProgramCopy {
+        source,
+        destination,
+    }))
+}
+
+/// A name without a slash is looked for on PATH, and then in the current folder.
+fn find_executable(name: &OsStr) -> Option<PathBuf> {
+    let mut candidates = Vec::new();
+    if !name.as_encoded_bytes().contains(&b'/') {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        candidates.extend(std::env::split_paths(&search_path).map(|folder| folder.join(name)));
+    }
+    candidates.push(name.into());
+    candidates
+        .into_iter()
+        .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok())
+}
+
+/// Carries out `--bcast`, if it was given. Call it when the step has its number and its nodes, and
+/// before its supervisors are welcomed, since they then start the copy.
+pub(super) fn copy_program(part: &Part, step: StepKey, nodes: Vec<String>) -> Result<(), Failure> {
+    let setup = part.setup;
+    let Some(copy) = program_copy(setup)? else {
+        return Ok(());
+    };
+    let broadcast = Broadcast {
+        source: &copy.source,
+        // Each node appends its own name.
+        destination: &copy.destination.file(step, ""),
+        libraries: &setup.options.libraries,
+        ends_with_node: copy.destination.is_folder,
+        nodes,
+        force: true,
+        preserve: true,
+        timeout_seconds: setup.options.launch_timeout_seconds,
+    };
+    // The copy runs a tokio runtime of its own, which this thread cannot: it is already inside one.
+    let client = &setup.client;
+    let job = part.job;
+    let result = std::thread::scope(|scope| scope.spawn(|| broadcast.send(client, job)).join());
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -1,7 +1,8 @@
-//! The MPIR process acquisition interface: the symbols by which a parallel debugger finds a step's tasks.
+//! The MPIR process acquisition interface, by which a parallel debugger finds a step's tasks.
 //!
-//! A debugger reads and writes them from outside, by name. `#[used]` keeps the optimiser from dropping or folding
-//! them.
+//! A debugger starts srun, sets `MPIR_being_debugged`, and stops at `MPIR_Breakpoint`. There it
+//! reads each task's host and pid from `MPIR_proctable`. It finds all these symbols by name, so
+//! `#[used]` keeps the optimiser from dropping or folding them.
 #![allow(unsafe_code, non_upper_case_globals, non_snake_case)]
 
 use std::ffi::{CString, c_char, c_int};
@@ -14,7 +15,7 @@ use slalom_protocol::step::{Program, words_for};
 
 const DEBUG_SPAWNED: c_int = 1;
 
-/// `MPIR_PROCDESC`.
+/// The interface's `MPIR_PROCDESC`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Process {
@@ -36,14 +37,15 @@ symbols! {
     MPIR_proctable_size: AtomicI32 = 0;
     MPIR_being_debugged: AtomicI32 = 0;
     MPIR_debug_state: AtomicI32 = 0;
-    // These two speak by existing: srun is not a task, and it releases the tasks that the debugger leaves alone.
+    // Only the existence of these two matters. They say that srun is not itself a task, and that
+    // it resumes the tasks to which the debugger does not attach.
     MPIR_i_am_starter: AtomicI32 = 1;
     MPIR_partial_attach_ok: AtomicI32 = 1;
     totalview_jobid: AtomicPtr<c_char> = null_mut();
     totalview_stepid: AtomicPtr<c_char> = null_mut();
 }
 
-/// Its body keeps the call from being dropped, and the function from being merged with another.
+/// The body keeps the optimiser from dropping the call, or merging this function with another.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn MPIR_Breakpoint() {
@@ -56,11 +58,11 @@ pub fn is_present() -> bool {
 }
 
 /// A debugger may look at any time, so the text is never freed.
-fn lasting(text: impl Into<Vec<u8>>) -> *mut c_char {
+fn leak_c_string(text: impl Into<Vec<u8>>) -> *mut c_char {
     CString::new(text).unwrap_or_default().into_raw()
 }
 
-/// The table while it is being filled in.
+/// `MPIR_proctable` while it is being filled in.
 pub struct ProcessTable {
     step: StepKey,
     processes: Vec<Process>,
@@ -78,10 +80,10 @@ impl ProcessTable {
         };
         let mut processes = vec![unknown; task_count as usize];
         for node in &step.nodes {
-            let host_name = lasting(node.share.node.as_str());
-            node.ranks
-                .iter()
-                .for_each(|rank| processes[rank as usize].host_name = host_name);
+            let host_name = leak_c_string(node.share.node.as_str());
+            for rank in node.ranks.iter() {
+                processes[rank as usize].host_name = host_name;
+            }
         }
         Self {
             step: step.key,
@@ -90,36 +92,37 @@ impl ProcessTable {
         }
     }
 
-    pub fn add(&mut self, pids: &[(u32, i32)], programs: &[Program]) {
+    /// `pids` are pairs of a rank and its pid.
+    pub fn add_pids(&mut self, pids: &[(u32, i32)], programs: &[Program]) {
         for (rank, pid) in pids {
             let program = words_for(programs, *rank)
                 .and_then(|words| words.into_iter().next())
                 .unwrap_or_default();
             if let Some(process) = self.processes.get_mut(*rank as usize) {
-                (process.executable_name, process.pid) = (lasting(program.0), *pid);
+                process.executable_name = leak_c_string(program.0);
+                process.pid = *pid;
             }
         }
     }
 
-    /// True for the call that completes the table. It returns once the debugger, if there is one, lets srun go on.
-    pub fn settle(&mut self, ranks: &IndexSet) -> bool {
-        if self.awaited.is_empty() {
-            return false;
-        }
+    /// Notes that these tasks have started, or never will.
+    pub fn stop_awaiting(&mut self, ranks: &IndexSet) {
         self.awaited = self.awaited.difference(ranks);
-        if !self.awaited.is_empty() {
-            return false;
-        }
-        let processes = std::mem::take(&mut self.processes).leak();
-        totalview_jobid.store(lasting(self.step.attempt.job.to_string()), SeqCst);
-        totalview_stepid.store(lasting(self.step.step.to_string()), SeqCst);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    /// Shows the table to the debugger. It returns once the debugger, if any, lets srun go on.
+    pub fn publish(self) {
+        let processes = self.processes.leak();
+        let size = c_int::try_from(processes.len()).unwrap_or(c_int::MAX);
+        totalview_jobid.store(leak_c_string(self.step.attempt.job.to_string()), SeqCst);
+        totalview_stepid.store(leak_c_string(self.step.step.to_string()), SeqCst);
         MPIR_proctable.store(processes.as_mut_ptr(), SeqCst);
-        MPIR_proctable_size.store(
-            c_int::try_from(processes.len()).unwrap_or(c_int::MAX),
-            SeqCst,
-        );
+        MPIR_proctable_size.store(size, SeqCst);
         MPIR_debug_state.store(DEBUG_SPAWNED, SeqCst);
         MPIR_Breakpoint();
-        true
     }
 }

@@ -1,4 +1,7 @@
-//! The programs that srun runs on its own host before and after the step: the user's, or else the site's.
+//! The programs that srun runs on its own host before and after the step.
+//!
+//! They are `--prolog` and `--epilog`, or else the site's SrunProlog and SrunEpilog. They stay in
+//! srun's process group, so that they have the terminal and get its Ctrl-C.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -8,85 +11,98 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use slalom_console::{Failure, output};
-use slalom_model::Job;
 use slalom_model::environment::{Environment, job_variables};
 
-use super::Srun;
+use super::launch::Part;
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-fn choose<'a>(own: &'a Option<OsString>, site: &'a Option<PathBuf>) -> Option<&'a OsStr> {
-    let program = own
-        .as_deref()
-        .or(site.as_ref().map(|path| path.as_os_str()));
-    program.filter(|program| !program.is_empty() && !program.eq_ignore_ascii_case("none"))
+/// If the prolog fails, the step does not run.
+pub fn run_prolog(part: &Part) -> Result<(), Failure> {
+    let site = &part.setup.client.contact().hooks;
+    let Some(program) = choose(&part.setup.options.prolog, &site.srun_prolog) else {
+        return Ok(());
+    };
+    run(part, program, "prolog_srun", site.prolog_timeout_seconds).map_err(|cause| {
+        let name = program.display();
+        Failure::error(format_args!(
+            "the srun prolog {name} {cause}. Aborting step."
+        ))
+    })
 }
 
-impl Srun {
-    pub(super) fn run_prolog(&self, job: &Job) -> Result<(), Failure> {
-        let site = &self.client.contact().hooks;
-        let Some(program) = choose(&self.options.prolog, &site.srun_prolog) else {
-            return Ok(());
-        };
-        let ran = self.run_hook("prolog", program, site.prolog_timeout_seconds, job);
-        ran.map_err(|cause| {
-            Failure::error(format_args!(
-                "the srun prolog {} {cause}. Aborting step.",
-                program.display()
-            ))
-        })
-    }
-
-    pub(super) fn run_epilog(&self, job: &Job) {
-        let site = &self.client.contact().hooks;
-        let Some(program) = choose(&self.options.epilog, &site.srun_epilog) else {
-            return;
-        };
-        if let Err(cause) = self.run_hook("epilog", program, site.epilog_timeout_seconds, job) {
-            output::error(format_args!(
-                "the srun epilog {} {cause}",
-                program.display()
-            ));
-        }
-    }
-
-    fn run_hook(
-        &self,
-        kind: &str,
-        program: &OsStr,
-        timeout_seconds: Option<u32>,
-        job: &Job,
-    ) -> Result<(), String> {
-        let mut environment = Environment::default();
-        environment.set_all(job_variables(job, &self.client.contact().cluster_name));
-        environment.set("SLURM_SCRIPT_CONTEXT", format!("{kind}_srun"));
-        let variables = environment
-            .iter()
-            .map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
-        let child = Command::new(program)
-            .args(&self.words)
-            .envs(variables)
-            .spawn();
-        match child.and_then(|child| wait(child, timeout_seconds)) {
-            Ok(Some(status)) if status.success() => Ok(()),
-            Ok(Some(status)) => Err(format!("ended with {status}")),
-            Ok(None) => Err("ran out of time".into()),
-            Err(error) => Err(format!("cannot be run: {error}")),
-        }
+/// A failure is only reported.
+pub fn run_epilog(part: &Part) {
+    let site = &part.setup.client.contact().hooks;
+    let Some(program) = choose(&part.setup.options.epilog, &site.srun_epilog) else {
+        return;
+    };
+    if let Err(cause) = run(part, program, "epilog_srun", site.epilog_timeout_seconds) {
+        let name = program.display();
+        output::error(format_args!("the srun epilog {name} {cause}"));
     }
 }
 
-/// `None` if it had to be killed. It stays in srun's process group, so that it has the terminal and its Ctrl-C.
-fn wait(mut child: Child, timeout_seconds: Option<u32>) -> io::Result<Option<ExitStatus>> {
+/// The user's choice replaces the site's, even if it is `none` or empty.
+fn choose<'a>(users: &'a Option<OsString>, sites: &'a Option<PathBuf>) -> Option<&'a OsStr> {
+    let program = match users {
+        Some(program) => program.as_os_str(),
+        None => sites.as_ref()?.as_os_str(),
+    };
+    if program.is_empty() || program.eq_ignore_ascii_case("none") {
+        return None;
+    }
+    Some(program)
+}
+
+/// The program gets the step's command line as its arguments. The error follows its name in a
+/// sentence.
+fn run(
+    part: &Part,
+    program: &OsStr,
+    script_context: &str,
+    timeout_seconds: Option<u32>,
+) -> Result<(), String> {
+    let cluster_name = &part.setup.client.contact().cluster_name;
+    let mut environment = Environment::default();
+    environment.set_all(job_variables(part.job, cluster_name));
+    environment.set("SLURM_SCRIPT_CONTEXT", script_context);
+    let mut command = Command::new(program);
+    command.args(&part.setup.words);
+    for (name, value) in environment.iter() {
+        command.env(OsStr::from_bytes(name), OsStr::from_bytes(value));
+    }
+    match command
+        .spawn()
+        .and_then(|child| wait(child, timeout_seconds))
+    {
+        Ok(HookEnd::Exited(status)) if status.success() => Ok(()),
+        Ok(HookEnd::Exited(status)) => Err(format!("ended with {status}")),
+        Ok(HookEnd::TimedOut) => Err("ran out of time".into()),
+        Err(error) => Err(format!("cannot be run: {error}")),
+    }
+}
+
+enum HookEnd {
+    Exited(ExitStatus),
+    /// It has been killed.
+    TimedOut,
+}
+
+fn wait(mut child: Child, timeout_seconds: Option<u32>) -> io::Result<HookEnd> {
     let Some(seconds) = timeout_seconds else {
-        return child.wait().map(Some);
+        return child.wait().map(HookEnd::Exited);
     };
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
-    while child.try_wait()?.is_none() {
-        if Instant::now() >= deadline {
-            return child.kill().and_then(|()| child.wait()).map(|_| None);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(HookEnd::Exited(status));
         }
-        std::thread::sleep(LOOK_INTERVAL);
+        if Instant::now() >= deadline {
+            child.kill()?;
+            child.wait()?;
+            return Ok(HookEnd::TimedOut);
+        }
+        std::thread::sleep(POLL_INTERVAL);
     }
-    child.try_wait()
 }

@@ -1,4 +1,4 @@
-//! The options that are srun's own.
+//! srun's own options, beside those that it shares with sbatch and salloc.
 
 use std::ffi::OsString;
 
@@ -13,19 +13,20 @@ use slalom_options::{
 
 use crate::sbcast;
 
-/// These shape a job, and srun inside one makes none.
+/// Options that describe a job. They do nothing inside a job, where srun makes none.
 #[rustfmt::skip]
-const FOR_NEW_JOBS: &[&str] = &[
-    "account", "begin", "comment", "constraint", "deadline", "dependency", "hold", "licenses", "mail-type", "nice",
-    "partition", "prefer", "priority", "qos", "reservation", "signal", "time-min",
+const ONLY_FOR_NEW_JOBS: &[&str] = &[
+    "account", "begin", "comment", "constraint", "deadline", "dependency", "hold", "licenses",
+    "mail-type", "nice", "partition", "prefer", "priority", "qos", "reservation", "signal",
+    "time-min",
 ];
 
 #[derive(Default)]
 pub struct Options {
     pub request: Request,
     pub job: Option<JobId>,
-    /// `--het-group`.
-    pub components: Option<IndexSet>,
+    /// The offsets of the job's components to run in.
+    pub het_groups: Option<IndexSet>,
     pub relative: Option<u32>,
     pub cpu_bind: slalom_protocol::step::binding::CpuBind,
     pub exact: bool,
@@ -33,11 +34,12 @@ pub struct Options {
     pub is_external_launcher: bool,
     pub is_interactive: bool,
     pub multi_prog: bool,
+    /// `--preserve-env`.
     pub keep_job_size: bool,
     pub label: bool,
     pub unbuffered: bool,
     pub pty: bool,
-    /// With `--kill-on-bad-exit=0` in so many words, even MPI ranks outlive one that fails.
+    /// With an explicit `--kill-on-bad-exit=0`, even MPI ranks outlive one that fails.
     pub kill_on_bad_exit: Option<bool>,
     pub mpi: Option<MpiOffer>,
     pub wait_seconds: Option<u32>,
@@ -69,45 +71,45 @@ impl AsMut<Request> for Options {
 }
 
 impl Options {
-    /// Its task starts the real ones, which it binds and introduces to each other itself.
+    /// Whether the step's task only starts the real tasks, as mpirun or a shell does. It then gets
+    /// neither binding nor MPI from srun.
     pub fn is_launcher(&self) -> bool {
         self.is_external_launcher || self.is_interactive
     }
 
-    /// Warns of shared options that were typed and do nothing here.
-    pub fn note_idle_options(&mut self, is_in_job: bool) {
+    /// Adds a hint for each option that was typed and does nothing here. Outside a job it also
+    /// turns `--interactive` off.
+    pub fn warn_of_ineffective(&mut self, is_in_job: bool) {
         let request = &mut self.request;
-        if !is_in_job && std::mem::take(&mut self.is_interactive) {
-            request
-                .hints
-                .push("--interactive: it has no effect outside a job".into());
+        if self.is_interactive && !is_in_job {
+            self.is_interactive = false;
+            let hint = "--interactive: it has no effect outside a job";
+            request.hints.push(hint.into());
         }
         if self.broadcast_to.is_none() && self.libraries.are_sent(&Launching::default()) {
-            request
-                .hints
-                .push("--send-libs: it has no effect without --bcast".into());
+            let hint = "--send-libs: it has no effect without --bcast";
+            request.hints.push(hint.into());
         }
-        let for_jobs = FOR_NEW_JOBS
-            .iter()
-            .filter(|_| is_in_job)
-            .map(|long| (*long, "it has no effect inside a job"));
-        for (long, why) in for_jobs {
-            let hint = request
-                .given(long)
-                .filter(|_| request.was_typed(long))
-                .map(|given| given.locate(why));
-            request.hints.extend(hint);
+        if !is_in_job {
+            return;
+        }
+        for long in ONLY_FOR_NEW_JOBS {
+            if request.was_typed(long)
+                && let Some(given) = request.given(long)
+            {
+                let hint = given.locate("it has no effect inside a job");
+                request.hints.push(hint);
+            }
         }
     }
 }
 
 pub fn table() -> Table<Options> {
     let mut rows = request::rows(Command::Srun);
-    rows.extend(
-        [placing(), running(), ending(), unsupported()]
-            .into_iter()
-            .flatten(),
-    );
+    rows.extend(placement_rows());
+    rows.extend(task_rows());
+    rows.extend(termination_rows());
+    rows.extend(unsupported_rows());
     rows.extend(standard(true));
     Table {
         usage: "[OPTIONS] PROGRAM [ARGUMENTS]",
@@ -124,97 +126,55 @@ pub fn table() -> Table<Options> {
     }
 }
 
-fn number(given: &Given) -> Result<u32, Failure> {
-    given.text().trim().parse().map_err(|_| {
-        Failure::error(format_args!(
-            "Invalid numeric value \"{}\" for --{}.",
-            given.text(),
-            given.long
-        ))
-        .hint(given.locate("it takes a whole number that is not negative"))
-    })
-}
-
-fn program(given: &Given) -> Option<OsString> {
-    given
-        .value
-        .clone()
-        .filter(|value| !value.is_empty() && !value.eq_ignore_ascii_case("none"))
-}
-
-fn placing() -> Vec<Row<Options>> {
-    type O = Options;
+/// Where the step runs, and what it takes of its job.
+fn placement_rows() -> Vec<Row<Options>> {
     vec![
-        valued("jobid", "JOB", "run in this job", |srun: &mut O, given| {
-            let Ok(JobRef {
-                job,
-                tasks: None,
-                component: Some(offset),
-                step: None,
-            }) = given.text().parse()
-            else {
-                return set(&mut srun.job, Some(JobId(number(given)?)));
-            };
-            srun.components = Some([offset].into_iter().collect());
-            set(&mut srun.job, Some(job))
-        })
-        .whole_command()
-        .variables(&["SLURM_JOBID", "SLURM_JOB_ID"]),
+        valued("jobid", "JOB", "run in this job", job_id)
+            .whole_command()
+            .variables(&["SLURM_JOBID", "SLURM_JOB_ID"]),
         valued(
             "het-group",
             "OFFSETS",
             "run in these components of a heterogeneous job",
-            |srun: &mut O, given| {
-                let offsets = given
-                    .text()
-                    .parse()
-                    .ok()
-                    .filter(|offsets: &IndexSet| !offsets.is_empty());
-                let wrong =
-                    Failure::error(format_args!("Invalid --het-group value: {}", given.text()));
-                set(
-                    &mut srun.components,
-                    Some(offsets.ok_or_else(|| wrong.hint("write it like 1, 0,2 or 1-3"))?),
-                )
-            },
+            het_groups,
         )
         .aliases(&["pack-group"]),
         valued(
             "relative",
             "INDEX",
             "start at this one of the job's nodes, from 0",
-            |srun: &mut O, given| set(&mut srun.relative, Some(number(given)?)),
+            |options: &mut Options, given| set(&mut options.relative, Some(number(given)?)),
         )
         .short('r'),
         flag(
             "no-allocate",
             "run on the nodes of --nodelist at once, outside any job",
-            |srun: &mut O, _| set(&mut srun.request.spec.is_unallocated, true),
+            |options: &mut Options, _| set(&mut options.request.spec.is_unallocated, true),
         )
         .whole_command()
         .short('Z'),
         flag(
             "exact",
             "take only the CPUs that the tasks need",
-            |srun: &mut O, _| set(&mut srun.exact, true),
+            |options: &mut Options, _| set(&mut options.exact, true),
         )
         .variables(&["SLURM_EXACT"]),
         flag(
             "overlap",
             "share resources with other steps",
-            |srun: &mut O, _| set(&mut srun.overlap, true),
+            |options: &mut Options, _| set(&mut options.overlap, true),
         )
         .variables(&["SLURM_OVERLAP"]),
         flag(
             "external-launcher",
             "for mpirun: see all of the job, and use up nothing",
-            |srun: &mut O, _| set(&mut srun.is_external_launcher, true),
+            |options: &mut Options, _| set(&mut options.is_external_launcher, true),
         )
         .variables(&["SLURM_EXTERNAL_LAUNCHER"]),
         flag(
             "interactive",
             "for salloc's shell: one task on the job's first node, using up nothing",
-            |srun: &mut O, _| set(&mut srun.is_interactive, true),
+            |options: &mut Options, _| set(&mut options.is_interactive, true),
         ),
         valued(
             "cpu-bind",
@@ -235,13 +195,13 @@ fn placing() -> Vec<Row<Options>> {
     ]
 }
 
-fn running() -> Vec<Row<Options>> {
-    type O = Options;
+/// What the tasks run, and how their output is shown.
+fn task_rows() -> Vec<Row<Options>> {
     vec![
         flag(
             "label",
             "put the task's rank before each line",
-            |srun: &mut O, _| set(&mut srun.label, true),
+            |options: &mut Options, _| set(&mut options.label, true),
         )
         .whole_command()
         .short('l')
@@ -249,35 +209,34 @@ fn running() -> Vec<Row<Options>> {
         flag(
             "unbuffered",
             "pass output on without waiting for whole lines",
-            |srun: &mut O, _| set(&mut srun.unbuffered, true),
+            |options: &mut Options, _| set(&mut options.unbuffered, true),
         )
         .inherited()
         .short('u')
         .variables(&["SLURM_UNBUFFEREDIO"]),
-        flag("pty", "give task 0 a terminal", |srun: &mut O, _| {
-            set(&mut srun.pty, true)
-        })
+        flag(
+            "pty",
+            "give task 0 a terminal",
+            |options: &mut Options, _| set(&mut options.pty, true),
+        )
         .whole_command(),
         flag(
             "multi-prog",
             "PROGRAM is a file that gives each rank its own",
-            |srun: &mut O, _| set(&mut srun.multi_prog, true),
+            |options: &mut Options, _| set(&mut options.multi_prog, true),
         ),
         flag(
             "preserve-env",
             "leave SLURM_NTASKS and SLURM_NNODES as the job's",
-            |srun: &mut O, _| set(&mut srun.keep_job_size, true),
+            |options: &mut Options, _| set(&mut options.keep_job_size, true),
         )
         .short('E'),
         optional(
             "bcast",
             "PATH",
             "copy the program to the nodes, and run the copy",
-            |srun: &mut O, given| {
-                set(
-                    &mut srun.broadcast_to,
-                    Some(given.value.clone().unwrap_or_default()),
-                )
+            |options: &mut Options, given| {
+                set(&mut options.broadcast_to, Some(given.raw().to_owned()))
             },
         )
         .variables(&["SLURM_BCAST"]),
@@ -285,21 +244,21 @@ fn running() -> Vec<Row<Options>> {
             "send-libs",
             "yes|no",
             "with --bcast, also copy and use its shared libraries",
-            |srun: &mut O, given| srun.libraries.set_sending(given),
+            |options: &mut Options, given| options.libraries.set_sending(given),
         )
         .variables(&["SLURM_SEND_LIBS"]),
         valued(
             "bcast-exclude",
             "PATHS",
             "send no library from under these",
-            |srun: &mut O, given| srun.libraries.set_excluded(given),
+            |options: &mut Options, given| options.libraries.set_excluded(given),
         )
         .variables(&["SLURM_BCAST_EXCLUDE"]),
         valued(
             "prolog",
             "PROGRAM",
             "run it here before the step",
-            |srun: &mut O, given| set(&mut srun.prolog, given.value.clone()),
+            |options: &mut Options, given| set(&mut options.prolog, given.value.clone()),
         )
         .inherited()
         .variables(&["SLURM_PROLOG"]),
@@ -307,7 +266,7 @@ fn running() -> Vec<Row<Options>> {
             "epilog",
             "PROGRAM",
             "run it here after the step",
-            |srun: &mut O, given| set(&mut srun.epilog, given.value.clone()),
+            |options: &mut Options, given| set(&mut options.epilog, given.value.clone()),
         )
         .inherited()
         .variables(&["SLURM_EPILOG"]),
@@ -315,7 +274,7 @@ fn running() -> Vec<Row<Options>> {
             "task-prolog",
             "PROGRAM",
             "run it before each task; it may export, unset and print",
-            |srun: &mut O, given| set(&mut srun.task_prolog, program(given)),
+            |options: &mut Options, given| set(&mut options.task_prolog, program(given)),
         )
         .inherited()
         .variables(&["SLURM_TASK_PROLOG"]),
@@ -323,26 +282,21 @@ fn running() -> Vec<Row<Options>> {
             "task-epilog",
             "PROGRAM",
             "run it after each task",
-            |srun: &mut O, given| set(&mut srun.task_epilog, program(given)),
+            |options: &mut Options, given| set(&mut options.task_epilog, program(given)),
         )
         .inherited()
         .variables(&["SLURM_TASK_EPILOG"]),
     ]
 }
 
-fn ending() -> Vec<Row<Options>> {
-    type O = Options;
+/// When the step is ended early, and what signals do.
+fn termination_rows() -> Vec<Row<Options>> {
     vec![
         optional(
             "kill-on-bad-exit",
             "0|1",
             "end the step when a task fails",
-            |srun: &mut O, given| {
-                set(
-                    &mut srun.kill_on_bad_exit,
-                    Some(given.value.is_none() || number(given)? != 0),
-                )
-            },
+            kill_on_bad_exit,
         )
         .whole_command()
         .short('K')
@@ -351,7 +305,7 @@ fn ending() -> Vec<Row<Options>> {
             "wait",
             "SECONDS",
             "end the step this long after its first task ends",
-            |srun: &mut O, given| set(&mut srun.wait_seconds, Some(number(given)?)),
+            |options: &mut Options, given| set(&mut options.wait_seconds, Some(number(given)?)),
         )
         .whole_command()
         .short('W')
@@ -360,18 +314,13 @@ fn ending() -> Vec<Row<Options>> {
             "msg-timeout",
             "SECONDS",
             "give up on a node that has not answered by then",
-            |srun: &mut O, given| {
-                set(
-                    &mut srun.launch_timeout_seconds,
-                    Some(number(given)?).filter(|seconds| *seconds > 0),
-                )
-            },
+            launch_timeout,
         )
         .whole_command(),
         flag(
             "disable-status",
             "pass Ctrl-C on to the tasks",
-            |srun: &mut O, _| set(&mut srun.on_interrupt, OnInterrupt::Forward),
+            |options: &mut Options, _| set(&mut options.on_interrupt, OnInterrupt::Forward),
         )
         .whole_command()
         .short('X')
@@ -379,29 +328,20 @@ fn ending() -> Vec<Row<Options>> {
         flag(
             "quit-on-interrupt",
             "end the step at the first Ctrl-C",
-            |srun: &mut O, _| set(&mut srun.on_interrupt, OnInterrupt::EndStep),
+            |options: &mut Options, _| set(&mut options.on_interrupt, OnInterrupt::EndStep),
         )
         .whole_command(),
         valued(
             "ignore-signals",
             "SIGNALS",
             "neither act on these nor pass them on",
-            |srun: &mut O, given| {
-                let signals = given
-                    .list()
-                    .into_iter()
-                    .map(|name| name.parse().map_err(|cause| given.invalid(cause)));
-                set(
-                    &mut srun.ignored_signals,
-                    signals.collect::<Result<_, _>>()?,
-                )
-            },
+            ignored_signals,
         )
         .whole_command(),
     ]
 }
 
-fn unsupported() -> Vec<Row<Options>> {
+fn unsupported_rows() -> Vec<Row<Options>> {
     const NO_FAN_OUT: &str = "each node connects to srun by itself";
     vec![
         advisory(
@@ -433,24 +373,84 @@ fn unsupported() -> Vec<Row<Options>> {
     ]
 }
 
-fn mpi(srun: &mut Options, given: &Given) -> Result<(), Failure> {
+fn number(given: &Given) -> Result<u32, Failure> {
+    let text = given.text();
+    text.trim().parse().map_err(|_| {
+        let line = format!("Invalid numeric value \"{text}\" for --{}.", given.long);
+        Failure::error(line).hint(given.locate("it takes a whole number that is not negative"))
+    })
+}
+
+/// An empty value and `none` both mean no program.
+fn program(given: &Given) -> Option<OsString> {
+    let value = given.raw();
+    if value.is_empty() || value.eq_ignore_ascii_case("none") {
+        return None;
+    }
+    Some(value.to_owned())
+}
+
+/// `--jobid=12+1` is short for `--jobid=12 --het-group=1`.
+fn job_id(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    if let Ok(name) = given.text().parse::<JobRef>()
+        && let Some(offset) = name.component
+        && name.tasks.is_none()
+        && name.step.is_none()
+    {
+        options.het_groups = Some([offset].into_iter().collect());
+        return set(&mut options.job, Some(name.job));
+    }
+    set(&mut options.job, Some(JobId(number(given)?)))
+}
+
+fn het_groups(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let text = given.text();
+    if let Ok(offsets) = text.parse::<IndexSet>()
+        && !offsets.is_empty()
+    {
+        return set(&mut options.het_groups, Some(offsets));
+    }
+    let failure = Failure::error(format_args!("Invalid --het-group value: {text}"));
+    Err(failure.hint("write it like 1, 0,2 or 1-3"))
+}
+
+fn kill_on_bad_exit(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let kills = given.value.is_none() || number(given)? != 0;
+    set(&mut options.kill_on_bad_exit, Some(kills))
+}
+
+/// 0 is the same as giving no timeout.
+fn launch_timeout(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let seconds = number(given)?;
+    options.launch_timeout_seconds = (seconds > 0).then_some(seconds);
+    Ok(())
+}
+
+fn ignored_signals(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let mut signals = Vec::new();
+    for name in given.list() {
+        signals.push(name.parse().map_err(|cause| given.invalid(cause))?);
+    }
+    set(&mut options.ignored_signals, signals)
+}
+
+fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let text = given.text().trim().to_ascii_lowercase();
     if text == "list" {
         output::line("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix");
         output::line("specific pmix plugin versions available: pmix_v3,pmix_v4,pmix_v5");
         return Err(Failure::silent(0));
     }
-    let (_, offer) = MpiOffer::NAMED
-        .into_iter()
-        .find(|(name, _)| *name == text)
-        .ok_or_else(|| {
-            Failure::error(format_args!(
-                "invalid MPI type '{}', --mpi=list for acceptable types",
-                given.text()
-            ))
-            .hint(given.locate("leave it out, and every interface is offered"))
-        })?;
-    set(&mut srun.mpi, Some(offer))
+    for (name, offer) in MpiOffer::NAMED {
+        if name == text {
+            return set(&mut options.mpi, Some(offer));
+        }
+    }
+    let line = format!(
+        "invalid MPI type '{}', --mpi=list for acceptable types",
+        given.text()
+    );
+    Err(Failure::error(line).hint(given.locate("leave it out, and every interface is offered")))
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! A command line that `:` cuts into parts, and the component of the job in which each part runs.
+//! Cuts a command line into parts at each `:`, and finds the component of the job in which each
+//! runs.
 
 use std::ffi::OsString;
 
@@ -11,81 +12,117 @@ use slalom_options::{Given, Table};
 use super::job;
 use super::options::Options;
 
-/// A program and its arguments.
-type Words = Vec<OsString>;
-
-/// The options and the program of each part. One that has no program runs that of the next.
-pub fn lex(
-    table: &Table<Options>,
-    mut rest: Vec<OsString>,
-) -> Result<(Vec<Vec<Given>>, Vec<Words>), Failure> {
-    let (mut typed, mut programs) = (Vec::new(), Vec::new());
-    loop {
-        let (options, mut words) = components::lex(table, rest)?;
-        let after = words
-            .iter()
-            .position(|word| word == ":")
-            .map(|at| words.drain(at..).skip(1).collect());
-        typed.extend(options);
-        components::check_count(typed.len())?;
-        programs.resize(typed.len(), words);
-        match after {
-            Some(after) => rest = after,
-            None => return Ok((typed, programs)),
-        }
-    }
+/// Both lists have one entry for each part.
+#[derive(Default)]
+pub struct CommandLine {
+    pub options: Vec<Vec<Given>>,
+    /// A program and its arguments.
+    pub words: Vec<Vec<OsString>>,
 }
 
-/// A part of the command line by its position, and the job that it runs in if that exists.
-pub type Target = (usize, Option<Shared<Job>>);
+/// A part that has no program runs that of the next, as in `srun -n1 : -n4 ./solver`.
+pub fn lex(table: &Table<Options>, arguments: Vec<OsString>) -> Result<CommandLine, Failure> {
+    let mut line = CommandLine::default();
+    let mut unread = Some(arguments);
+    while let Some(arguments) = unread.take() {
+        // This reads parts up to the first that has a program.
+        let (options, mut words) = components::lex(table, arguments)?;
+        if let Some(colon) = words.iter().position(|word| word == ":") {
+            unread = Some(words.split_off(colon + 1));
+            words.pop();
+        }
+        line.options.extend(options);
+        components::check_count(line.options.len())?;
+        line.words.resize(line.options.len(), words);
+    }
+    Ok(line)
+}
 
-/// In the order of their ranks. `groups` has each part's `--het-group`, which may name several components.
+pub struct Target {
+    /// The part's position on the command line.
+    pub part: usize,
+    /// The job or component that it runs in. `None` if srun has yet to make the job.
+    pub job: Option<Shared<Job>>,
+}
+
+/// Where the parts run, in the order of their ranks.
+///
+/// `het_groups` has each part's `--het-group`. That may name several components, and the part then
+/// runs in each of them. Without it, the first part runs in the first component, and so on.
 pub fn targets(
     client: &Client,
-    surrounding: Option<&Shared<Job>>,
-    groups: &[Option<IndexSet>],
+    enclosing_job: Option<&Shared<Job>>,
+    het_groups: &[Option<IndexSet>],
 ) -> Result<Vec<Target>, Failure> {
-    let all = surrounding.and_then(|job| job.components);
-    let last = all.map_or(0, |all| all.count - 1);
-    if let Some(named) = groups
-        .iter()
-        .flatten()
-        .filter_map(|set| set.iter().next_back())
-        .find(|named| *named > last)
+    let components = enclosing_job.and_then(|job| job.components);
+    let last_offset = components.map_or(0, |components| components.count - 1);
+    check_named_offsets(enclosing_job, het_groups, last_offset)?;
+
+    let is_plain_step = matches!(het_groups, [None]);
+    let mut targets = Vec::new();
+    if let Some(components) = components
+        && !is_plain_step
     {
-        let line =
-            format!("Requested het-group offset exceeds highest hetjob index ({named} > {last})");
-        return Err(Failure::error(line).hint(match surrounding {
-            Some(job) => format!(
-                "`squeue -j {}` lists the components, which count from 0",
-                job.leader()
-            ),
-            None => "--het-group picks among the components of an existing job".to_owned(),
-        }));
-    }
-    let Some(all) = all.filter(|_| !matches!(groups, [None])) else {
-        return Ok((0..groups.len())
-            .map(|part| (part, surrounding.cloned()))
-            .collect());
-    };
-    let mut chosen: Vec<(u32, usize)> = Vec::new();
-    for (part, named) in groups.iter().enumerate() {
-        match named {
-            Some(named) => chosen.extend(named.iter().map(|offset| (offset, part))),
-            None => chosen.push((part as u32, part)),
+        for (offset, part) in offsets_and_parts(het_groups, last_offset)? {
+            let id = JobId(components.leader.0 + offset);
+            let job = Some(job::find_running(client, id)?);
+            targets.push(Target { part, job });
+        }
+    } else {
+        for part in 0..het_groups.len() {
+            let job = enclosing_job.cloned();
+            targets.push(Target { part, job });
         }
     }
-    chosen.sort_unstable();
-    if let Some((offset, _)) = chosen.last().filter(|(offset, _)| *offset > last) {
+    Ok(targets)
+}
+
+fn check_named_offsets(
+    enclosing_job: Option<&Shared<Job>>,
+    het_groups: &[Option<IndexSet>],
+    last_offset: u32,
+) -> Result<(), Failure> {
+    for offsets in het_groups.iter().flatten() {
+        let highest = offsets.iter().next_back().unwrap_or(0);
+        if highest <= last_offset {
+            continue;
+        }
+        let line = format!(
+            "Requested het-group offset exceeds highest hetjob index ({highest} > {last_offset})"
+        );
+        let hint = match enclosing_job.map(|job| job.leader()) {
+            Some(id) => format!("`squeue -j {id}` lists the components, which count from 0"),
+            None => "--het-group picks among the components of an existing job".to_owned(),
+        };
+        return Err(Failure::error(line).hint(hint));
+    }
+    Ok(())
+}
+
+/// Pairs of a component's offset and the part that runs in it, by offset.
+fn offsets_and_parts(
+    het_groups: &[Option<IndexSet>],
+    last_offset: u32,
+) -> Result<Vec<(u32, usize)>, Failure> {
+    let mut pairs = Vec::new();
+    for (part, offsets) in het_groups.iter().enumerate() {
+        match offsets {
+            Some(offsets) => pairs.extend(offsets.iter().map(|offset| (offset, part))),
+            None => pairs.push((part as u32, part)),
+        }
+    }
+    pairs.sort_unstable();
+    if let Some(&(offset, _)) = pairs.last()
+        && offset > last_offset
+    {
         return Err(Failure::error(format_args!(
-            "Attempt to run a job step with het group value of {offset}, but the job allocation has maximum value of {last}"
+            "Attempt to run a job step with het group value of {offset}, but the job allocation \
+             has maximum value of {last_offset}"
         )));
     }
-    if chosen.windows(2).any(|pair| pair[0].0 == pair[1].0) {
-        return Err(Failure::fatal(
-            "Duplicate het groups in single srun not supported",
-        ));
+    if pairs.windows(2).any(|two| two[0].0 == two[1].0) {
+        let line = "Duplicate het groups in single srun not supported";
+        return Err(Failure::fatal(line));
     }
-    let find = |(offset, part)| Ok((part, Some(job::find(client, JobId(all.leader.0 + offset))?)));
-    chosen.into_iter().map(find).collect()
+    Ok(pairs)
 }

@@ -10,144 +10,177 @@ use slalom_protocol::step::{Piece, Program};
 
 const FILE_LIMIT_BYTES: u64 = 8 << 20;
 
-fn plain(words: &[OsString]) -> impl Iterator<Item = Vec<Piece>> {
+/// One word of a command line: text, with the places of `%t` and `%o` marked.
+type Word = Vec<Piece>;
+
+/// Words in which `%` means nothing.
+fn literal_words(words: &[OsString]) -> impl Iterator<Item = Word> {
     words
         .iter()
         .map(|word| vec![Piece::Text(word.clone().into())])
 }
 
-pub fn single(words: &[OsString]) -> Vec<Program> {
+/// Every rank runs this command line.
+pub fn same_for_all(words: &[OsString]) -> Vec<Program> {
     vec![Program {
         ranks: None,
-        words: plain(words).collect(),
+        words: literal_words(words).collect(),
     }]
 }
 
-/// The first word is the file, and the others are added to every line.
-pub fn read(words: &[OsString]) -> Result<Vec<Program>, Failure> {
+/// The first word names the file. The others are added to each of its lines.
+pub fn read_multi_prog(words: &[OsString]) -> Result<Vec<Program>, Failure> {
     let path = Path::new(&words[0]);
+    let name = path.display();
     let text = read_bounded(path, FILE_LIMIT_BYTES).map_err(|error| {
-        Failure::error(format_args!(
-            "Could not open multi_prog config file {}",
-            path.display()
-        ))
-        .hint(error)
+        Failure::error(format_args!("Could not open multi_prog config file {name}")).hint(error)
     })?;
-    let mut programs = parse(&text).map_err(|(line, cause)| {
-        Failure::error(format_args!(
-            "Line {line} of configuration file {} invalid",
-            path.display()
-        ))
-        .hint(cause)
+    let mut programs = parse(&text).map_err(|BadLine { number, cause }| {
+        let line = format!("Line {number} of configuration file {name} invalid");
+        Failure::error(line).hint(cause)
     })?;
-    programs
-        .iter_mut()
-        .for_each(|program| program.words.extend(plain(&words[1..])));
+    for program in &mut programs {
+        program.words.extend(literal_words(&words[1..]));
+    }
     Ok(programs)
 }
 
-/// How many tasks a file speaks of, unless it has a line for all others.
+/// One more than the highest rank that is named. `None` if a program is for all other ranks.
 pub fn task_count(programs: &[Program]) -> Option<u32> {
-    let ends: Option<Vec<u32>> = programs
-        .iter()
-        .map(|program| Some(program.ranks.as_ref()?.ranges().last()?.end))
-        .collect();
-    ends?.into_iter().max()
+    let mut count = None;
+    for program in programs {
+        let last_range = program.ranks.as_ref()?.ranges().last()?;
+        count = count.max(Some(last_range.end));
+    }
+    count
 }
 
 pub fn ranks_without_program(programs: &[Program], task_count: u32) -> IndexSet {
-    let all = IndexSet::below(task_count);
-    programs.iter().fold(all.clone(), |left, program| {
-        left.difference(program.ranks.as_ref().unwrap_or(&all))
+    let mut uncovered = IndexSet::below(task_count);
+    for program in programs {
+        match &program.ranks {
+            Some(ranks) => uncovered = uncovered.difference(ranks),
+            None => return IndexSet::default(),
+        }
+    }
+    uncovered
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadLine {
+    number: usize,
+    cause: String,
+}
+
+/// Parses a `--multi-prog` file. The program of its `*` line comes last, wherever that line is.
+pub fn parse(text: &[u8]) -> Result<Vec<Program>, BadLine> {
+    let mut programs = Vec::new();
+    let mut for_other_ranks = None;
+    let mut named_ranks = IndexSet::default();
+    for (number, line) in logical_lines(text) {
+        let program = parse_line(&line).map_err(|cause| BadLine { number, cause })?;
+        let Some(ranks) = &program.ranks else {
+            if for_other_ranks.is_some() {
+                let cause = "only one line can be for all other ranks".into();
+                return Err(BadLine { number, cause });
+            }
+            for_other_ranks = Some(program);
+            continue;
+        };
+        let named_twice = named_ranks.intersection(ranks);
+        if !named_twice.is_empty() {
+            let cause = format!("an earlier line also names rank {named_twice}");
+            return Err(BadLine { number, cause });
+        }
+        named_ranks = named_ranks.union(ranks);
+        programs.push(program);
+    }
+    programs.extend(for_other_ranks);
+    Ok(programs)
+}
+
+/// The lines that are neither blank nor comments, with their numbers. A `\` joins on the next line.
+fn logical_lines(text: &[u8]) -> impl Iterator<Item = (usize, Vec<u8>)> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let mut lines = (1..).zip(text.split(|byte| *byte == b'\n'));
+    std::iter::from_fn(move || {
+        let (number, first) =
+            lines.find(|(_, line)| !matches!(line.trim_ascii(), [] | [b'#', ..]))?;
+        let mut line = first.trim_ascii().to_vec();
+        while line.ends_with(b"\\") {
+            line.pop();
+            if let Some((_, next)) = lines.next() {
+                line.extend(next.trim_ascii_end());
+            }
+        }
+        Some((number, line))
     })
 }
 
-pub fn parse(text: &[u8]) -> Result<Vec<Program>, (usize, String)> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let mut lines = (1..).zip(
-        text.split(|byte| *byte == b'\n')
-            .map(<[u8]>::trim_ascii_end),
-    );
-    let (mut programs, mut rest, mut named) = (Vec::new(), None, IndexSet::default());
-    while let Some((number, first)) = lines.next() {
-        let mut line = first.trim_ascii_start().to_vec();
-        if line.is_empty() || line.starts_with(b"#") {
-            continue;
-        }
-        while line.pop_if(|last| *last == b'\\').is_some() {
-            line.extend(lines.next().map_or(&[][..], |(_, next)| next));
-        }
-        let (ranks, command) = line.split_at(
-            line.iter()
-                .position(u8::is_ascii_whitespace)
-                .unwrap_or(line.len()),
-        );
-        let words = split_words(command).ok_or((number, "a quote is not closed".to_owned()))?;
-        if words.is_empty() {
-            return Err((
-                number,
-                "a line has ranks, a program and its arguments, as in: 0-3 ./worker %t".into(),
-            ));
-        }
-        if ranks == b"*" {
-            if rest.replace(Program { ranks: None, words }).is_some() {
-                return Err((number, "only one line can be for all other ranks".into()));
-            }
-            continue;
-        }
-        let ranks: IndexSet = String::from_utf8_lossy(ranks)
-            .parse()
-            .map_err(|cause| (number, format!("{cause}")))?;
-        match named.intersection(&ranks) {
-            twice if !twice.is_empty() => {
-                return Err((number, format!("an earlier line also names rank {twice}")));
-            }
-            _ => named = named.union(&ranks),
-        }
-        programs.push(Program {
-            ranks: Some(ranks),
-            words,
-        });
+/// Reads `RANKS PROGRAM ARGUMENTS`.
+fn parse_line(line: &[u8]) -> Result<Program, String> {
+    let ranks_length = line.iter().position(u8::is_ascii_whitespace);
+    let (ranks, command) = line.split_at(ranks_length.unwrap_or(line.len()));
+    let words = split_words(command).ok_or("a quote is not closed")?;
+    if words.is_empty() {
+        return Err("a line has ranks, a program and its arguments, as in: 0-3 ./worker %t".into());
     }
-    Ok(programs.into_iter().chain(rest).collect())
+    if ranks == b"*" {
+        return Ok(Program { ranks: None, words });
+    }
+    let ranks = String::from_utf8_lossy(ranks).parse::<IndexSet>();
+    let ranks = Some(ranks.map_err(|cause| cause.to_string())?);
+    Ok(Program { ranks, words })
 }
 
-/// Much as a shell would. `None` if a quote is left open.
-fn split_words(mut rest: &[u8]) -> Option<Vec<Vec<Piece>>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<Piece>>, None);
-    while let Some(&byte) = rest.split_off_first() {
-        let literal = match (quote, byte, rest.first()) {
-            (None, b'#', _) if word.is_none() => break,
-            (None, b' ' | b'\t', _) => {
+/// Splits much as a shell would, and finds `%t` and `%o` outside single quotes. It returns `None`
+/// if a quote is left open.
+fn split_words(mut rest: &[u8]) -> Option<Vec<Word>> {
+    let mut words = Vec::new();
+    // `None` between words. A word can be empty, as `''` is.
+    let mut word: Option<Word> = None;
+    let mut open_quote = None;
+    loop {
+        rest = match (open_quote, rest) {
+            (Some(_), []) => return None,
+            (None, []) => break,
+            (None, [b'#', ..]) if word.is_none() => break,
+            (None, [b' ' | b'\t', tail @ ..]) => {
                 words.extend(word.take());
-                continue;
+                tail
             }
-            (None, b'\'' | b'"', _) => {
-                quote = Some(byte);
-                None
+            (None, [quote @ (b'\'' | b'"'), tail @ ..]) => {
+                open_quote = Some(*quote);
+                word.get_or_insert_default();
+                tail
             }
-            (Some(open), _, _) if open == byte => quote.take().and(None),
-            (Some(b'\''), _, _) => Some(byte),
-            (_, b'\\', Some(_)) => rest.split_off_first().copied(),
-            (_, b'%', Some(letter @ (b't' | b'o'))) => {
-                word.get_or_insert_default().push(if *letter == b't' {
-                    Piece::Rank
-                } else {
-                    Piece::Offset
-                });
-                rest.split_off_first().and(None)
+            (Some(quote), [byte, tail @ ..]) if *byte == quote => {
+                open_quote = None;
+                tail
             }
-            _ => Some(byte),
+            (None | Some(b'"'), [b'%', b't', tail @ ..]) => {
+                word.get_or_insert_default().push(Piece::Rank);
+                tail
+            }
+            (None | Some(b'"'), [b'%', b'o', tail @ ..]) => {
+                word.get_or_insert_default().push(Piece::Offset);
+                tail
+            }
+            (None | Some(b'"'), [b'\\', byte, tail @ ..]) | (_, [byte, tail @ ..]) => {
+                push_byte(word.get_or_insert_default(), *byte);
+                tail
+            }
         };
-        let pieces = word.get_or_insert_default();
-        match (pieces.last_mut(), literal) {
-            (Some(Piece::Text(text)), _) => text.0.extend(literal),
-            (_, Some(byte)) => pieces.push(Piece::Text(Bytes(vec![byte]))),
-            (_, None) => {}
-        }
     }
     words.extend(word);
-    quote.is_none().then_some(words)
+    Some(words)
+}
+
+fn push_byte(word: &mut Word, byte: u8) {
+    match word.last_mut() {
+        Some(Piece::Text(text)) => text.0.push(byte),
+        _ => word.push(Piece::Text(Bytes(vec![byte]))),
+    }
 }
 
 #[cfg(test)]
@@ -190,20 +223,15 @@ mod tests {
             "* a\n* b",
             "0 a\n3-1 b",
         ] {
-            assert_eq!(parse(text.as_bytes()).unwrap_err().0, 2, "{text}");
+            assert_eq!(parse(text.as_bytes()).unwrap_err().number, 2, "{text}");
         }
     }
 
     #[test]
     fn a_file_implies_its_task_count_and_shows_its_gaps() {
         let programs = parse(b"0 a\n2-3 b").unwrap();
-        assert_eq!(
-            (
-                task_count(&programs),
-                ranks_without_program(&programs, 5).to_string()
-            ),
-            (Some(4), "1,4".into())
-        );
+        assert_eq!(task_count(&programs), Some(4));
+        assert_eq!(ranks_without_program(&programs, 5).to_string(), "1,4");
         assert_eq!(task_count(&parse(b"0 a\n* b").unwrap()), None);
     }
 }

@@ -1,185 +1,214 @@
-//! `--input`, `--output` and `--error`: which streams come through srun, and which files srun opens itself.
+//! `--input`, `--output` and `--error`: where each of the tasks' three streams leads.
+//!
+//! A stream goes through srun, to files that the nodes open, or nowhere. If its file is the same
+//! for the whole step, the stream goes through srun, which opens that file in place of its own
+//! stream.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use slalom_console::Failure;
 use slalom_model::file_pattern::{self, Scope};
+use slalom_model::paths::Stream;
 use slalom_model::{Bytes, PatternValues};
 use slalom_protocol::step::{Route, Stdio};
 
 use super::options::Options;
+use crate::step_io::duplicate;
 
+#[derive(Default)]
 pub struct Routes {
+    /// What the supervisors are told.
     pub stdio: Stdio,
-    /// For input, output and error: the one file of the whole step, which srun opens in place of its own stream.
-    files: [Option<Bytes>; 3],
+    /// The pattern for the file that srun opens in place of its standard input, if any.
+    input_pattern: Option<Bytes>,
+    output_pattern: Option<Bytes>,
+    error_pattern: Option<Bytes>,
+    /// For a broadcast, the input. Its name is no pattern.
     source: Option<PathBuf>,
-    /// The tasks of another part of the step take srun's input.
-    feeds_others: bool,
+    /// Whether the tasks of a later part of the step read srun's input.
+    later_parts_read_input: bool,
 }
 
 /// srun's ends of the three streams.
-pub struct Ends {
+pub struct LocalFiles {
     /// `None` if no task reads from srun.
     pub input: Option<File>,
     pub output: File,
     pub error: File,
 }
 
-fn route(typed: Option<&Bytes>) -> (Route, Option<Bytes>) {
-    let Some(name) = typed.filter(|name| !name.eq_ignore_ascii_case(b"all")) else {
-        return (Route::Srun, None);
-    };
-    match name.to_string().parse() {
-        Ok(rank) => (Route::Rank(rank), None),
-        _ if name.eq_ignore_ascii_case(b"none") || &name[..] == b"/dev/null" => {
-            (Route::Nowhere, None)
-        }
-        _ if file_pattern::scope(name) == Scope::Step => (Route::Srun, Some(name.clone())),
-        _ => (Route::Files(name.clone()), None),
-    }
-}
-
 impl Routes {
     pub fn choose(options: &mut Options) -> Result<Self, Failure> {
         let request = &mut options.request;
-        let names = [
-            request.stdin.as_ref(),
-            request.stdout.as_ref(),
-            request.stderr.as_ref().or(request.stdout.as_ref()),
-        ];
-        let terminal = options
-            .pty
-            .then(|| slalom_os::terminal::window_size(io::stdin()))
-            .flatten();
-        if terminal.is_some() && names.iter().any(Option::is_some) {
-            return Err(Failure::error(
-                "--input, --output and --error are incompatible with --pty",
-            ));
+        let mut terminal = None;
+        if options.pty {
+            terminal = slalom_os::terminal::window_size(io::stdin());
+            if terminal.is_none() {
+                let hint = "--pty: it has no effect, because the input is not a terminal";
+                request.hints.push(hint.into());
+            } else if request.stdin.is_some()
+                || request.stdout.is_some()
+                || request.stderr.is_some()
+            {
+                let line = "--input, --output and --error are incompatible with --pty";
+                return Err(Failure::error(line));
+            }
         }
-        let [
-            (input, input_file),
-            (output, output_file),
-            (error, error_file),
-        ] = names.map(route);
-        if options.pty && terminal.is_none() {
-            request
-                .hints
-                .push("--pty: it has no effect, because the input is not a terminal".into());
-        }
-        let (label, unbuffered) = (options.label && terminal.is_none(), options.unbuffered);
+        let (input, input_pattern) = route(request.stdin.as_ref());
+        let (output, output_pattern) = route(request.stdout.as_ref());
+        let (error, error_pattern) = route(request.stderr.as_ref().or(request.stdout.as_ref()));
         let stdio = Stdio {
             input,
             output,
             error,
             append: request.append,
-            label,
-            unbuffered,
+            label: options.label && terminal.is_none(),
+            unbuffered: options.unbuffered,
             terminal,
         };
         Ok(Self {
             stdio,
-            files: [input_file, output_file, error_file],
-            source: None,
-            feeds_others: false,
+            input_pattern,
+            output_pattern,
+            error_pattern,
+            ..Self::default()
         })
     }
 
-    /// Every task reads this file. Its name is no pattern.
+    /// Routes by which every task reads this file.
     pub fn reading(file: &Path) -> Self {
         Self {
-            stdio: Stdio::default(),
-            files: Default::default(),
             source: Some(file.to_owned()),
-            feeds_others: false,
+            ..Self::default()
         }
     }
 
-    /// srun has one end of each stream for all the parts of a step, so where their files differ the nodes open them.
-    pub fn reconcile(mut parts: Vec<&mut Self>) {
-        for stream in 0..3 {
-            let differs = parts
-                .iter()
-                .any(|part| part.files[stream] != parts[0].files[stream]);
-            for Self { stdio, files, .. } in
-                parts.iter_mut().map(|part| &mut **part).filter(|_| differs)
-            {
-                let Some(name) = files[stream].take() else {
-                    continue;
-                };
-                *[&mut stdio.input, &mut stdio.output, &mut stdio.error][stream] =
-                    Route::Files(name);
-                stdio.append.get_or_insert(true);
+    /// Fits the routes of a step's parts together. srun has only one end of each stream, which is
+    /// the first part's. So where the parts name different files, the nodes open them.
+    pub fn combine(mut parts: Vec<&mut Self>) {
+        for stream in [Stream::Input, Stream::Output, Stream::Error] {
+            let first = parts[0].pattern(stream);
+            if parts.iter().any(|part| part.pattern(stream) != first) {
+                for part in &mut parts {
+                    part.leave_file_to_nodes(stream);
+                }
             }
         }
-        parts[0].feeds_others = parts.iter().skip(1).any(|part| part.takes_input());
+        parts[0].later_parts_read_input = parts[1..].iter().any(|part| part.reads_input());
     }
 
-    fn takes_input(&self) -> bool {
+    fn pattern(&self, stream: Stream) -> Option<&Bytes> {
+        match stream {
+            Stream::Input => self.input_pattern.as_ref(),
+            Stream::Output => self.output_pattern.as_ref(),
+            Stream::Error => self.error_pattern.as_ref(),
+        }
+    }
+
+    fn leave_file_to_nodes(&mut self, stream: Stream) {
+        let (pattern, route) = match stream {
+            Stream::Input => (&mut self.input_pattern, &mut self.stdio.input),
+            Stream::Output => (&mut self.output_pattern, &mut self.stdio.output),
+            Stream::Error => (&mut self.error_pattern, &mut self.stdio.error),
+        };
+        if let Some(pattern) = pattern.take() {
+            *route = Route::Files(pattern);
+            // Several nodes write the one file, and none may empty it after another has begun.
+            self.stdio.append.get_or_insert(true);
+        }
+    }
+
+    fn reads_input(&self) -> bool {
         matches!(self.stdio.input, Route::Srun | Route::Rank(_))
     }
 
-    pub fn open(&self, values: &PatternValues, task_count: u32) -> Result<Ends, Failure> {
+    /// Opens srun's ends, once the step has its number and its size.
+    pub fn open(&self, values: &PatternValues, task_count: u32) -> Result<LocalFiles, Failure> {
+        self.check_ranks(task_count)?;
+        let name_of = |stream| Some(Bytes(file_pattern::expand(self.pattern(stream)?, values)));
+        let mut input = None;
+        if self.reads_input() || self.later_parts_read_input {
+            let name = name_of(Stream::Input).or(self.source.clone().map(Bytes::from));
+            input = Some(self.open_stream(Stream::Input, name)?);
+        }
+        Ok(LocalFiles {
+            input,
+            output: self.open_stream(Stream::Output, name_of(Stream::Output))?,
+            error: self.open_stream(Stream::Error, name_of(Stream::Error))?,
+        })
+    }
+
+    fn check_ranks(&self, task_count: u32) -> Result<(), Failure> {
         for route in [&self.stdio.input, &self.stdio.output, &self.stdio.error] {
             if let Route::Rank(rank) = route
                 && *rank >= task_count
             {
-                return Err(Failure::error(format_args!(
-                    "Invalid task id {rank} for input or output"
-                ))
-                .hint(format_args!(
+                let line = format!("Invalid task id {rank} for input or output");
+                let hint = format!(
                     "the step has {task_count} tasks; for a file of that name write ./{rank}"
-                )));
+                );
+                return Err(Failure::error(line).hint(hint));
             }
         }
-        let [input, output, error] = self.files.each_ref().map(|name| {
-            name.as_ref()
-                .map(|name| Bytes(file_pattern::expand(name, values)))
-        });
-        let input = input.or(self.source.clone().map(Bytes::from));
-        let open = |stream,
-                    name: &Option<Bytes>,
-                    own: BorrowedFd,
-                    how: &dyn Fn(&Bytes) -> io::Result<File>| {
-            let opened = name
-                .as_ref()
-                .map_or_else(|| own.try_clone_to_owned().map(File::from), how);
-            opened.map_err(|cause| {
-                let failure = Failure::error(format_args!("Could not open {stream} file: {cause}"));
-                name.iter().fold(failure, |failure, name| {
-                    failure.hint(format_args!("the file is {name}"))
-                })
-            })
+        Ok(())
+    }
+
+    /// Opens the named file, or else srun's own stream.
+    fn open_stream(&self, stream: Stream, name: Option<Bytes>) -> Result<File, Failure> {
+        let result = match (stream, &name) {
+            (Stream::Input, Some(name)) => File::open(name.as_path()),
+            (_, Some(name)) => create(name.as_path(), self.stdio.append == Some(true)),
+            (Stream::Input, None) => duplicate(io::stdin()),
+            (Stream::Output, None) => duplicate(io::stdout()),
+            (Stream::Error, None) => duplicate(io::stderr()),
         };
-        let reads = self.takes_input() || self.feeds_others;
-        let create = |name: &Bytes| create(name, self.stdio.append == Some(true));
-        Ok(Ends {
-            input: reads
-                .then(|| {
-                    open("stdin", &input, io::stdin().as_fd(), &|name| {
-                        File::open(name.as_path())
-                    })
-                })
-                .transpose()?,
-            output: open("stdout", &output, io::stdout().as_fd(), &create)?,
-            error: open("stderr", &error, io::stderr().as_fd(), &create)?,
+        result.map_err(|cause| {
+            let stream = match stream {
+                Stream::Input => "stdin",
+                Stream::Output => "stdout",
+                Stream::Error => "stderr",
+            };
+            let failure = Failure::error(format_args!("Could not open {stream} file: {cause}"));
+            match name {
+                Some(name) => failure.hint(format_args!("the file is {name}")),
+                None => failure,
+            }
         })
     }
 }
 
-/// Every write goes to the end, so that both streams can share a file.
-fn create(name: &Bytes, append: bool) -> io::Result<File> {
-    name.as_path().parent().map_or(Ok(()), fs::create_dir_all)?;
+/// The route that an option's value asks for, and the pattern of the file if srun is to open it.
+fn route(value: Option<&Bytes>) -> (Route, Option<Bytes>) {
+    let Some(value) = value else {
+        return (Route::Srun, None);
+    };
+    if value.eq_ignore_ascii_case(b"all") {
+        (Route::Srun, None)
+    } else if value.eq_ignore_ascii_case(b"none") || &value[..] == b"/dev/null" {
+        (Route::Nowhere, None)
+    } else if let Ok(rank) = value.to_string().parse() {
+        (Route::Rank(rank), None)
+    } else if file_pattern::scope(value) == Scope::Step {
+        (Route::Srun, Some(value.clone()))
+    } else {
+        (Route::Files(value.clone()), None)
+    }
+}
+
+/// Every write goes to the end of the file, so that output and errors can share one.
+fn create(path: &Path, append: bool) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::options()
         .write(true)
         .create(true)
         .truncate(!append)
         .custom_flags(libc::O_APPEND)
-        .open(name.as_path())
+        .open(path)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 //!
 //! [`sentences`] builds the text, which the dashboard shows too. The reasons of a pending job come
 //! from the controller. `running.rs` and `ended.rs` describe the other states from the job's
-//! record, and `error_tail.rs` adds the end of a failed job's error output. An array gets a summary,
-//! and then one task that failed and one that waits.
+//! record, and `error_tail.rs` adds the end of a failed job's error output. An array gets a
+//! summary, and then one task that failed and one that waits.
 
 mod ended;
 mod error_tail;

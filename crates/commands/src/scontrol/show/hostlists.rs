@@ -9,7 +9,8 @@ use slalom_render::page::Page;
 
 use super::Style;
 
-/// The size of the longest list that can be expanded. A device such as /dev/zero is read no further.
+/// The size of the longest list that can be expanded. A device such as /dev/zero is read no
+/// further.
 const FILE_LIMIT_BYTES: u64 = (hostlist::MAX_HOSTS * (hostlist::MAX_NAME_BYTES + 2)) as u64;
 /// How much of an invalid list the error repeats.
 const MAX_CHARACTERS_QUOTED: usize = 200;

@@ -51,7 +51,8 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     report_unknown(&client, &listing.unknown, style)
 }
 
-/// Reports the ids that matched nothing. Slurm words it differently if no job has the number at all.
+/// Reports the ids that matched nothing. Slurm words it differently if no job has the number at
+/// all.
 fn report_unknown(client: &Client, ids: &[JobRef], style: &Style) -> Result<u8, Failure> {
     let mut status = 0;
     for id in ids {
@@ -192,7 +193,7 @@ fn add_placement(out: &mut Record, view: JobView) {
     out.line()
         .pair_or("Socks/Node", resources.sockets_per_node, "*")
         .pair("NtasksPerN:B:S:C", task_layout)
-        .pair_or("CoreSpec", view.noted_number("core-spec"), "*");
+        .pair_or("CoreSpec", view.kept_number(KeptOption::CoreSpec), "*");
 }
 
 /// What the job holds of each node, with neighbours that are alike on one line.

@@ -141,7 +141,8 @@ impl Style {
         }
     }
 
-    /// Slurm says this on standard output, and tools look for it there. It would spoil JSON, though.
+    /// Slurm says this on standard output, and tools look for it there. It would spoil JSON,
+    /// though.
     fn report_not_found(&self, kind: &str, name: &str) -> Result<u8, Failure> {
         if !self.quiet {
             let line = format!("{kind} {} not found", output::printable(name));

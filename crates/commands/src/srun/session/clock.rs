@@ -1,8 +1,8 @@
-//! The clock for srun's deadlines (`--wait`, the launch time-out), which stands still while the job is suspended.
+//! The clock for srun's deadlines, such as `--wait`. It stands still while the job is suspended.
 //!
-//! An srun outside the job is told of a suspension by the controller. One inside the job is stopped with it, and would
-//! find its deadline passed before it heard why. So while a deadline is pending the clock is read often, and a long gap
-//! between two readings is not counted.
+//! An srun outside the job is told of a suspension by the controller. One inside the job is stopped
+//! with it, and would find its deadline passed before it heard why. So while a deadline is pending
+//! the clock is read often, and a long gap between two readings is not counted.
 
 use std::time::{Duration, Instant};
 
@@ -39,21 +39,19 @@ impl StepClock {
     }
 
     pub fn set_suspended(&mut self, is_suspended: bool) {
+        // Count the time up to the change by the old setting.
         self.now();
         self.is_suspended = is_suspended;
     }
 
-    /// The real time at which to read the clock again while waiting for `deadline`. `None` while it stands still.
+    /// The real time at which to read the clock again while waiting for `deadline`. It is `None`
+    /// while the clock stands still.
     pub fn next_reading(&self, deadline: Instant) -> Option<Instant> {
         if self.is_suspended {
             return None;
         }
-        Some(
-            self.read_at
-                + deadline
-                    .saturating_duration_since(self.reading)
-                    .min(READING_INTERVAL),
-        )
+        let time_left = deadline.saturating_duration_since(self.reading);
+        Some(self.read_at + time_left.min(READING_INTERVAL))
     }
 }
 

@@ -1,41 +1,51 @@
-//! Holds back a step's nodes until all have come, where any of them might refuse its binding.
+//! Holds back a step's nodes until all have connected, if any of them might refuse its binding.
 //!
-//! Only a node knows whether a map or a mask fits its share. One that refuses never connects, and the others, which
-//! have not been welcomed, start nothing.
+//! Only a node knows whether a map or a mask of CPUs fits its share. A node that refuses never
+//! connects. The others then start no task, because srun has not welcomed them.
 
-use crate::srun::hosts::Arrival;
+use crate::step_io::Connection;
 
-pub struct Gate {
-    /// `None` once the step has been called off before the last of them came.
-    awaited: Option<usize>,
-    held: Vec<Arrival>,
+pub enum Gate {
+    /// Each connection passes at once.
+    Open,
+    /// Connections are held until there is one from each node.
+    Holding {
+        node_count: usize,
+        held: Vec<Connection>,
+    },
+    /// The step ended before all had connected, so none passes.
+    Closed,
 }
 
 impl Gate {
-    pub fn awaiting(hosts: usize) -> Self {
-        Self {
-            awaited: Some(hosts),
+    pub fn holding(node_count: usize) -> Self {
+        Self::Holding {
+            node_count,
             held: Vec::new(),
         }
     }
 
-    /// Gives those that may go on now.
-    pub fn pass(&mut self, arrival: Arrival) -> Vec<Arrival> {
-        let Some(awaited) = &mut self.awaited else {
-            return Vec::new();
-        };
-        *awaited = awaited.saturating_sub(1);
-        self.held.push(arrival);
-        if *awaited == 0 {
-            std::mem::take(&mut self.held)
-        } else {
-            Vec::new()
+    /// Takes a new connection, and returns those that may be welcomed now.
+    pub fn pass(&mut self, connection: Connection) -> Vec<Connection> {
+        match self {
+            Self::Open => vec![connection],
+            Self::Closed => Vec::new(),
+            Self::Holding { node_count, held } => {
+                held.push(connection);
+                if held.len() < *node_count {
+                    return Vec::new();
+                }
+                let all = std::mem::take(held);
+                *self = Self::Open;
+                all
+            }
         }
     }
 
-    /// A node that is hung up on ends its part.
-    pub fn close(&mut self) {
-        self.awaited.take_if(|awaited| *awaited > 0);
-        self.held.clear();
+    /// Hangs up on the nodes that are held, which makes each end its part of the step.
+    pub fn close_if_holding(&mut self) {
+        if let Self::Holding { .. } = self {
+            *self = Self::Closed;
+        }
     }
 }

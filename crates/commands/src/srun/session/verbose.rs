@@ -1,51 +1,49 @@
-//! What `srun --verbose` says of its job and step. Scripts find the ids in these lines.
+//! What `srun --verbose` says about its job and step. Scripts look for the ids in these lines.
 
 use slalom_model::environment::repeats;
 use slalom_model::{IndexSet, Job, Step};
 use slalom_protocol::step::TaskEvent;
 
-use crate::srun::wording;
+use crate::step_io::wording;
 
-pub fn job(job: &Job) -> Option<String> {
+pub fn job_line(job: &Job) -> Option<String> {
     let allocation = job.allocation()?;
-    let (count, names) = (allocation.nodes.len(), allocation.node_list());
-    // Unlike in the variables, a single node has its factor too.
-    let spell = |run: &str| {
-        if run.contains('(') {
-            run.to_owned()
-        } else {
-            format!("{run}(x1)")
-        }
-    };
-    let cpus: Vec<_> = repeats(allocation.nodes.iter().map(|share| share.cpus.len()))
-        .split(',')
-        .map(spell)
-        .collect();
+    let cpus_by_node = repeats(allocation.nodes.iter().map(|share| share.cpus.len()));
+    let mut cpu_counts = Vec::new();
+    for item in cpus_by_node.split(',') {
+        // Unlike in the job's variables, a single node has its factor too.
+        let factor = if item.contains('(') { "" } else { "(x1)" };
+        cpu_counts.push(format!("{item}{factor}"));
+    }
     Some(format!(
-        "jobid {}: nodes({count}):`{names}', cpu counts: {}",
+        "jobid {}: nodes({}):`{}', cpu counts: {}",
         job.id,
-        cpus.join(",")
+        allocation.nodes.len(),
+        allocation.node_list(),
+        cpu_counts.join(",")
     ))
 }
 
-pub fn launches(step: &Step) -> impl Iterator<Item = String> {
+pub fn launch_lines(step: &Step) -> impl Iterator<Item = String> {
     step.nodes.iter().map(|node| {
-        let (key, host, count) = (step.key, &node.share.node, node.ranks.len());
+        let name = &node.share.node;
+        let count = node.ranks.len();
         let ranks = if count > 1 {
             format!("[{}]", node.ranks)
         } else {
             node.ranks.to_string()
         };
-        format!("launching StepId={key} on host {host}, {count} tasks: {ranks}")
+        let key = step.key;
+        format!("launching StepId={key} on host {name}, {count} tasks: {ranks}")
     })
 }
 
-/// A failure is reported anyway.
-pub fn tasks(host: &str, ranks: &IndexSet, event: TaskEvent) -> Option<String> {
+/// A failure has no line here, because it is reported without `--verbose` too.
+pub fn task_line(node: &str, ranks: &IndexSet, event: TaskEvent) -> Option<String> {
     match event {
-        TaskEvent::Started => Some(format!("Node {host}, {} tasks started", ranks.len())),
+        TaskEvent::Started => Some(format!("Node {node}, {} tasks started", ranks.len())),
         TaskEvent::Exited(exit) if exit.is_success() => {
-            Some(format!("{host}: {}: Completed", wording::tasks(ranks)))
+            Some(format!("{node}: {}: Completed", wording::tasks(ranks)))
         }
         _ => None,
     }

@@ -1,9 +1,9 @@
-//! How srun names tasks and their ends.
+//! How srun and sattach name tasks and their ends.
 
 use slalom_model::{ExitStatus, IndexSet};
 
 /// As the C library words them.
-const SIGNALS: &[(i32, &str)] = &[
+const SIGNAL_DESCRIPTIONS: &[(i32, &str)] = &[
     (libc::SIGHUP, "Hangup"),
     (libc::SIGINT, "Interrupt"),
     (libc::SIGQUIT, "Quit"),
@@ -24,17 +24,27 @@ const SIGNALS: &[(i32, &str)] = &[
     (libc::SIGSYS, "Bad system call"),
 ];
 
+/// `task 3` or `tasks 0-2`.
 pub fn tasks(ranks: &IndexSet) -> String {
-    format!("task{} {ranks}", if ranks.len() == 1 { "" } else { "s" })
+    let noun = if ranks.len() == 1 { "task" } else { "tasks" };
+    format!("{noun} {ranks}")
 }
 
-pub fn end(exit: ExitStatus) -> String {
-    match SIGNALS
+/// Such as `n1: tasks 0-1: Killed`.
+pub fn failed_tasks(node: &str, ranks: &IndexSet, exit: ExitStatus) -> String {
+    format!("{node}: {}: {}", tasks(ranks), describe_exit(exit))
+}
+
+fn describe_exit(exit: ExitStatus) -> String {
+    if exit.signal == 0 {
+        return format!("Exited with exit code {}", exit.code);
+    }
+    let signal = i32::from(exit.signal);
+    match SIGNAL_DESCRIPTIONS
         .iter()
-        .find(|(number, _)| *number == i32::from(exit.signal))
+        .find(|(number, _)| *number == signal)
     {
-        Some((_, words)) => (*words).to_owned(),
-        None if exit.signal == 0 => format!("Exited with exit code {}", exit.code),
-        None => format!("Signal {}", exit.signal),
+        Some((_, description)) => (*description).to_owned(),
+        None => format!("Signal {signal}"),
     }
 }

@@ -1,4 +1,4 @@
-//! The rules of a step's progress, without processes.
+//! The tracker's rules, without processes.
 
 use slalom_model::{Attempt, JobId, StepId, Timestamp, Usage};
 
@@ -11,8 +11,11 @@ const RULES: Rules = Rules {
     on_interrupt: OnInterrupt::ShowTasks,
 };
 
-/// Ranks 0-1 on n1, and 2-3 on n2.
-struct Step(Progress, Instant);
+/// A step with ranks 0-1 on n1 and 2-3 on n2, and a clock that only the test moves.
+struct Step {
+    tracker: StepTracker,
+    now: Instant,
+}
 
 impl Step {
     fn new(rules: Rules) -> Self {
@@ -23,37 +26,36 @@ impl Step {
             },
             step: StepId::Numbered(0),
         };
-        let (hosts, now) = (
-            [("n1".into(), (0..2).into()), ("n2".into(), (2..4).into())],
-            Instant::now(),
-        );
-        Self(Progress::new(key, hosts.into_iter(), rules, now), now)
+        let nodes = [("n1".into(), (0..2).into()), ("n2".into(), (2..4).into())];
+        let now = Instant::now();
+        let tracker = StepTracker::new(key, nodes.into_iter(), rules, now);
+        Self { tracker, now }
     }
 
     fn running(rules: Rules) -> Self {
         let mut step = Self::new(rules);
-        for host in 0..2 {
-            assert!(step.0.host_replied(host));
-            step.event(host, "0-3", TaskEvent::Started);
+        for node in 0..2 {
+            assert!(step.tracker.accept_node(node));
+            step.event(node, "0-3", TaskEvent::Started);
         }
         step
     }
 
-    fn event(&mut self, host: usize, ranks: &str, event: TaskEvent) -> Vec<Action> {
-        self.0
-            .tasks_changed(host, &ranks.parse().unwrap(), event, self.1);
-        self.0.take_actions()
+    fn event(&mut self, node: usize, ranks: &str, event: TaskEvent) -> Vec<Action> {
+        self.tracker
+            .on_task_event(node, &ranks.parse().unwrap(), event, self.now);
+        self.tracker.take_actions()
     }
 
     fn after(&mut self, milliseconds: u64) -> Vec<Action> {
-        self.1 += Duration::from_millis(milliseconds);
-        self.0.time_passed(self.1);
-        self.0.take_actions()
+        self.now += Duration::from_millis(milliseconds);
+        self.tracker.on_time_passed(self.now);
+        self.tracker.take_actions()
     }
 
     fn signal(&mut self, signal: Signal) -> Vec<Action> {
-        self.0.signalled(signal, self.1);
-        self.0.take_actions()
+        self.tracker.on_signal(signal, self.now);
+        self.tracker.take_actions()
     }
 }
 
@@ -75,15 +77,15 @@ fn the_status_is_the_highest_and_failures_are_named() {
         [Action::Error("n2: task 2: Killed".into())]
     );
     assert_eq!(step.event(1, "3", exited(0)), []);
-    step.0.host_finished(0);
-    assert!(!step.0.is_over());
-    step.0.host_finished(1);
-    assert!(step.0.is_over() && step.0.is_complete());
-    assert_eq!(step.0.exit().shell_status(), 200);
+    step.tracker.on_node_finished(0);
+    assert!(!step.tracker.is_over());
+    step.tracker.on_node_finished(1);
+    assert!(step.tracker.is_over() && step.tracker.has_every_node_finished());
+    assert_eq!(step.tracker.exit().shell_status(), 200);
 }
 
 #[test]
-fn nothing_moves_backwards_and_a_host_speaks_only_for_itself() {
+fn nothing_moves_backwards_and_a_node_speaks_only_for_itself() {
     let mut step = Step::running(RULES);
     step.event(0, "0-1", exited(0));
     for late in [
@@ -94,13 +96,12 @@ fn nothing_moves_backwards_and_a_host_speaks_only_for_itself() {
         assert_eq!(step.event(0, "0-9", late), []);
     }
     step.event(1, "2-3", exited(0));
-    assert!(!step.0.host_replied(0));
-    step.0.host_finished(0);
-    step.0.host_lost(0, "late");
-    assert_eq!(
-        (step.0.take_actions(), step.0.exit(), step.0.is_over()),
-        (vec![], ExitStatus::default(), false)
-    );
+    assert!(!step.tracker.accept_node(0));
+    step.tracker.on_node_finished(0);
+    step.tracker.on_node_lost(0, "late");
+    assert_eq!(step.tracker.take_actions(), []);
+    assert_eq!(step.tracker.exit(), ExitStatus::default());
+    assert!(!step.tracker.is_over());
 }
 
 #[test]
@@ -113,7 +114,7 @@ fn one_interrupt_shows_the_tasks_two_end_the_step_and_a_third_waits_for_nobody()
         "tasks 2-3: running",
         "task 1: waiting for I/O",
     ];
-    let shown = states.map(|state| Action::Answer(format!("StepId=7.0 {state}")));
+    let shown = states.map(|state| Action::SayNow(format!("StepId=7.0 {state}")));
     assert_eq!(step.signal(Signal::INT)[1..], shown);
     step.after(1500);
     assert_eq!(step.signal(Signal::INT)[1..], shown);
@@ -126,16 +127,14 @@ fn one_interrupt_shows_the_tasks_two_end_the_step_and_a_third_waits_for_nobody()
             Action::Cancel
         ]
     );
-    assert!(!step.0.is_over());
+    assert!(!step.tracker.is_over());
     step.after(5000);
     assert_eq!(
         step.signal(Signal::INT)[1..],
         [Action::Signal(Signal::KILL)]
     );
-    assert_eq!(
-        (step.0.is_over(), step.0.exit().shell_status()),
-        (true, 137)
-    );
+    assert!(step.tracker.is_over());
+    assert_eq!(step.tracker.exit().shell_status(), 137);
 }
 
 #[test]
@@ -198,16 +197,15 @@ fn the_wait_counts_from_the_first_exit() {
 #[test]
 fn a_silent_node_fails_the_step_and_is_not_taken_later() {
     let mut step = Step::new(RULES);
-    step.0.host_replied(0);
+    step.tracker.accept_node(0);
     let named = Action::Error("n2: tasks 2-3: the node did not answer within 60 s".into());
     assert_eq!(step.after(60_000), [named, Action::Terminate]);
-    assert!(!step.0.host_replied(1));
+    assert!(!step.tracker.accept_node(1));
     step.event(0, "0-1", exited(0));
-    step.0.host_finished(0);
-    assert_eq!(
-        (step.0.is_over(), step.0.is_complete(), step.0.exit()),
-        (true, false, ExitStatus::code(1))
-    );
+    step.tracker.on_node_finished(0);
+    assert!(step.tracker.is_over());
+    assert!(!step.tracker.has_every_node_finished());
+    assert_eq!(step.tracker.exit(), ExitStatus::code(1));
 }
 
 #[test]
@@ -219,12 +217,12 @@ fn the_controller_speaks_for_a_node_that_cannot() {
         trouble,
     };
     let mut step = Step::running(RULES);
-    step.0.host_ended(0, &end(None));
-    assert_eq!(step.0.take_actions(), []);
-    step.0
-        .host_ended(1, &end(Some(Trouble::Lost("the node is down".into()))));
+    step.tracker.on_node_end_recorded(0, &end(None));
+    assert_eq!(step.tracker.take_actions(), []);
+    step.tracker
+        .on_node_end_recorded(1, &end(Some(Trouble::Lost("the node is down".into()))));
     assert_eq!(
-        step.0.take_actions(),
+        step.tracker.take_actions(),
         [
             Action::Error("n2: tasks 2-3: the node is down".into()),
             Action::Terminate
@@ -234,12 +232,14 @@ fn the_controller_speaks_for_a_node_that_cannot() {
 
 #[test]
 fn the_time_that_a_prolog_takes_is_not_held_against_the_nodes() {
-    let Step(mut progress, began) = Step::new(RULES);
+    let step = Step::new(RULES);
+    let began = step.now;
+    let mut tracker = step.tracker;
     let later = began + 2 * RULES.launch_timeout;
-    progress.set_awaiting_prolog(true, began);
-    progress.time_passed(later);
-    progress.set_awaiting_prolog(false, later);
-    assert!(!progress.is_over());
-    progress.time_passed(later + RULES.launch_timeout);
-    assert!(progress.is_over());
+    tracker.set_awaiting_prolog(true, began);
+    tracker.on_time_passed(later);
+    tracker.set_awaiting_prolog(false, later);
+    assert!(!tracker.is_over());
+    tracker.on_time_passed(later + RULES.launch_timeout);
+    assert!(tracker.is_over());
 }
