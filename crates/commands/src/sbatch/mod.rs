@@ -32,7 +32,7 @@ pub use self::directives::split_words;
 use self::merge::{JobOptions, merge_options};
 pub use self::options::{Options, table};
 use self::script::Script;
-pub use self::script::{checked, normalize_text};
+pub use self::script::{check_text, normalize_text};
 use crate::allocation::report_test_only;
 use crate::exit_status::with_error_status;
 
@@ -78,7 +78,7 @@ pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
 }
 
 /// What only a batch job has: its script's arguments and files.
-pub fn batch(request: &Request, arguments: Vec<Bytes>) -> Batch {
+pub fn batch_of(request: &Request, arguments: Vec<Bytes>) -> Batch {
     let file = |pattern: &Option<Bytes>| match pattern {
         Some(name) if name.eq_ignore_ascii_case(b"none") => Some("/dev/null".into()),
         _ => pattern.clone(),
@@ -104,7 +104,7 @@ fn prepare(arguments: Vec<OsString>) -> Result<(Options, Submit), Failure> {
         merge_options(&table, &script, &variables, &command_line)?;
 
     let script_arguments = operands.into_iter().skip(1).map(Bytes::from).collect();
-    let kind = JobKind::Batch(batch(&leader.request, script_arguments));
+    let kind = JobKind::Batch(batch_of(&leader.request, script_arguments));
     let script_path = script.path.map(Bytes::from);
     let invocation = Invocation::ThisProcess;
     let submission_of = |component: &Options| {

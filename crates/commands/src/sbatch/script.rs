@@ -42,7 +42,7 @@ impl Script {
             input::read_bounded(&path, LIMIT_BYTES).map_err(|error| unreadable(name, &error))?;
         let file_name = name.file_name().unwrap_or_default();
         Ok(Self {
-            text: checked(text)?,
+            text: check_text(text)?,
             job_name: file_name.to_string_lossy().into_owned(),
             path: Some(std::path::absolute(&path).unwrap_or(path)),
         })
@@ -60,7 +60,7 @@ impl Script {
     /// A script that has no file.
     pub fn unnamed(text: Vec<u8>) -> Result<Self, Failure> {
         Ok(Self {
-            text: checked(text)?,
+            text: check_text(text)?,
             job_name: "sbatch".into(),
             path: None,
         })
@@ -108,7 +108,7 @@ fn unreadable(name: &Path, error: &io::Error) -> Failure {
 }
 
 /// Normalizes a script's text, and fails in Slurm's words if it is not a batch script.
-pub fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
+pub fn check_text(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
     let text = normalize_text(text);
     if text.is_empty() {
         return Err(Failure::error("Batch script is empty!"));

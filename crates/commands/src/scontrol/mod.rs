@@ -33,7 +33,7 @@ pub use assignment::Assignment;
 pub use job_keys::change as job_change;
 pub use nodes::node_change;
 pub use options::table;
-pub use ping::Standing;
+pub use ping::ControllerStatus;
 pub use reservations::{new_reservation, reservation_changes};
 pub use verbs::VERBS;
 

@@ -14,14 +14,14 @@ use super::options::Options;
 
 /// The state of the controller of one SlurmctldHost line.
 #[derive(Default)]
-pub struct Standing {
+pub struct ControllerStatus {
     host_name: String,
     /// Slurm's name for the line's position: `primary`, `backup`, `backup2` and so on.
     mode: String,
     is_up: bool,
 }
 
-impl Standing {
+impl ControllerStatus {
     /// One for each SlurmctldHost line. Without a `pong` from the leader, all are down.
     pub fn of(contact: &Contact, pong: Option<&Pong>) -> Vec<Self> {
         let mut controllers = Vec::new();
@@ -60,7 +60,7 @@ impl Standing {
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for ControllerStatus {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self {
             host_name, mode, ..
@@ -85,9 +85,9 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
         output::hint(hint);
     }
 
-    let controllers = Standing::of(contact, answer.as_ref().ok());
+    let controllers = ControllerStatus::of(contact, answer.as_ref().ok());
     if let Some(notation) = options.style.notation() {
-        let describe = |controller: &Standing| controller.json(latency);
+        let describe = |controller: &ControllerStatus| controller.json(latency);
         let cluster = &contact.cluster_name;
         json::print(notation, cluster, "pings", &controllers, describe, &[])?;
     } else {

@@ -164,7 +164,7 @@ impl Parser<'_> {
             Some(folder) => self.home.join(folder),
             None => self.home.to_owned(),
         });
-        let kind = JobKind::Batch(sbatch::batch(request, Vec::new()));
+        let kind = JobKind::Batch(sbatch::batch_of(request, Vec::new()));
         request.submission(
             &Invocation::ThisProcess,
             kind,

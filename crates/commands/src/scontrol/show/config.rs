@@ -7,7 +7,7 @@ use slalom_render::page::Page;
 use slalom_render::time::Clock;
 
 use super::{Style, load_error};
-use crate::scontrol::Standing;
+use crate::scontrol::ControllerStatus;
 
 /// With a name, it shows only the keys that begin with it. Without one, the controllers follow.
 pub fn show(name: Option<&str>, _: &Style) -> Result<u8, Failure> {
@@ -29,7 +29,7 @@ pub fn show(name: Option<&str>, _: &Style) -> Result<u8, Failure> {
     if name.is_none() {
         let pong = client.call(calls::ping()).ok();
         page.push("\n");
-        for controller in Standing::of(client.contact(), pong.as_ref()) {
+        for controller in ControllerStatus::of(client.contact(), pong.as_ref()) {
             page.push(format!("{controller}\n"));
         }
     }

@@ -18,7 +18,7 @@ pub fn ping(request: RouteRequest) -> Result<ReplyBody, ApiError> {
         Err(refusal) if [Fault::UNREACHABLE, Fault::TIMED_OUT].contains(&refusal.fault) => None,
         Err(refusal) => return Err(refusal.into()),
     };
-    let controllers = scontrol::Standing::of(request.client.contact(), pong.as_ref());
+    let controllers = scontrol::ControllerStatus::of(request.client.contact(), pong.as_ref());
     let latency = began.elapsed();
     let pings: Value = controllers
         .iter()

@@ -92,7 +92,7 @@ fn script(body: &Value, leader: &Value, warnings: &mut Vec<String>) -> Result<By
         let warning = "the script's #SBATCH lines are not read; give them as fields of the job";
         warnings.push(warning.to_owned());
     }
-    match sbatch::checked(text.into()) {
+    match sbatch::check_text(text.into()) {
         Ok(script) => Ok(Bytes(script)),
         Err(failure) => Err(ApiError::refused_value("script", failure)),
     }
@@ -167,7 +167,7 @@ fn submission(
         .map(|word| Bytes(word.into_bytes()));
     let script_name = argv.next();
     let request = &options.request;
-    let kind = JobKind::Batch(sbatch::batch(request, argv.collect()));
+    let kind = JobKind::Batch(sbatch::batch_of(request, argv.collect()));
     let mut submission = request.submission(invocation, kind, DEFAULT_JOB_NAME, script_name)?;
     submission.spec.submit_dir = submission.spec.work_dir.clone();
     Ok(submission)

@@ -40,7 +40,7 @@ fn sample(kind: ReplyKind) -> ReplyBody {
     match kind {
         ReplyKind::Nothing | ReplyKind::Events => ReplyBody::default(),
         ReplyKind::Pings => {
-            let ping = scontrol::Standing::default().json(Default::default());
+            let ping = scontrol::ControllerStatus::default().json(Default::default());
             list("pings", [ping])
         }
         ReplyKind::Statistics => {
