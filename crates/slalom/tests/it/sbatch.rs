@@ -1,7 +1,31 @@
-//! What sbatch does beyond the conformance cases: precedence between rivals, hints, limits and mail.
+//! What sbatch does beyond the conformance cases: precedence of options, hints, limits and mail.
 
 use crate::harness::{Cluster, Ran};
 
+/// Each has sbatch's exit status and the end of its last line.
+#[rustfmt::skip]
+const WRONG_DIRECTIVES: &[(&str, i32, &str)] = &[
+    ("-N 3-2", 255, "error: Maximum node count 2 is less than minimum node count 3"),
+    ("--nodes=two", 255, "error: \"two\" is not a valid node count"),
+    ("-n 99999999999", 1, "error: Invalid numeric value \"99999999999\" for --ntasks."),
+    ("--nice=9999999999", 255, "error: Invalid --nice value, out of range (+/- 2147483645)"),
+    ("--open-mode=sideways", 255, "error: Invalid --open-mode specification"),
+    ("-m block:sideways", 255, "error: Invalid --distribution specification"),
+    ("--mem-bind=map_mem:x", 255, "error: Failed to validate number: x"),
+    ("--gpu-bind=single:0", 255, "error: Invalid --gpu-bind argument: single:0"),
+    ("--propagate=PATIENCE", 1, "error: --propagate=PATIENCE is not valid."),
+    ("--array=1-LAST", 1, "error: Batch job submission failed: Invalid job array specification"),
+    ("-w n[1-99999999999]", 1, "error: Batch job submission failed: Invalid node name specified"),
+    ("-F /dev/zero", 1, "error: Batch job submission failed: Invalid node name specified"),
+    ("--gpus=-1", 1, "error: Invalid generic resource (gres) specification"),
+    ("--mem-per-gpu=1G", 1, "error: Invalid generic resource (gres) specification"),
+    ("--container=/bundle", 1, "error: --container is not supported"),
+    ("hetjob too", 255, "error: Invalid directive found in batch script: too"),
+    ("--time = 5", 255, "error: Invalid directive found in batch script: 5"),
+    ("-J \"open", 1, "fatal: job.sh: line 2: Unmatched `\"` in [ -J \"open]"),
+];
+
+/// Writes a script that starts with `header`, and runs `command` on it.
 fn with_header(cluster: &Cluster, header: &str, command: &str) -> Ran {
     cluster.write("job.sh", &format!("#!/bin/sh\n{header}\ntrue\n"));
     cluster.run(&format!("{command} job.sh"))
@@ -10,98 +34,7 @@ fn with_header(cluster: &Cluster, header: &str, command: &str) -> Ran {
 #[test]
 fn a_wrong_header_gets_slurms_line_after_a_hint_with_the_line_number() {
     let cluster = Cluster::without_daemons();
-    for (directive, status, last_line) in [
-        (
-            "-N 3-2",
-            255,
-            "error: Maximum node count 2 is less than minimum node count 3",
-        ),
-        (
-            "--nodes=two",
-            255,
-            "error: \"two\" is not a valid node count",
-        ),
-        (
-            "-n 99999999999",
-            1,
-            "error: Invalid numeric value \"99999999999\" for --ntasks.",
-        ),
-        (
-            "--nice=9999999999",
-            255,
-            "error: Invalid --nice value, out of range (+/- 2147483645)",
-        ),
-        (
-            "--open-mode=sideways",
-            255,
-            "error: Invalid --open-mode specification",
-        ),
-        (
-            "-m block:sideways",
-            255,
-            "error: Invalid --distribution specification",
-        ),
-        (
-            "--mem-bind=map_mem:x",
-            255,
-            "error: Failed to validate number: x",
-        ),
-        (
-            "--gpu-bind=single:0",
-            255,
-            "error: Invalid --gpu-bind argument: single:0",
-        ),
-        (
-            "--propagate=PATIENCE",
-            1,
-            "error: --propagate=PATIENCE is not valid.",
-        ),
-        (
-            "--array=1-LAST",
-            1,
-            "error: Batch job submission failed: Invalid job array specification",
-        ),
-        (
-            "-w n[1-99999999999]",
-            1,
-            "error: Batch job submission failed: Invalid node name specified",
-        ),
-        (
-            "-F /dev/zero",
-            1,
-            "error: Batch job submission failed: Invalid node name specified",
-        ),
-        (
-            "--gpus=-1",
-            1,
-            "error: Invalid generic resource (gres) specification",
-        ),
-        (
-            "--mem-per-gpu=1G",
-            1,
-            "error: Invalid generic resource (gres) specification",
-        ),
-        (
-            "--container=/bundle",
-            1,
-            "error: --container is not supported",
-        ),
-        (
-            "hetjob too",
-            255,
-            "error: Invalid directive found in batch script: too",
-        ),
-        (
-            "--time = 5",
-            255,
-            "error: Invalid directive found in batch script: 5",
-        ),
-        (
-            "-J \"open",
-            1,
-            "fatal: job.sh: line 2: Unmatched `\"` in [ -J \"open]",
-        ),
-    ] {
+    for &(directive, status, last_line) in WRONG_DIRECTIVES {
         let ran = with_header(&cluster, &format!("#SBATCH {directive}"), "slalom check");
         assert_eq!(ran.status, status, "{directive}: {ran:?}");
         assert!(
@@ -151,7 +84,7 @@ fn a_doubtful_header_is_accepted_with_a_hint() {
 }
 
 #[test]
-fn a_higher_layer_replaces_a_rival_or_a_placeholder_below_it() {
+fn the_command_line_and_variables_replace_conflicting_or_invalid_directives() {
     let cluster = Cluster::start();
     let header =
         "#SBATCH -H --mem-per-cpu=200 -G 1 --cpus-per-gpu=2 --array=1-LAST -d afterok:$FIRST";

@@ -208,3 +208,19 @@ fn a_task_runs_on_the_node_that_is_named_for_it_however_few_cpus_the_job_has_the
         "0: n2 1: n1 2: n2"
     );
 }
+
+#[test]
+fn an_unallocated_run_reaches_nodes_that_are_out_of_service_and_skips_the_sites_hooks() {
+    let cluster = Cluster::with_settings("Prolog=/bin/false\nEpilog=/bin/false");
+    cluster.output(
+        "scontrol update node=n1 state=down reason=a; scontrol update node=n2 state=drain reason=b",
+    );
+    assert_eq!(
+        cluster.output("srun -Z -w n[1-2] -n3 printenv SLURMD_NODENAME | sort | xargs"),
+        "n1 n1 n2"
+    );
+    cluster.await_output("sinfo -hN -o '%T %E'", "down a\ndrained b");
+    for line in ["srun -Z true", "srun -Z -w n9 true"] {
+        assert_eq!(cluster.run(line).status, 1, "{line}");
+    }
+}

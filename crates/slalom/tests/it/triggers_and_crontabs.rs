@@ -2,11 +2,11 @@
 
 use crate::harness::{Cluster, as_nobody};
 
-/// A program that notes its user, its arguments and the names of its variables.
-fn write_witness(cluster: &Cluster) {
+/// Writes a program that logs its user, its arguments and its variables' names in the file `seen`.
+fn write_recorder(cluster: &Cluster) {
     let names = "$(tr '\\0' '\\n' < /proc/$$/environ | cut -d= -f1)";
     cluster.write(
-        "witness",
+        "recorder",
         &format!(
             "#!/bin/sh\necho $(id -u) \"$*\" {names} >> {}\n",
             cluster.path("seen").display()
@@ -17,8 +17,8 @@ fn write_witness(cluster: &Cluster) {
 #[test]
 fn triggers_and_crontabs_outlive_the_controller() {
     let mut cluster = Cluster::with_settings("ScronParameters=enable,explicit_scancel");
-    write_witness(&cluster);
-    cluster.output("strigger --set --node=n2 --down --program=\"$PWD/witness a;b\"");
+    write_recorder(&cluster);
+    cluster.output("strigger --set --node=n2 --down --program=\"$PWD/recorder a;b\"");
     cluster.write(
         "table",
         "WHO = 'a b'\r\n#SCRON -J greet\r\n# a remark\r\n@yearly echo $WHO >> ran\r\n",
@@ -98,9 +98,9 @@ fn users_reach_only_their_own_triggers_and_tables() {
     let Some(nobody) = as_nobody(&cluster) else {
         return;
     };
-    write_witness(&cluster);
+    write_recorder(&cluster);
     cluster.output("strigger --set --down -p /bin/true; echo '@yearly true' | scrontab");
-    let set = "strigger --set --drained -p $PWD/witness";
+    let set = "strigger --set --drained -p $PWD/recorder";
     for line in [
         set,
         "strigger --clear --id=1",
