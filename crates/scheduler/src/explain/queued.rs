@@ -223,7 +223,7 @@ fn smaller_request(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> Op
     for option in REDUCIBLE_OPTIONS {
         let fits_with = |value| {
             let mut smaller = job.clone();
-            (option.set)(smaller.spec.edit().resources.edit(), value);
+            (option.set)(smaller.admitted.edit().resources.edit(), value);
             allocate(cluster, &smaller, partitions, &free).is_some()
         };
         let asked = (option.asked)(&job.admitted.resources);
