@@ -57,7 +57,7 @@ impl<'a> ClusterView<'a> {
     pub fn jobs_on_any_of(&self, nodes: &IndexSet) -> BTreeSet<JobId> {
         nodes
             .iter()
-            .flat_map(|index| self.nodes.slot(index as usize).jobs.keys())
+            .flat_map(|index| self.nodes.get(index as usize).jobs.keys())
             .map(|(_, id)| *id)
             .collect()
     }
@@ -68,9 +68,9 @@ impl Scheduler {
         ClusterView {
             now: self.now,
             policy: &self.policy,
-            records: &self.view,
-            nodes: &self.inventory,
-            partition_nodes: &self.reaches,
+            records: &self.records,
+            nodes: &self.nodes,
+            partition_nodes: &self.partition_nodes,
             switches: &self.index.switches,
             calendar: &self.calendar,
         }

@@ -162,7 +162,7 @@ impl Scheduler {
             kept,
             mut added,
             dropped,
-        } = self.view.crontabs.compare(uid, entries);
+        } = self.records.crontabs.compare(uid, entries);
         for entry in &mut added {
             self.prepare_entry(submitter, &mut entry.submission)
                 .map_err(|refusal| on_line(&entry.lines, refusal))?;
@@ -191,7 +191,7 @@ impl Scheduler {
         }
 
         let entries = [kept, submitted].concat();
-        self.view.crontabs.put(uid, Crontab { text, entries });
+        self.records.crontabs.put(uid, Crontab { text, entries });
         self.cancel_waiting_entries(&dropped, caller);
         Ok(notes)
     }
@@ -215,7 +215,7 @@ impl Scheduler {
 
     fn cancel_waiting_entries(&mut self, entries: &[CrontabEntry], caller: &Caller) {
         for entry in entries {
-            if let Some(job) = self.view.jobs.get(&entry.job).cloned()
+            if let Some(job) = self.records.jobs.get(&entry.job).cloned()
                 && job.is_pending()
             {
                 let by = Some(caller.uid);
@@ -228,12 +228,12 @@ impl Scheduler {
     ///
     /// An entry whose job ended without running, or that has no next run, is disabled instead.
     pub(crate) fn requeue_if_cron_job(&mut self, ended: &Shared<Job>) -> bool {
-        if !self.view.crontabs.has_entry_for(ended) {
+        if !self.records.crontabs.has_entry_for(ended) {
             return false;
         }
         let begin = next_run(ended, self.now, &self.policy);
         if begin.is_none() || ended.run().is_none() {
-            self.view.crontabs.disable_entry_of(ended);
+            self.records.crontabs.disable_entry_of(ended);
             return false;
         }
         self.batch.finished.push(ended.clone());

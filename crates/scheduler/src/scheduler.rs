@@ -55,10 +55,10 @@ pub struct Scheduler {
     /// Each snapshot has the same.
     pub(crate) policy: Shared<Policy>,
     /// The records. Change a job only through `put`.
-    pub(crate) view: Snapshot,
-    pub(crate) inventory: Inventory,
+    pub(crate) records: Snapshot,
+    pub(crate) nodes: Inventory,
     /// Entry for entry as `view.partitions`.
-    pub(crate) reaches: Vec<PartitionNodes>,
+    pub(crate) partition_nodes: Vec<PartitionNodes>,
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
     pub(crate) interner: Interner,
@@ -110,12 +110,12 @@ impl Scheduler {
         let mut scheduler = Self {
             now,
             policy: Shared::default(),
-            view: Snapshot {
+            records: Snapshot {
                 next_job_id: saved.next_job_id,
                 ..Snapshot::default()
             },
-            inventory: Inventory::default(),
-            reaches: Vec::new(),
+            nodes: Inventory::default(),
+            partition_nodes: Vec::new(),
             index: Indexes::default(),
             retry_keys: RetryKeys::default(),
             interner: Interner::default(),
@@ -131,13 +131,13 @@ impl Scheduler {
             batch: Batch::default(),
         };
         scheduler.configure(setup);
-        scheduler.view.reservations = saved.reservations.into();
+        scheduler.records.reservations = saved.reservations.into();
         if let Some(partitions) = saved.partitions {
-            scheduler.view.partitions = partitions.into();
+            scheduler.records.partitions = partitions.into();
         }
         for (name, service) in saved.nodes {
-            if let Some(index) = scheduler.inventory.find(&name) {
-                scheduler.inventory.edit(index).node.service = service;
+            if let Some(index) = scheduler.nodes.find(&name) {
+                scheduler.nodes.edit(index).node.service = service;
                 scheduler.amend_node(index);
             }
         }
@@ -147,21 +147,21 @@ impl Scheduler {
         }
         for job in saved.jobs {
             if scheduler
-                .view
+                .records
                 .jobs
                 .get(&job.id)
                 .is_none_or(|known| known.attempt < job.attempt)
             {
-                scheduler.view.jobs.insert(job.id, job);
+                scheduler.records.jobs.insert(job.id, job);
             }
         }
         for verdict in &saved.verdicts {
-            scheduler.view.arrays.add_from_history(verdict);
+            scheduler.records.arrays.add_from_history(verdict);
         }
         for mut step in saved.steps {
             // The first release stored a suspension only in the job's record.
             let run = scheduler
-                .view
+                .records
                 .jobs
                 .get(&step.key.attempt.job)
                 .and_then(|job| job.run());
@@ -170,17 +170,17 @@ impl Scheduler {
             {
                 step.edit().suspended_since = Some(since);
             }
-            scheduler.view.steps.insert(step.key, step);
+            scheduler.records.steps.insert(step.key, step);
         }
-        scheduler.view.accounting = AccountingState::restore(&saved.accounting);
-        scheduler.view.crontabs = Crontabs::restore(&saved.triggers_and_crontabs);
+        scheduler.records.accounting = AccountingState::restore(&saved.accounting);
+        scheduler.records.crontabs = Crontabs::restore(&saved.triggers_and_crontabs);
         scheduler.restore_triggers(&saved.triggers_and_crontabs);
         scheduler.reindex();
         // An array's last records may have grown too old for memory while no controller ran.
         for (array, _) in saved.arrays {
             scheduler.forget_array_if_unused(array);
         }
-        scheduler.view.condition_updates = scheduler.dependencies.updates();
+        scheduler.records.condition_updates = scheduler.dependencies.updates();
         scheduler.charge_for_downtime(&saved.accounting);
         scheduler.resume_controller_hooks();
         scheduler
@@ -192,12 +192,12 @@ impl Scheduler {
             .nodes
             .iter()
             .enumerate()
-            .filter(|(_, node)| self.inventory.find(&node.name).is_none());
+            .filter(|(_, node)| self.nodes.find(&node.name).is_none());
         let added = Vec::from_iter(added.map(|(index, _)| index));
         self.configure(setup);
         // The store may still have the state of an earlier node of the same name.
         self.batch.services.extend(added);
-        for index in 0..self.inventory.len() {
+        for index in 0..self.nodes.len() {
             self.change_service(index, |service| {
                 (service.weight, service.features) = (None, None)
             });
@@ -211,45 +211,49 @@ impl Scheduler {
         // Positions are about to change, so settle what refers to them.
         let unsaved: Vec<_> = take(&mut self.batch.services)
             .into_iter()
-            .map(|at| self.inventory.name(at).to_owned())
+            .map(|at| self.nodes.name(at).to_owned())
             .collect();
         self.policy = setup.policy.into();
-        self.view.policy = self.policy.clone();
-        self.view.next_job_id = self.view.next_job_id.max(self.policy.first_job_id).max(1);
+        self.records.policy = self.policy.clone();
+        self.records.next_job_id = self
+            .records
+            .next_job_id
+            .max(self.policy.first_job_id)
+            .max(1);
         self.retry_keys.keep_for(setup.retry_seconds);
-        self.inventory = take(&mut self.inventory).reconfigured(setup.nodes, self.now);
+        self.nodes = take(&mut self.nodes).reconfigured(setup.nodes, self.now);
         self.batch
             .services
-            .extend(unsaved.iter().filter_map(|name| self.inventory.find(name)));
-        self.view.partitions = setup
+            .extend(unsaved.iter().filter_map(|name| self.nodes.find(name)));
+        self.records.partitions = setup
             .partitions
             .into_iter()
             .map(Shared::new)
             .collect::<Vec<_>>()
             .into();
-        (0..self.inventory.len()).for_each(|index| self.check_hardware(index));
+        (0..self.nodes.len()).for_each(|index| self.check_hardware(index));
     }
 
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
         self.index = Indexes::default();
-        self.view.live_records = 0;
-        self.view.preemption_claims = Shared::default();
-        self.view.blocked.clear();
-        self.inventory.vacate();
-        self.reaches = self
-            .view
+        self.records.live_records = 0;
+        self.records.preemption_claims = Shared::default();
+        self.records.blocked.clear();
+        self.nodes.vacate();
+        self.partition_nodes = self
+            .records
             .partitions
             .iter()
-            .map(|partition| PartitionNodes::of(partition, &self.inventory))
+            .map(|partition| PartitionNodes::of(partition, &self.nodes))
             .collect();
-        self.view.reset_licenses(&self.policy.licenses);
-        self.index.switches = SwitchTree::new(&self.policy.switches, &self.inventory);
+        self.records.reset_licenses(&self.policy.licenses);
+        self.index.switches = SwitchTree::new(&self.policy.switches, &self.nodes);
         self.index_reservations();
-        self.view.arrays.clear_records();
+        self.records.arrays.clear_records();
         self.dependencies.clear_records();
         self.throttled_tasks = ThrottledTasks::default();
-        let jobs = self.view.jobs.clone();
+        let jobs = self.records.jobs.clone();
         for job in jobs.values() {
             self.enter(job, None);
             if job.is_pending() {
@@ -259,16 +263,16 @@ impl Scheduler {
             }
         }
         self.recount_accounting();
-        for step in self.view.steps.clone().values() {
+        for step in self.records.steps.clone().values() {
             self.index.timers.extend(Timer::of_step(step));
         }
-        (0..self.inventory.len()).for_each(|index| self.watch_silence(index));
+        (0..self.nodes.len()).for_each(|index| self.watch_silence(index));
         for job in jobs.values().filter(|job| !job.is_ended()) {
             let shares = job
                 .allocation()
                 .map_or(&[][..], |allocation| &allocation.nodes);
             for share in shares {
-                if self.inventory.find(&share.node).is_none() {
+                if self.nodes.find(&share.node).is_none() {
                     self.lose_job_on(job.id, &share.node, "it was removed from the configuration");
                 }
             }
@@ -279,7 +283,7 @@ impl Scheduler {
     pub fn conclude(&mut self) -> Conclusion {
         self.advance_completions();
         self.maintain_reservations();
-        self.settle_stale();
+        self.review_stale_jobs();
         self.run_accounting_period_if_due();
         self.schedule();
         self.set_accounting_timer();
@@ -287,36 +291,36 @@ impl Scheduler {
 
         self.reboot_idle_nodes();
         let firings = self.fire_triggers();
-        self.inventory.publish(&mut self.view.nodes);
-        self.view.condition_updates = self.dependencies.updates();
+        self.nodes.publish(&mut self.records.nodes);
+        self.records.condition_updates = self.dependencies.updates();
         let mut batch = take(&mut self.batch);
         for job in &mut batch.finished {
-            self.view.arrays.fill_in_throttle(job);
+            self.records.arrays.fill_in_throttle(job);
         }
         let mut changes = Changes {
             finished: batch.finished,
             arrays: batch.arrays.into_iter().collect(),
             conditions: self.dependencies.conclude(),
 
-            accounting: self.view.accounting.take_unsaved_rows(),
+            accounting: self.records.accounting.take_unsaved_rows(),
             steps: batch.steps.into_values().collect(),
             partitions: batch
                 .partitions_changed
-                .then(|| self.view.partitions.to_vec()),
+                .then(|| self.records.partitions.to_vec()),
             reservations: self
                 .calendar
                 .take_unsaved_changes()
-                .then(|| self.view.reservations.to_vec()),
-            next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
+                .then(|| self.records.reservations.to_vec()),
+            next_job_id: batch.ids_taken.then_some(self.records.next_job_id),
             ..Changes::default()
         };
         self.triggers
             .take_unsaved(&mut changes.triggers_and_crontabs);
-        self.view
+        self.records
             .crontabs
             .take_unsaved(&mut changes.triggers_and_crontabs);
         for id in batch.jobs {
-            match self.view.jobs.get(&id).filter(|job| !job.is_ended()) {
+            match self.records.jobs.get(&id).filter(|job| !job.is_ended()) {
                 Some(job) => changes.live.push(job.clone()),
                 None => changes.retired.push(id),
             }
@@ -324,13 +328,13 @@ impl Scheduler {
         let nodes = batch
             .services
             .into_iter()
-            .map(|index| &self.inventory.slot(index).node);
+            .map(|index| &self.nodes.get(index).node);
         changes.nodes = nodes
             .map(|node| (node.spec.name.clone(), node.service.clone()))
             .collect();
         Conclusion {
             changes,
-            snapshot: self.view.clone(),
+            snapshot: self.records.clone(),
             orders: batch.orders,
             mail: batch.mail,
             activity: batch.activity,
@@ -347,7 +351,7 @@ impl Scheduler {
 
     /// The state as of the latest event. Its nodes are as of the last conclusion.
     pub fn view(&self) -> &Snapshot {
-        &self.view
+        &self.records
     }
 
     pub(crate) fn order(&mut self, node: &str, order: Order) {

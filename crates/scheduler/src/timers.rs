@@ -124,7 +124,7 @@ impl Scheduler {
 
     fn kill_time(&self, job: &Job, run: &Run) -> Option<Timestamp> {
         let partition = self
-            .view
+            .records
             .partition(&run.allocation.partition)
             .and_then(|partition| partition.over_time_limit);
         let grace = partition.unwrap_or(self.policy.over_time_limit).seconds()?;
@@ -165,7 +165,7 @@ impl Scheduler {
     }
 
     pub(crate) fn wake_job(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else {
+        let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         match &job.state {
@@ -184,7 +184,7 @@ impl Scheduler {
 
     fn wake_running(&mut self, mut job: Shared<Job>, run: &Run) {
         // The script may have finished in good time while its node could not say so. Its agent's return wakes the job.
-        if job.runs_script() && !self.inventory.is_up(&run.allocation.nodes[0].node) {
+        if job.runs_script() && !self.nodes.is_up(&run.allocation.nodes[0].node) {
             return;
         }
         let is_due = |at: Timestamp| at <= self.now;
@@ -209,8 +209,7 @@ impl Scheduler {
     }
 
     fn silence_ends_at(&self, index: usize) -> Option<Timestamp> {
-        let (Link::Unknown { since } | Link::Silent { since }) =
-            self.inventory.slot(index).node.link
+        let (Link::Unknown { since } | Link::Silent { since }) = self.nodes.get(index).node.link
         else {
             return None;
         };

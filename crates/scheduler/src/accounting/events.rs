@@ -46,7 +46,7 @@ impl Scheduler {
         let Some(account) = &self.policy.new_user_account else {
             return;
         };
-        let edits = edits_for_new_user(self.view.directory(), &owner.user, account);
+        let edits = edits_for_new_user(self.records.directory(), &owner.user, account);
         if !edits.is_empty() {
             let _ = self.edit_directory(&SITE, &edits, false);
         }
@@ -74,7 +74,7 @@ impl Scheduler {
 
     /// Before the scheduling passes of a batch.
     pub(crate) fn run_accounting_period_if_due(&mut self) {
-        let accounting = &self.view.accounting;
+        let accounting = &self.records.accounting;
         if accounting.is_calculation_due(&self.policy, self.now) {
             self.run_accounting_period();
         }
@@ -88,7 +88,7 @@ impl Scheduler {
                 explanation: Some(cause),
                 ..Outcome::new(Ending::TimedOut, self.now)
             };
-            self.stop(self.view.jobs[&id].clone(), outcome, false);
+            self.stop(self.records.jobs[&id].clone(), outcome, false);
         }
         let (accounting, context) = self.accounting_mut();
         for job in accounting.limit_accrual(context) {
@@ -99,7 +99,7 @@ impl Scheduler {
 
     /// After the last scheduling pass of a batch.
     pub(crate) fn set_accounting_timer(&mut self) {
-        let accounting = &mut self.view.accounting;
+        let accounting = &mut self.records.accounting;
         if let Some(at) = accounting.schedule.timer {
             self.index.timers.remove(&(at, Timer::AccountingPeriod));
         }
@@ -119,9 +119,9 @@ impl Scheduler {
         let context = Context {
             now: self.now,
             policy: &self.policy,
-            partitions: &self.view.partitions,
-            jobs: &self.view.jobs,
+            partitions: &self.records.partitions,
+            jobs: &self.records.jobs,
         };
-        (&mut self.view.accounting, context)
+        (&mut self.records.accounting, context)
     }
 }

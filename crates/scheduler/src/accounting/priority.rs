@@ -45,7 +45,7 @@ impl Maxima {
         }
         let accounting = cluster.accounting();
         let partitions = &cluster.records.partitions;
-        let hardware = |index: usize| &cluster.nodes.slot(index).node.spec.hardware;
+        let hardware = |index: usize| &cluster.nodes.get(index).node.spec.hardware;
 
         let mut resources = BTreeMap::new();
         if !settings.weights.resources.is_empty() {

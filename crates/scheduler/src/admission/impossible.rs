@@ -32,7 +32,7 @@ pub(super) fn check_one_node(
     let nodes = members.by_weight.iter();
     let partition = PartitionHardware {
         name,
-        nodes: nodes.map(|node| cluster.nodes.slot(*node)).collect(),
+        nodes: nodes.map(|node| cluster.nodes.get(*node)).collect(),
         cluster,
     };
     if partition.nodes.is_empty() {

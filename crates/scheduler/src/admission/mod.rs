@@ -98,7 +98,7 @@ pub(crate) fn admit(
     apply_node_limits(cluster, &mut job, partition);
     let largest_node = cluster.partition_nodes[first].largest;
     let demand = Demand::new(cluster, &job.admitted.resources, first);
-    let totals = demand.totals(largest_node.map(|node| cluster.nodes.slot(node)));
+    let totals = demand.totals(largest_node.map(|node| cluster.nodes.get(node)));
     job.requested = totals.into();
     job.time_limit = time_limit(cluster, &job, partition)?;
     hints.extend(reservations::check_membership(cluster, &job, groups)?);

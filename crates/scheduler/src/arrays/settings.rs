@@ -25,32 +25,32 @@ pub(crate) fn take_throttle(job: &mut Shared<Job>) -> Option<u32> {
 impl Scheduler {
     /// Sets the throttle of a whole array, whichever of its tasks an update named.
     pub(crate) fn set_throttle(&mut self, id: JobId, throttle: Option<u32>) {
-        let array = self.view.arrays.get(id);
+        let array = self.records.arrays.get(id);
         if array.and_then(|array| array.throttle()) == throttle {
             return;
         }
         let records = array.map(|array| array.records()).unwrap_or_default();
         for record in &records {
-            self.throttled_tasks.remove(&self.view.jobs[record]);
+            self.throttled_tasks.remove(&self.records.jobs[record]);
         }
         self.save_array_settings(id, ArraySettings { throttle });
         for record in records {
-            let job = &self.view.jobs[&record];
+            let job = &self.records.jobs[&record];
             if job.is_pending() {
-                self.throttled_tasks.add(job, &self.view.arrays);
+                self.throttled_tasks.add(job, &self.records.arrays);
                 self.stale.insert(record);
             }
         }
     }
 
     fn save_array_settings(&mut self, id: JobId, settings: ArraySettings) {
-        self.view.arrays.set_settings(id, settings);
+        self.records.arrays.set_settings(id, settings);
         self.batch.arrays.insert(id, Some(settings));
     }
 
     /// Forgets an array once its last record has left memory.
     pub(crate) fn forget_array_if_unused(&mut self, id: JobId) {
-        let forgotten = self.view.arrays.take_if_unused(id);
+        let forgotten = self.records.arrays.take_if_unused(id);
         if forgotten.is_some_and(|array| array.settings().is_some()) {
             self.batch.arrays.insert(id, None);
         }
@@ -63,7 +63,7 @@ impl Scheduler {
         jobs: &mut [Shared<Job>],
     ) {
         for (id, settings) in stored {
-            self.view.arrays.set_settings(*id, *settings);
+            self.records.arrays.set_settings(*id, *settings);
         }
         // Store format 1 has only the copies. That of a waiting task is the most recent.
         let mut copies = Vec::new();
@@ -78,7 +78,7 @@ impl Scheduler {
         copies.sort();
         for of_one_array in copies.chunk_by(|left, right| left.0 == right.0) {
             let (id, _, throttle) = of_one_array[0];
-            let array = self.view.arrays.get(id);
+            let array = self.records.arrays.get(id);
             let has_row = array.is_some_and(|array| array.settings().is_some());
             if !has_row && of_one_array.iter().any(|(_, _, copy)| copy.is_some()) {
                 self.save_array_settings(id, ArraySettings { throttle });

@@ -60,7 +60,7 @@ impl Scheduler {
         // The copies must not carry the record's own list of tasks, which may be long.
         let mut template = with_tasks(job, ArrayTasks::Folded(TaskSet::default()));
         self.dependencies
-            .bring_up_to_date(&mut template, &self.view);
+            .bring_up_to_date(&mut template, &self.records);
 
         let new_ids = if left.is_empty() {
             parts.len() - 1

@@ -45,7 +45,7 @@ impl Scheduler {
         let mut records = vec![job.id];
         self.put(job);
         for id in followed {
-            let Some(array) = self.dependencies.parents(&self.view).array(id) else {
+            let Some(array) = self.dependencies.parents(&self.records).array(id) else {
                 continue;
             };
             for ended in [array.succeeded_tasks(), array.failed_tasks()] {
@@ -59,7 +59,7 @@ impl Scheduler {
 
     /// Lets the jobs that wait for `parent` know that it has started or ended.
     pub(crate) fn wake_dependents(&mut self, parent: &Job) {
-        for follower in self.dependencies.parent_changed(parent, &self.view) {
+        for follower in self.dependencies.parent_changed(parent, &self.records) {
             if parent.is_ended()
                 && let Some(array) = &parent.array
             {
@@ -72,7 +72,7 @@ impl Scheduler {
     /// Splits the tasks whose counterparts have `ended` off a folded record. Gives the new record's
     /// id, unless none or all of its tasks were among them.
     fn split_followers(&mut self, folded: JobId, ended: &TaskSet) -> Option<JobId> {
-        let record = self.view.jobs.get(&folded)?.clone();
+        let record = self.records.jobs.get(&folded)?.clone();
         record.folded_tasks()?;
         let part = self.split_off(&record, ended)?;
         let id = part.id;

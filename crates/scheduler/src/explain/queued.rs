@@ -129,7 +129,7 @@ fn jobs_ahead(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> Vec<Job
 /// The running jobs on the plan's nodes that end before it starts, the soonest first.
 fn jobs_in_the_way(cluster: &ClusterView, plan: &Plan) -> Vec<JobId> {
     let by_end: BTreeSet<_> = (plan.footprint.node_indexes())
-        .flat_map(|index| cluster.nodes.slot(index).jobs.keys())
+        .flat_map(|index| cluster.nodes.get(index).jobs.keys())
         .filter(|(ends_at, _)| *ends_at <= plan.window.from)
         .collect();
     by_end.into_iter().map(|(_, id)| *id).collect()

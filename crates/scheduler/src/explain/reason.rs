@@ -118,7 +118,7 @@ fn explain_first_node(cluster: &ClusterView, folded_names: &str) -> Option<Strin
     }
     let names = hostlist::expand(folded_names).ok()?;
     let name = names.first()?;
-    let node = &cluster.nodes.slot(cluster.nodes.find(name)?).node;
+    let node = &cluster.nodes.get(cluster.nodes.find(name)?).node;
     match (&node.service.reason, node.link) {
         (Some(reason), _) => Some(format!(" ({name}: {})", reason.text)),
         (None, Link::Up) => None,

@@ -162,10 +162,10 @@ fn check_licenses(cluster: &ClusterView) -> Check {
 
 fn check_job_indexes(scheduler: &Scheduler) -> Check {
     let index = &scheduler.index;
-    let jobs = scheduler.view.jobs.values();
+    let jobs = scheduler.records.jobs.values();
     let live: Vec<_> = jobs.filter(|job| !job.is_ended()).collect();
     ensure!(
-        live.len() == scheduler.view.live_records as usize,
+        live.len() == scheduler.records.live_records as usize,
         "the count of live records is stale"
     );
     let displaced = live
@@ -176,7 +176,7 @@ fn check_job_indexes(scheduler: &Scheduler) -> Check {
         displaced == index.displaced,
         "the list of suspended victims is stale"
     );
-    for job in scheduler.view.jobs.values() {
+    for job in scheduler.records.jobs.values() {
         // A timer that is due may have fired, and found that the job's node must be heard from first.
         if let Some(at) = scheduler.wake_time(job)
             && at > scheduler.now

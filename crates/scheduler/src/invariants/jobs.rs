@@ -6,13 +6,13 @@ use super::Check;
 use crate::{Scheduler, Snapshot};
 
 pub(super) fn check(scheduler: &Scheduler) -> Check {
-    let records = &scheduler.view;
+    let records = &scheduler.records;
     for job in records.jobs.values() {
         check_steps(records, job)?;
         check_leader(records, job)?;
         check_held_nodes(records, job)?;
         ensure!(
-            !job.is_pending() || scheduler.settled(job.clone()).is(job),
+            !job.is_pending() || scheduler.reviewed(job.clone()).is(job),
             "job {} was not told that its reason to wait has changed",
             job.label()
         );

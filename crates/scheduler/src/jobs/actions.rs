@@ -110,7 +110,7 @@ impl Scheduler {
         filter: &JobFilter,
         action: &JobAction,
     ) -> Vec<(String, Result<(), Refusal>)> {
-        if !caller.is_operator() && !is_affordable(filter, &self.view) {
+        if !caller.is_operator() && !is_affordable(filter, &self.records) {
             let cause = "the request names too many jobs, or has too much to compare them with; \
                 make it in parts";
             let first = filter.jobs.first().map(JobRef::to_string);
@@ -125,8 +125,8 @@ impl Scheduler {
         };
         let mut results = Vec::new();
         if filter.jobs.is_empty() {
-            let found = self.view.jobs.values().filter(|job| request.finds(job));
-            let found: Vec<_> = found.map(|job| self.view.shown(job)).collect();
+            let found = self.records.jobs.values().filter(|job| request.finds(job));
+            let found: Vec<_> = found.map(|job| self.records.shown(job)).collect();
             for job in found {
                 results.push((job.label(), self.act_on(&request, job.id, None, None)));
             }
@@ -146,17 +146,17 @@ impl Scheduler {
             let Some(tasks) = &wanted.tasks else {
                 continue;
             };
-            for id in self.view.resolve(wanted) {
-                if self.view.jobs[&id].folded_tasks().is_some() {
+            for id in self.records.resolve(wanted) {
+                if self.records.jobs[&id].folded_tasks().is_some() {
                     named_in.entry(id).or_default().push(tasks);
                 }
             }
         }
         for (id, named) in named_in {
-            let job = self.view.jobs[&id].clone();
+            let job = self.records.jobs[&id].clone();
             if job.is_pending()
                 && request.filter.admits(&job)
-                && request.authorize(&job, &self.view).is_ok()
+                && request.authorize(&job, &self.records).is_ok()
             {
                 self.split_off_each(&job, &without_overlaps(named));
             }
@@ -165,15 +165,15 @@ impl Scheduler {
 
     /// Acting on an array succeeds if it does for any task, since some will have ended already.
     fn act_on_named(&mut self, request: &ActionRequest, wanted: &JobRef) -> Result<(), Refusal> {
-        let mut ids = self.view.targets(wanted, request.action)?;
+        let mut ids = self.records.targets(wanted, request.action)?;
         if ids.is_empty() {
             return Err(Fault::INVALID_JOB.into());
         }
-        ids.retain(|id| request.filter.admits(&self.view.jobs[id]));
+        ids.retain(|id| request.filter.admits(&self.records.jobs[id]));
         // The live ones go first, so that it is their refusal that is reported.
-        ids.sort_by_key(|id| self.view.jobs[id].is_ended());
+        ids.sort_by_key(|id| self.records.jobs[id].is_ended());
         let is_live_component = |id: &JobId| {
-            let job = &self.view.jobs[id];
+            let job = &self.records.jobs[id];
             job.components.is_some() && !job.is_ended()
         };
         let are_live_components: Vec<bool> = ids.iter().map(is_live_component).collect();
@@ -216,8 +216,13 @@ impl Scheduler {
         tasks: Option<&TaskSet>,
         step: Option<StepId>,
     ) -> Result<(), Refusal> {
-        let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
-        request.authorize(&job, &self.view)?;
+        let mut job = self
+            .records
+            .jobs
+            .get(&id)
+            .cloned()
+            .ok_or(Fault::INVALID_JOB)?;
+        request.authorize(&job, &self.records)?;
         if let Some(tasks) = tasks
             && job.is_pending()
             && job.folded_tasks().is_some()
@@ -227,7 +232,7 @@ impl Scheduler {
         }
         let groups = request.groups_of_owner(&job);
         match request.action {
-            JobAction::Requeue { hold } if self.view.crontabs.has_entry_for(&job) => {
+            JobAction::Requeue { hold } if self.records.crontabs.has_entry_for(&job) => {
                 self.skip_cron_run(job, *hold)
             }
             JobAction::Requeue { hold } => self.requeue(job, *hold, groups)?,
@@ -266,13 +271,13 @@ impl Scheduler {
             self.end_step(self.running_step(&job, step)?, &ending);
             return Ok(());
         }
-        self.view.check_may_cancel_component(&job)?;
-        self.view.crontabs.check_may_cancel(
+        self.records.check_may_cancel_component(&job)?;
+        self.records.crontabs.check_may_cancel(
             &job,
             request.filter.cancels_cron_jobs,
             &self.policy,
         )?;
-        self.view.crontabs.disable_entry_of(&job);
+        self.records.crontabs.disable_entry_of(&job);
         let outcome = Outcome::new(ending, self.now);
         if job.is_being_requeued() {
             self.cancel_requeue(&mut job, outcome);
@@ -292,7 +297,7 @@ impl Scheduler {
     ) -> Result<(), Refusal> {
         // KILL for the whole job is a cancellation that leaves its processes no time.
         if signal == Signal::KILL && step.is_none() && reach != Reach::BatchShell {
-            self.view.crontabs.check_may_cancel(
+            self.records.crontabs.check_may_cancel(
                 &job,
                 request.filter.cancels_cron_jobs,
                 &self.policy,
@@ -307,10 +312,10 @@ impl Scheduler {
             self.running_step(&job, step)?;
         }
         // The sender should know if the signal would not arrive now.
-        for step in self.view.steps_of(job.current_attempt()) {
+        for step in self.records.steps_of(job.current_attempt()) {
             for part in &step.nodes {
                 let node = &part.share.node;
-                if part.end.is_none() && !self.inventory.is_up(node) {
+                if part.end.is_none() && !self.nodes.is_up(node) {
                     let cause = format!("the agent on {node} is not connected; nothing was sent");
                     return Err(Fault::DISABLED.because(cause));
                 }
@@ -325,7 +330,7 @@ impl Scheduler {
             attempt: job.current_attempt(),
             step,
         };
-        if self.view.step(key).is_none() || matches!(step, StepId::Hook(_)) {
+        if self.records.step(key).is_none() || matches!(step, StepId::Hook(_)) {
             let cause = format!("job {} has no running step {step}", job.label());
             return Err(Fault::INVALID_JOB.because(cause));
         }
@@ -338,7 +343,7 @@ impl Scheduler {
         if job.is_pending() {
             return Err(Fault::JOB_PENDING.into());
         }
-        let first_step = self.view.steps_of(job.current_attempt()).next().cloned();
+        let first_step = self.records.steps_of(job.current_attempt()).next().cloned();
         if let Some(step) = first_step
             && let Some(part) = step.nodes.first()
         {
@@ -406,7 +411,13 @@ impl Scheduler {
                 && other.id != job.id
                 && other.admitted.partitions == job.admitted.partitions
         };
-        let others: Vec<_> = self.view.jobs.values().filter(competes).cloned().collect();
+        let others: Vec<_> = self
+            .records
+            .jobs
+            .values()
+            .filter(competes)
+            .cloned()
+            .collect();
         let Some(lowest_nice) = others.iter().map(|other| other.spec.nice).min() else {
             return Ok(());
         };

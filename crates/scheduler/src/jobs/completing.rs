@@ -15,9 +15,9 @@ impl Scheduler {
     /// One of the job's steps or hooks has ended on a node.
     pub(crate) fn note_part_ended(&mut self, attempt: Attempt) {
         if self
-            .view
+            .records
             .steps_of(attempt)
-            .chain(self.view.hooks_of(attempt))
+            .chain(self.records.hooks_of(attempt))
             .next()
             .is_none()
         {
@@ -36,7 +36,7 @@ impl Scheduler {
 
     /// Starts the Epilog on each node where it is due, and frees each node where all is done.
     pub(crate) fn advance_completion(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else {
+        let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         let JobState::Completing { run, .. } = &job.state else {
@@ -44,9 +44,9 @@ impl Scheduler {
         };
         let attempt = job.current_attempt();
         let steps: Vec<_> = self
-            .view
+            .records
             .steps_of(attempt)
-            .chain(self.view.hooks_of(attempt))
+            .chain(self.records.hooks_of(attempt))
             .cloned()
             .collect();
         let mut busy = BTreeSet::new();
@@ -94,7 +94,7 @@ impl Scheduler {
     /// The Epilog has ended wherever it was started. Its record is about to go, and with it the list of those nodes.
     pub(crate) fn release_nodes_of(&mut self, epilog: &Step) {
         let id = epilog.key.attempt.job;
-        let Some(allocation) = self.view.jobs.get(&id).and_then(|job| job.allocation()) else {
+        let Some(allocation) = self.records.jobs.get(&id).and_then(|job| job.allocation()) else {
             return;
         };
         let names: BTreeSet<&String> = epilog.nodes.iter().map(|part| &part.share.node).collect();
@@ -109,7 +109,7 @@ impl Scheduler {
         if positions.is_empty() {
             return;
         }
-        let mut job = self.view.jobs[&id].clone();
+        let mut job = self.records.jobs[&id].clone();
         let JobState::Completing { run, .. } = &mut job.edit().state else {
             return;
         };

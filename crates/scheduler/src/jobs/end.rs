@@ -48,9 +48,9 @@ impl Scheduler {
             requeue,
         };
         let running = self
-            .view
+            .records
             .hooks_of(attempt)
-            .chain(self.view.steps_of(attempt));
+            .chain(self.records.steps_of(attempt));
         let steps: Vec<StepKey> = running.map(|step| step.key).collect();
         let has_epilogs =
             self.has_epilog(&job, Hook::Epilog) || self.has_epilog(&job, Hook::EpilogSlurmctld);
@@ -82,7 +82,7 @@ impl Scheduler {
         if requeue {
             job.edit().state = JobState::Ended { run, outcome };
             self.batch.finished.push(job.clone());
-            self.wait_again(job);
+            self.queue_next_attempt(job);
         } else {
             self.end(job, run, outcome);
         }
@@ -158,7 +158,7 @@ impl Scheduler {
         let Some(Trouble::OutOfMemory(cause)) = &end.trouble else {
             return;
         };
-        let Some(mut job) = self.view.jobs.get(&id).cloned() else {
+        let Some(mut job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         let out_of_memory = Outcome {
@@ -212,7 +212,7 @@ impl Scheduler {
     /// One of the job's nodes is out of service. If its agent cannot be asked, the steps there are
     /// given up for lost.
     pub(crate) fn lose_job_on(&mut self, id: JobId, node: &str, cause: &str) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else {
+        let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         let attempt = job.current_attempt();
@@ -225,7 +225,7 @@ impl Scheduler {
                 self.lose_run(job.clone(), node, cause, requeue);
             }
         }
-        let is_connected = self.inventory.is_up(node);
+        let is_connected = self.nodes.is_up(node);
         let ending = Ending::NodeFailed {
             node: node.to_owned(),
         };
@@ -242,7 +242,12 @@ impl Scheduler {
 
     /// srun or salloc gives its allocation back.
     pub fn finish(&mut self, caller: &Caller, id: JobId, exit: ExitStatus) -> Result<(), Refusal> {
-        let job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
+        let job = self
+            .records
+            .jobs
+            .get(&id)
+            .cloned()
+            .ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(&job))?;
         if job.spec.batch().is_some() {
             return Err(Fault::DISABLED.because("a batch job ends with its script"));
@@ -266,7 +271,7 @@ impl Scheduler {
 
     /// The srun or salloc that made the job has gone without giving it back.
     pub fn abandon(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else {
+        let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         let cause = "the srun or salloc that it belonged to went away";

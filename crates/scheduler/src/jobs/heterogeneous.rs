@@ -206,7 +206,7 @@ impl Scheduler {
         {
             return Ok(accepted);
         }
-        let parents = self.dependencies.parents(&self.view);
+        let parents = self.dependencies.parents(&self.records);
         let (components, notes) =
             draft_components(&self.cluster(), parents, submitter, submissions)?;
         for job in &components {
@@ -214,24 +214,24 @@ impl Scheduler {
             self.put_pending(job.clone());
         }
         self.batch.activity.submitted.extend_from_slice(&components);
-        let job = self.view.jobs[&components[0].id].clone();
+        let job = self.records.jobs[&components[0].id].clone();
         self.retry_keys
-            .remember(&job, self.now, self.view.next_job_id);
+            .remember(&job, self.now, self.records.next_job_id);
         Ok(Accepted { job, notes })
     }
 
     /// Brings the components of the job that `leader` leads into line with each other.
     pub(super) fn keep_together(&mut self, leader: JobId) {
-        let Some(job) = self.view.jobs.get(&leader) else {
+        let Some(job) = self.records.jobs.get(&leader) else {
             return;
         };
         let Some(all) = job.components.filter(|all| all.leader == leader) else {
             return;
         };
         for id in all.ids().skip(1) {
-            if let Some(follower) = self.view.jobs.get(&id).cloned() {
+            if let Some(follower) = self.records.jobs.get(&id).cloned() {
                 // Each follower may change the leader, so that is looked up each time.
-                self.keep_pair_together(self.view.jobs[&leader].clone(), follower);
+                self.keep_pair_together(self.records.jobs[&leader].clone(), follower);
             }
         }
     }
@@ -245,7 +245,7 @@ impl Scheduler {
                 self.stale.insert(follower.id);
             }
             (Pending { .. }, Ended { .. }) if follower.attempt < leader.attempt => {
-                self.wait_again(follower);
+                self.queue_next_attempt(follower);
             }
             (Pending { .. }, Ended { outcome, .. }) => self.stop(leader, outcome, false),
             (Pending { .. } | Completing { requeue: true, .. }, Running { .. }) => {
@@ -283,10 +283,10 @@ impl Scheduler {
     /// Drops an ended job from memory. A requeue brings back the components that ended early, so
     /// those stay for as long as their leader does.
     pub(crate) fn forget_together(&mut self, job: &Job) {
-        if job.is_follower() && self.view.jobs.contains_key(&job.leader()) {
+        if job.is_follower() && self.records.jobs.contains_key(&job.leader()) {
             return;
         }
-        for component in self.view.components(job) {
+        for component in self.records.components(job) {
             if component.is_ended() {
                 self.forget(component.id);
             }

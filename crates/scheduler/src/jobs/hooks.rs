@@ -54,7 +54,7 @@ impl Scheduler {
     /// Unless a prolog has yet to succeed, whose end will order it.
     pub(crate) fn order_launch(&mut self, key: StepKey, node: &str) {
         let left = self
-            .view
+            .records
             .jobs
             .get(&key.attempt.job)
             .and_then(|job| job.preparation());
@@ -65,7 +65,7 @@ impl Scheduler {
 
     /// Those that are due and have not been started.
     pub(crate) fn start_prologs(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else {
+        let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
         let Some((left, allocation)) = job.preparation().zip(job.allocation()) else {
@@ -73,7 +73,7 @@ impl Scheduler {
         };
         let attempt = job.current_attempt();
         if left.on_controller {
-            if self.view.hooks_of(attempt).next().is_none() {
+            if self.records.hooks_of(attempt).next().is_none() {
                 self.start_hook(key_of(attempt, Hook::PrologSlurmctld), on_controller());
             }
             return;
@@ -85,8 +85,8 @@ impl Scheduler {
                 .collect()
         };
         let (started, used) = (
-            nodes_of(&mut self.view.hooks_of(attempt)),
-            nodes_of(&mut self.view.steps_of(attempt)),
+            nodes_of(&mut self.records.hooks_of(attempt)),
+            nodes_of(&mut self.records.steps_of(attempt)),
         );
         let is_due = |node: &&String| {
             !started.contains(*node) && (left.at_allocation || used.contains(*node))
@@ -109,13 +109,13 @@ impl Scheduler {
     /// Call it when a job begins to complete, and when a step or a prolog of one that was completing already is over.
     /// Just one of those calls finds nothing left.
     pub(crate) fn start_controller_epilog_if_due(&mut self, attempt: Attempt) {
-        let Some(job) = self.view.jobs.get(&attempt.job) else {
+        let Some(job) = self.records.jobs.get(&attempt.job) else {
             return;
         };
         let mut left = self
-            .view
+            .records
             .steps_of(attempt)
-            .chain(self.view.hooks_of(attempt));
+            .chain(self.records.hooks_of(attempt));
         let is_due = left.all(|step| step.key.step == StepId::Hook(Hook::Epilog));
         drop(left);
         if is_due && self.has_epilog(job, Hook::EpilogSlurmctld) {
@@ -128,7 +128,7 @@ impl Scheduler {
         if shares.is_empty() {
             return;
         }
-        let running = self.view.step(key).cloned();
+        let running = self.records.step(key).cloned();
         let mut step = running.unwrap_or_else(|| Step::new(key, Vec::new(), self.now).into());
         for share in shares {
             self.order(&share.node, Order::Launch(key));
@@ -158,17 +158,17 @@ impl Scheduler {
             }
         }
         self.put_step(step);
-        if let Some(index) = self.inventory.find(node) {
+        if let Some(index) = self.nodes.find(node) {
             match (&end.trouble, hook) {
                 (Some(Trouble::NodeUnfit(cause)), Hook::Prolog) => {
                     self.drain(index, cause, Cause::Launch)
                 }
-                (Some(Trouble::Lost(_)), _) if hook.is_prolog() || !self.inventory.is_up(node) => {}
+                (Some(Trouble::Lost(_)), _) if hook.is_prolog() || !self.nodes.is_up(node) => {}
                 (Some(_), _) => self.drain_until_resumed(index, &format!("{hook} error")),
                 (None, _) => {}
             }
         }
-        let Some(job) = self.view.jobs.get(&attempt.job).cloned() else {
+        let Some(job) = self.records.jobs.get(&attempt.job).cloned() else {
             return;
         };
         if !matches!(job.state, JobState::Running { .. }) {
@@ -185,7 +185,7 @@ impl Scheduler {
 
     /// It replaces any reason that would be lifted without an administrator.
     pub(crate) fn drain_until_resumed(&mut self, index: usize, text: &str) {
-        let reason = self.own_reason(text, Cause::Hook);
+        let reason = self.automatic_reason(text, Cause::Hook);
         self.change_service(index, |service| {
             service.drain = true;
             if service
@@ -214,7 +214,7 @@ impl Scheduler {
         let suspended = run.suspended_since.is_some();
         self.put(job.clone());
         for step in self
-            .view
+            .records
             .steps_of(attempt)
             .filter(|step| step.ending.is_none())
             .cloned()
@@ -288,7 +288,7 @@ impl Scheduler {
 
     pub(crate) fn hooks_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
         let is_there = |step: &&Shared<Step>| self.running_part(step, node).is_some();
-        self.view
+        self.records
             .hooks_of(attempt)
             .filter(is_there)
             .map(|step| step.key)
@@ -298,10 +298,10 @@ impl Scheduler {
     /// The node is down and its agent cannot be asked, or it is gone from the configuration.
     pub(crate) fn is_abandoned(&self, node: &str) -> bool {
         let service = self
-            .inventory
+            .nodes
             .find(node)
-            .map(|index| &self.inventory.slot(index).node.service);
-        !self.inventory.is_up(node) && service.is_none_or(|service| service.down || service.future)
+            .map(|index| &self.nodes.get(index).node.service);
+        !self.nodes.is_up(node) && service.is_none_or(|service| service.down || service.future)
     }
 
     fn lose_hooks_on_abandoned_nodes(&mut self, job: &Job) {
@@ -324,9 +324,9 @@ impl Scheduler {
 
     /// Setting a node down is how an administrator frees a job from an Epilog that hangs.
     pub(crate) fn end_epilogs_on(&mut self, index: usize) {
-        let node = self.inventory.name(index).to_owned();
+        let node = self.nodes.name(index).to_owned();
         for id in self.jobs_on(index) {
-            let step = key_of(self.view.jobs[&id].current_attempt(), Hook::Epilog);
+            let step = key_of(self.records.jobs[&id].current_attempt(), Hook::Epilog);
             if self.hooks_running_on(step.attempt, &node).contains(&step) {
                 self.order(
                     &node,
@@ -342,7 +342,7 @@ impl Scheduler {
     /// An epilog that a reboot cut short runs again. A prolog does not, since its job has lost the node.
     pub(crate) fn reconcile_hooks(&mut self, attempt: Attempt, node: &str, is_new_life: bool) {
         for step in self.hooks_running_on(attempt, node) {
-            match self.view.step(step).map(|step| step.ending.clone()) {
+            match self.records.step(step).map(|step| step.ending.clone()) {
                 _ if is_new_life && step.step == StepId::Hook(Hook::Prolog) => {
                     self.lose_step(step, node, "the node was restarted");
                 }
@@ -356,7 +356,7 @@ impl Scheduler {
     /// The controller's own hooks end with it, so a new one starts them again.
     pub(crate) fn resume_controller_hooks(&mut self) {
         let hooks = self
-            .view
+            .records
             .steps
             .keys()
             .filter(|key| matches!(key.step, StepId::Hook(_)));

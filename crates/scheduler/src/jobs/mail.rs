@@ -21,7 +21,7 @@ impl Scheduler {
             return;
         }
         let mut is_summary = false;
-        if let Some(array) = array_summary(job, &self.view) {
+        if let Some(array) = array_summary(job, &self.records) {
             let begun_tasks = array.running + array.succeeded + array.failed;
             if event == MailEvents::BEGIN && begun_tasks != 1 {
                 return;
@@ -45,7 +45,7 @@ impl Scheduler {
         if ending == Some(&Ending::TimedOut) {
             self.mail(job, MailEvents::TIME_LIMIT);
         }
-        let has_failed = match array_summary(job, &self.view) {
+        let has_failed = match array_summary(job, &self.records) {
             Some(array) if !array.is_over() => return,
             Some(array) => array.failed > 0,
             None => !job.succeeded(),

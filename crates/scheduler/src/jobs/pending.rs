@@ -13,21 +13,23 @@ use crate::{Scheduler, reservations};
 impl Scheduler {
     /// Reviews every stale job. That can make others stale, as when a job is cancelled because its
     /// dependency has failed, and those are reviewed too.
-    pub(crate) fn settle_stale(&mut self) {
+    pub(crate) fn review_stale_jobs(&mut self) {
         loop {
-            let decided = self.dependencies.check_due_conditions(&self.view, self.now);
+            let decided = self
+                .dependencies
+                .check_due_conditions(&self.records, self.now);
             self.stale.extend(decided);
             let Some(id) = self.stale.pop_first() else {
                 return;
             };
             self.keep_together(id);
-            let Some(job) = self.view.jobs.get(&id).cloned() else {
+            let Some(job) = self.records.jobs.get(&id).cloned() else {
                 continue;
             };
             if !job.is_pending() {
                 continue;
             }
-            let reviewed = self.settled(job.clone());
+            let reviewed = self.reviewed(job.clone());
             if !reviewed.is(&job) {
                 self.put_reviewed(reviewed, job.awaited.is_hopeless());
             }
@@ -37,7 +39,7 @@ impl Scheduler {
     /// `put` for a pending job that has been changed.
     pub(crate) fn put_pending(&mut self, job: Shared<Job>) {
         let was_hopeless = job.awaited.is_hopeless();
-        self.put_reviewed(self.settled(job), was_hopeless);
+        self.put_reviewed(self.reviewed(job), was_hopeless);
     }
 
     fn put_reviewed(&mut self, job: Shared<Job>, was_hopeless: bool) {
@@ -55,8 +57,8 @@ impl Scheduler {
 
     /// The job with its dependency, its reason to wait and its eligible time brought up to date.
     /// It is the very same record if nothing has changed.
-    pub(crate) fn settled(&self, mut job: Shared<Job>) -> Shared<Job> {
-        if let Some(awaited) = self.dependencies.review(&job, &self.view, self.now) {
+    pub(crate) fn reviewed(&self, mut job: Shared<Job>) -> Shared<Job> {
+        if let Some(awaited) = self.dependencies.review(&job, &self.records, self.now) {
             job.edit().awaited = awaited;
         }
         reservations::leave_ended_reservation(&self.cluster(), &mut job);
@@ -103,13 +105,13 @@ impl Scheduler {
             return PendingReason::Reservation;
         }
         let licenses = &job.admitted.resources.licenses;
-        if self.view.lacking_license(licenses).is_some() {
+        if self.records.lacking_license(licenses).is_some() {
             return PendingReason::Licenses;
         }
         if let Err(reason) = self.cluster().open_partitions(job) {
             return reason;
         }
-        if self.throttled_tasks.defers(job, &self.view.arrays) {
+        if self.throttled_tasks.defers(job, &self.records.arrays) {
             return PendingReason::ArrayTaskLimit;
         }
         PendingReason::None

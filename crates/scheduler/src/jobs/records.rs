@@ -44,11 +44,11 @@ fn occupies_alike(one: &Job, other: &Job) -> bool {
 impl Scheduler {
     /// Adds or replaces a record.
     pub(crate) fn put(&mut self, mut job: Shared<Job>) {
-        self.dependencies.bring_up_to_date(&mut job, &self.view);
+        self.dependencies.bring_up_to_date(&mut job, &self.records);
         if self.dependencies.has_due_conditions(job.id) {
             self.stale.insert(job.id);
         }
-        let old = self.view.jobs.insert(job.id, job.clone());
+        let old = self.records.jobs.insert(job.id, job.clone());
         if let Some(old) = &old {
             self.leave(old, Some(&job));
         }
@@ -57,14 +57,16 @@ impl Scheduler {
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());
-            self.view.run_history.learn(&self.policy, &job, self.now);
+            self.records.run_history.learn(&self.policy, &job, self.now);
         }
         if let Some(all) = job.components {
             self.stale.insert(all.leader);
             self.needs_pass |= job.is_pending();
         }
         if let Some(array) = &job.array {
-            let misplaced = self.throttled_tasks.misplaced(array.id, &self.view.arrays);
+            let misplaced = self
+                .throttled_tasks
+                .misplaced(array.id, &self.records.arrays);
             self.stale.extend(misplaced);
         }
         let stage = |job: &Job| (job.is_pending(), job.is_ended());
@@ -79,7 +81,7 @@ impl Scheduler {
 
     /// Drops an ended job from memory. History still has it.
     pub(crate) fn forget(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.remove(&id) else {
+        let Some(job) = self.records.jobs.remove(&id) else {
             return;
         };
         self.leave(&job, None);
@@ -87,17 +89,17 @@ impl Scheduler {
     }
 
     pub(crate) fn enter(&mut self, job: &Shared<Job>, replaced: Option<&Job>) {
-        self.view.arrays.add(job);
+        self.records.arrays.add(job);
         self.index
             .timers
             .extend(self.wake_time(job).map(|at| (at, Timer::Job(job.id))));
         if job.is_ended() {
             return;
         }
-        self.view.live_records += 1;
+        self.records.live_records += 1;
         self.calendar.add_job(job);
         self.dependencies.add(job);
-        self.throttled_tasks.add(job, &self.view.arrays);
+        self.throttled_tasks.add(job, &self.records.arrays);
         if !job.is_pending() && !replaced.is_some_and(|old| occupies_alike(old, job)) {
             self.occupy(job, true);
         }
@@ -107,14 +109,14 @@ impl Scheduler {
     }
 
     fn leave(&mut self, job: &Job, replacement: Option<&Job>) {
-        self.view.arrays.remove(job);
+        self.records.arrays.remove(job);
         if let Some(at) = self.wake_time(job) {
             self.index.timers.remove(&(at, Timer::Job(job.id)));
         }
         if job.is_ended() {
             return;
         }
-        self.view.live_records -= 1;
+        self.records.live_records -= 1;
         self.calendar.remove_job(job);
         self.dependencies.remove(job);
         self.throttled_tasks.remove(job);
@@ -141,11 +143,11 @@ impl Scheduler {
             };
         }
         let positions = run.held_positions();
-        self.inventory
-            .occupy(&self.view, job, &positions, arriving, self.now);
+        self.nodes
+            .occupy(&self.records, job, &positions, arriving, self.now);
         for held in &allocation.licenses {
             for license in self
-                .view
+                .records
                 .licenses
                 .iter_mut()
                 .filter(|license| license.name == held.name)
@@ -165,15 +167,15 @@ impl Scheduler {
         };
         let released = after.released_nodes.difference(&before.released_nodes);
         if !released.is_empty() {
-            self.inventory
-                .occupy(&self.view, old, &released, false, self.now);
+            self.nodes
+                .occupy(&self.records, old, &released, false, self.now);
             self.needs_pass = true;
         }
     }
 
     pub(crate) fn take_job_id(&mut self) -> JobId {
-        let id = JobId(self.view.next_job_id);
-        self.view.next_job_id += 1;
+        let id = JobId(self.records.next_job_id);
+        self.records.next_job_id += 1;
         self.batch.ids_taken = true;
         id
     }

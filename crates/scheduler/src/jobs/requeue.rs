@@ -55,7 +55,7 @@ impl Scheduler {
         job: Shared<Job>,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
-        let mut components = self.view.components(&job);
+        let mut components = self.records.components(&job);
         components.retain(|other| other.is_follower() && other.is_ended());
         components.insert(0, job);
         let cluster = &self.cluster();
@@ -78,14 +78,14 @@ impl Scheduler {
             cluster.check_submit_limits(&together, &partition)?;
         }
         for component in admitted {
-            self.wait_again(component);
+            self.queue_next_attempt(component);
         }
         Ok(())
     }
 
     /// Queues the next attempt of a job whose last attempt has ended.
-    pub(super) fn wait_again(&mut self, mut job: Shared<Job>) {
-        let attempt = self.view.next_attempt(&job);
+    pub(super) fn queue_next_attempt(&mut self, mut job: Shared<Job>) {
+        let attempt = self.records.next_attempt(&job);
         let ending = job.outcome().map(|outcome| &outcome.ending);
         let node_has_failed = matches!(ending, Some(Ending::NodeFailed { .. }));
         let next = job.edit();

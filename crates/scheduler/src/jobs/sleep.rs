@@ -10,7 +10,7 @@ impl Scheduler {
     pub fn count_sleep(&mut self, seconds: i64, now: Timestamp) {
         // A job that was suspended anyway has lost no more time.
         let mut sleepers: Vec<(Shared<Job>, Run)> = Vec::new();
-        for job in self.view.jobs.values() {
+        for job in self.records.jobs.values() {
             if let JobState::Running { run } = &job.state
                 && run.suspended_since.is_none()
             {
@@ -31,7 +31,7 @@ impl Scheduler {
         self.now = self.now.plus_seconds(seconds).min(now).max(self.now);
         for (job, mut run) in sleepers {
             for mut step in self
-                .view
+                .records
                 .steps_of(job.current_attempt())
                 .cloned()
                 .collect::<Vec<_>>()

@@ -152,10 +152,10 @@ impl Scheduler {
         } else {
             self.put_with_new_dependency(job);
         }
-        let job = self.view.jobs[&id].clone();
+        let job = self.records.jobs[&id].clone();
         self.batch.activity.submitted.push(job.clone());
         self.retry_keys
-            .remember(&job, self.now, self.view.next_job_id);
+            .remember(&job, self.now, self.records.next_job_id);
         Ok(Accepted { job, notes })
     }
 
@@ -164,7 +164,7 @@ impl Scheduler {
         submitter: &Submitter,
         submission: Submission,
     ) -> Result<Accepted, Refusal> {
-        let parents = self.dependencies.parents(&self.view);
+        let parents = self.dependencies.parents(&self.records);
         draft(&self.cluster(), parents, submitter, submission)
     }
 

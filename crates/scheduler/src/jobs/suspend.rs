@@ -21,7 +21,7 @@ impl Scheduler {
         run.suspended_seconds += seconds;
         run.suspended_since = stopped.then_some(self.now);
         // No step starts in a suspended job, so each has been stopped for as long as the job.
-        for mut step in self.view.steps_of(attempt).cloned().collect::<Vec<_>>() {
+        for mut step in self.records.steps_of(attempt).cloned().collect::<Vec<_>>() {
             let changed = step.edit();
             changed.suspended_seconds += seconds;
             changed.suspended_since = run.suspended_since;
@@ -33,7 +33,7 @@ impl Scheduler {
         if run.suspended_since.is_some() != suspended {
             self.set_clocks_stopped(job.current_attempt(), &mut run, suspended);
             for step in self
-                .view
+                .records
                 .steps_of(job.current_attempt())
                 .cloned()
                 .collect::<Vec<_>>()
@@ -77,7 +77,7 @@ impl Scheduler {
 
     /// One that is displaced already now waits for both.
     pub(crate) fn displace(&mut self, id: JobId, preemption: Preemption) {
-        let job = self.view.jobs[&id].clone();
+        let job = self.records.jobs[&id].clone();
         let JobState::Running { run } = &job.state else {
             return;
         };
@@ -111,22 +111,22 @@ impl Scheduler {
         };
         run.allocation.nodes.iter().any(|share| {
             let holdings = self
-                .inventory
+                .nodes
                 .find(&share.node)
                 .into_iter()
-                .flat_map(|index| &self.inventory.slot(index).jobs);
+                .flat_map(|index| &self.nodes.get(index).jobs);
             let on_its_cpus = holdings.filter(|(_, own)| {
                 own.holds_cpus && !own.share().cpus.intersection(&share.cpus).is_empty()
             });
             on_its_cpus
-                .map(|((_, id), _)| &self.view.jobs[id])
+                .map(|((_, id), _)| &self.records.jobs[id])
                 .any(|other| other.run().is_some_and(|run| keeps_off(other, run)))
         })
     }
 
     /// The displaced parts of the job, if all can go on.
     pub(crate) fn ready_to_resume(&self, id: JobId) -> Option<Vec<Shared<Job>>> {
-        let mut parts = self.view.running_components(&self.view.jobs[&id]);
+        let mut parts = self.records.running_components(&self.records.jobs[&id]);
         parts.retain(|part| part.run().is_some_and(Run::is_displaced));
         let is_ready =
             |part: &Shared<Job>| part.run().is_some_and(|run| !self.is_kept_off(part, run));

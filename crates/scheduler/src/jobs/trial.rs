@@ -123,7 +123,7 @@ impl crate::Scheduler {
     pub fn trial(&self, submitter: &Submitter, submission: Submission) -> Result<Trial, Refusal> {
         try_one(
             &self.cluster(),
-            self.dependencies.parents(&self.view),
+            self.dependencies.parents(&self.records),
             submitter,
             submission,
         )
@@ -136,7 +136,7 @@ impl crate::Scheduler {
     ) -> Result<Trial, Refusal> {
         try_together(
             &self.cluster(),
-            self.dependencies.parents(&self.view),
+            self.dependencies.parents(&self.records),
             submitter,
             parts,
         )

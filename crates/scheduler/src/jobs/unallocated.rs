@@ -50,8 +50,8 @@ impl Scheduler {
         let resources = &job.admitted.resources;
         let mut names = resources.required_nodes.clone();
         names.sort_by_key(|name| {
-            let node = self.inventory.find(name);
-            node.map(|node| self.inventory.position(node))
+            let node = self.nodes.find(name);
+            node.map(|node| self.nodes.position(node))
         });
         names.dedup();
         let node_count = names.len() as u32;

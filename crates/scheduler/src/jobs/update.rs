@@ -65,7 +65,7 @@ impl Scheduler {
         patch: &JobPatch,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
-        let parents = self.dependencies.parents(&self.view);
+        let parents = self.dependencies.parents(&self.records);
         let mut earlier = EarlierChoices::of(&job);
         // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits. Here
         // the job may have run again by then.
@@ -107,7 +107,7 @@ impl Scheduler {
             self.put(job);
         } else if has_new_dependency {
             // This folds away the old dependency's updates, which must not pass for the new one's.
-            self.put(self.view.jobs[&job.id].clone());
+            self.put(self.records.jobs[&job.id].clone());
             self.put_with_new_dependency(job);
         } else {
             self.put_pending(job);

@@ -16,9 +16,9 @@ impl Scheduler {
                 "the controller's configuration has no node {name:?}"
             ))
         };
-        let index = self.inventory.find(name).ok_or_else(unknown)?;
+        let index = self.nodes.find(name).ok_or_else(unknown)?;
         self.unwatch_silence(index);
-        let node = &mut self.inventory.edit(index).node;
+        let node = &mut self.nodes.edit(index).node;
         let is_new_life = node
             .service
             .incarnation
@@ -58,13 +58,7 @@ impl Scheduler {
                         },
                     },
                 );
-                self.inventory
-                    .edit(index)
-                    .node
-                    .host
-                    .edit()
-                    .strays
-                    .push(*key);
+                self.nodes.edit(index).node.host.edit().strays.push(*key);
             }
         }
         for id in self.jobs_on(index) {
@@ -75,11 +69,11 @@ impl Scheduler {
 
     /// Gives whether the step was one that ran on the node unwanted.
     pub(crate) fn forget_stray(&mut self, node: &str, step: StepKey) -> bool {
-        let is_there = |index: &usize| self.inventory.slot(*index).node.host.strays.contains(&step);
-        let Some(index) = self.inventory.find(node).filter(is_there) else {
+        let is_there = |index: &usize| self.nodes.get(*index).node.host.strays.contains(&step);
+        let Some(index) = self.nodes.find(node).filter(is_there) else {
             return false;
         };
-        self.inventory
+        self.nodes
             .edit(index)
             .node
             .host
@@ -91,7 +85,7 @@ impl Scheduler {
     }
 
     fn reconcile(&mut self, id: JobId, node: &str, running: &BTreeSet<StepKey>, is_new_life: bool) {
-        let job = self.view.jobs[&id].clone();
+        let job = self.records.jobs[&id].clone();
         self.reconcile_hooks(job.current_attempt(), node, is_new_life);
         if is_new_life {
             let steps = self.steps_running_on(job.current_attempt(), node);
@@ -116,7 +110,7 @@ impl Scheduler {
         let suspended = job.run().is_some_and(|run| run.suspended_since.is_some());
         for step in steps {
             self.send_missed_signals(step, node);
-            if let Some(ending) = self.view.steps[&step].ending.clone() {
+            if let Some(ending) = self.records.steps[&step].ending.clone() {
                 self.order(node, Order::End { step, ending });
                 continue;
             }
@@ -133,16 +127,12 @@ impl Scheduler {
 
     /// Its jobs are taken to be running until SlurmdTimeout has passed.
     pub fn node_disconnected(&mut self, name: &str) {
-        let Some(index) = self
-            .inventory
-            .find(name)
-            .filter(|_| self.inventory.is_up(name))
-        else {
+        let Some(index) = self.nodes.find(name).filter(|_| self.nodes.is_up(name)) else {
             return;
         };
-        self.inventory.edit(index).node.link = Link::Silent { since: self.now };
+        self.nodes.edit(index).node.link = Link::Silent { since: self.now };
         self.watch_silence(index);
-        if self.inventory.slot(index).node.service.down {
+        if self.nodes.get(index).node.service.down {
             self.lose_jobs_on(index, "the node is down");
         }
         self.needs_pass = true;
@@ -155,10 +145,10 @@ impl Scheduler {
         free_memory: Megabytes,
         can_launch: bool,
     ) {
-        let Some(index) = self.inventory.find(name) else {
+        let Some(index) = self.nodes.find(name) else {
             return;
         };
-        let host = self.inventory.edit_host(index);
+        let host = self.nodes.edit_host(index);
         (host.load_hundredths, host.free_memory) = (Some(load_hundredths), Some(free_memory));
         if can_launch {
             self.lift(index, Cause::Launch);
@@ -166,16 +156,16 @@ impl Scheduler {
     }
 
     pub fn node_enforces(&mut self, name: &str, enforced: Option<String>) {
-        let Some(index) = self.inventory.find(name) else {
+        let Some(index) = self.nodes.find(name) else {
             return;
         };
-        self.inventory.edit_host(index).enforced = enforced;
+        self.nodes.edit_host(index).enforced = enforced;
     }
 
     pub(crate) fn give_up_on_silent(&mut self, index: usize) {
-        let service = &self.inventory.slot(index).node.service;
+        let service = &self.nodes.get(index).node.service;
         if !service.down && !service.future {
-            let reason = self.own_reason("Not responding", Cause::Silence);
+            let reason = self.automatic_reason("Not responding", Cause::Silence);
             self.change_service(index, |service| {
                 (service.down, service.timed_out) = (true, true);
                 service.reason.get_or_insert(reason);
@@ -185,8 +175,8 @@ impl Scheduler {
     }
 
     pub(crate) fn jobs_on(&self, index: usize) -> Vec<JobId> {
-        self.inventory
-            .slot(index)
+        self.nodes
+            .get(index)
             .jobs
             .keys()
             .map(|(_, id)| *id)
@@ -194,7 +184,7 @@ impl Scheduler {
     }
 
     pub(crate) fn lose_jobs_on(&mut self, index: usize, cause: &str) {
-        let name = self.inventory.name(index).to_owned();
+        let name = self.nodes.name(index).to_owned();
         self.jobs_on(index)
             .into_iter()
             .for_each(|id| self.lose_job_on(id, &name, cause));

@@ -10,18 +10,18 @@ const TOLERATED_MEMORY_PERCENT: u64 = 90;
 impl Scheduler {
     /// The agent has surveyed its GPUs again, and something has changed.
     pub fn node_surveyed(&mut self, name: &str, hardware: Hardware) {
-        let Some(index) = self.inventory.find(name) else {
+        let Some(index) = self.nodes.find(name) else {
             return;
         };
-        self.inventory.edit_host(index).detected = Some(hardware);
+        self.nodes.edit_host(index).detected = Some(hardware);
         self.take_in_hardware(index);
     }
 
     /// For a node whose agent has just said what it has.
     pub(crate) fn take_in_hardware(&mut self, index: usize) {
-        let old_gres = self.inventory.slot(index).total.gres.clone();
+        let old_gres = self.nodes.get(index).total.gres.clone();
         self.check_hardware(index);
-        let slot = self.inventory.slot(index);
+        let slot = self.nodes.get(index);
         // Only on such a node can types and counts change, which admission and the planner have built on.
         if slot.configured.gpu_source() == GpuSource::Host && slot.total.gres != old_gres {
             self.reindex();
@@ -31,7 +31,7 @@ impl Scheduler {
 
     pub(crate) fn check_hardware(&mut self, index: usize) {
         let believe = self.policy.believe_configured_hardware;
-        let slot = self.inventory.edit(index);
+        let slot = self.nodes.edit(index);
         let Some(found) = &slot.node.host.detected else {
             return slot.recount();
         };
@@ -90,10 +90,10 @@ impl Scheduler {
 
     /// Drains the node again after something else has put it back. Only its agent can say that its GPUs are mended.
     pub(crate) fn keep_out_for_gpus(&mut self, index: usize) {
-        if let Some(problem) = self.inventory.slot(index).node.host.gpu_problem.clone()
-            && self.inventory.slot(index).node.service.takes_jobs()
+        if let Some(problem) = self.nodes.get(index).node.host.gpu_problem.clone()
+            && self.nodes.get(index).node.service.takes_jobs()
         {
-            let reason = self.own_reason(&problem, Cause::Hardware);
+            let reason = self.automatic_reason(&problem, Cause::Hardware);
             self.change_service(index, |service| {
                 (service.drain, service.reason) = (true, Some(reason))
             });
@@ -101,7 +101,7 @@ impl Scheduler {
     }
 
     pub(crate) fn order_gpu_survey(&mut self, index: usize) {
-        let node = &self.inventory.slot(index).node;
+        let node = &self.nodes.get(index).node;
         // An agent that reports no status is older than this order.
         if node.gpu_status().is_some() {
             let name = node.spec.name.clone();

@@ -173,7 +173,7 @@ impl NodeState {
     }
 
     /// Whether jobs of other users forbid, or are forbidden by, a job of this user.
-    pub fn bars(&self, uid: u32, is_private: impl Fn() -> bool) -> bool {
+    pub fn excludes_user(&self, uid: u32, is_private: impl Fn() -> bool) -> bool {
         (self.private_jobs > 0 || is_private())
             && self.jobs.values().any(|holding| holding.owner != uid)
     }
@@ -292,7 +292,7 @@ impl Inventory {
         &self.slots[index].node.spec.name
     }
 
-    pub fn slot(&self, index: usize) -> &NodeState {
+    pub fn get(&self, index: usize) -> &NodeState {
         &self.slots[index]
     }
 

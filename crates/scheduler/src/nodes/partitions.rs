@@ -25,15 +25,15 @@ impl PartitionNodes {
     pub fn of(partition: &Partition, inventory: &Inventory) -> Self {
         let nodes = inventory.find_all(&partition.nodes);
         let mut by_weight: Vec<usize> = nodes.iter().map(|index| index as usize).collect();
-        by_weight.sort_by_key(|index| inventory.slot(*index).node.spec.weight);
+        by_weight.sort_by_key(|index| inventory.get(*index).node.spec.weight);
         let cpus = by_weight
             .iter()
-            .map(|index| u64::from(inventory.slot(*index).total.cpus.len()))
+            .map(|index| u64::from(inventory.get(*index).total.cpus.len()))
             .sum();
         let largest = by_weight
             .iter()
             .copied()
-            .max_by_key(|index| inventory.slot(*index).total.cpus.len());
+            .max_by_key(|index| inventory.get(*index).total.cpus.len());
         Self {
             nodes,
             is_in_order: by_weight.is_sorted(),
@@ -160,12 +160,12 @@ impl Scheduler {
         if let Some(missing) = partition
             .nodes
             .iter()
-            .find(|name| self.inventory.find(name).is_none())
+            .find(|name| self.nodes.find(name).is_none())
         {
             return Err(unknown_node(missing));
         }
         let is_new = |qos: &&String| {
-            self.view
+            self.records
                 .partition(&partition.name)
                 .is_none_or(|old| old.qos.as_ref() != Some(qos))
         };
@@ -173,11 +173,11 @@ impl Scheduler {
             .qos
             .as_ref()
             .filter(is_new)
-            .filter(|qos| !self.view.directory().qos.contains_key(*qos))
+            .filter(|qos| !self.records.directory().qos.contains_key(*qos))
         {
             return Err(Fault::INVALID_QOS.because(format!("there is no QOS {qos:?}")));
         }
-        let mut partitions = self.view.partitions.to_vec();
+        let mut partitions = self.records.partitions.to_vec();
         if partition.is_default {
             partitions
                 .iter_mut()
@@ -195,20 +195,20 @@ impl Scheduler {
         let index = self
             .cluster()
             .find_partition(name)
-            .ok_or_else(|| self.view.no_such_partition(name))?;
+            .ok_or_else(|| self.records.no_such_partition(name))?;
         let uses_it =
             |job: &&Shared<Job>| !job.is_ended() && job.partitions().iter().any(|own| own == name);
-        if let Some(job) = self.view.jobs.values().find(uses_it) {
+        if let Some(job) = self.records.jobs.values().find(uses_it) {
             return Err(Fault::PARTITION_IN_USE.because(format!("job {} is in it", job.label())));
         }
-        let mut partitions = self.view.partitions.to_vec();
+        let mut partitions = self.records.partitions.to_vec();
         partitions.remove(index);
         self.replace_partitions(partitions);
         Ok(())
     }
 
     fn replace_partitions(&mut self, partitions: Vec<Shared<Partition>>) {
-        self.view.partitions = partitions.into();
+        self.records.partitions = partitions.into();
         self.batch.partitions_changed = true;
         self.reindex();
     }

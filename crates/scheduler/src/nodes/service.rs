@@ -13,17 +13,17 @@ pub(crate) fn unknown_node(name: &str) -> Refusal {
 
 impl Scheduler {
     pub(crate) fn change_service(&mut self, index: usize, change: impl FnOnce(&mut Service)) {
-        let old = self.inventory.slot(index).node.service.clone();
+        let old = self.nodes.get(index).node.service.clone();
         let mut service = (*old).clone();
         change(&mut service);
         if service != *old {
-            self.inventory.edit(index).node.service = service.into();
+            self.nodes.edit(index).node.service = service.into();
             self.batch.services.insert(index);
             self.needs_pass = true;
         }
     }
 
-    pub(crate) fn own_reason(&self, text: &str, cause: Cause) -> NodeReason {
+    pub(crate) fn automatic_reason(&self, text: &str, cause: Cause) -> NodeReason {
         NodeReason {
             text: text.to_owned(),
             user: "root".to_owned(),
@@ -35,7 +35,7 @@ impl Scheduler {
 
     /// It leaves alone a node that is out of service for another cause.
     pub(crate) fn drain(&mut self, index: usize, text: &str, cause: Cause) {
-        let reason = self.own_reason(text, cause);
+        let reason = self.automatic_reason(text, cause);
         self.change_service(index, |service| {
             if service
                 .reason
@@ -68,9 +68,9 @@ impl Scheduler {
         names: &[String],
         change: &NodeChange,
     ) -> Result<(), Refusal> {
-        let find = |name: &String| self.inventory.find(name).ok_or_else(|| unknown_node(name));
+        let find = |name: &String| self.nodes.find(name).ok_or_else(|| unknown_node(name));
         let indices = match names {
-            [all] if all.eq_ignore_ascii_case("ALL") => (0..self.inventory.len()).collect(),
+            [all] if all.eq_ignore_ascii_case("ALL") => (0..self.nodes.len()).collect(),
             names => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
         };
         let results: Vec<_> = indices
@@ -92,9 +92,9 @@ impl Scheduler {
         let reason = |text: &str, cause| NodeReason {
             user: by.user.clone(),
             uid: by.uid,
-            ..self.own_reason(text, cause)
+            ..self.automatic_reason(text, cause)
         };
-        let mut service = (*self.inventory.slot(index).node.service).clone();
+        let mut service = (*self.nodes.get(index).node.service).clone();
         if let Some(text) = change.reason.as_ref().filter(|text| !text.is_empty()) {
             service.reason = Some(reason(text, Cause::Administrator));
         }
@@ -114,7 +114,7 @@ impl Scheduler {
             }
             _ => {}
         }
-        let name = self.inventory.name(index);
+        let name = self.nodes.name(index);
         let unchanged =
             |state: &str| Fault::INVALID_NODE_STATE.because(format!("{name} is {state}"));
         change.state.map_or(Ok(()), |transition| {
@@ -128,7 +128,7 @@ impl Scheduler {
                 *field = Some(text.clone()).filter(|text| !text.is_empty());
             }
         }
-        let configured = &self.inventory.slot(index).configured;
+        let configured = &self.nodes.get(index).configured;
         if let Some(value) = change.weight {
             service.weight = Some(Amended {
                 configured: configured.weight,
@@ -156,13 +156,13 @@ impl Scheduler {
             self.end_epilogs_on(index);
             self.lose_jobs_on(index, "an administrator set the node down");
         } else if let Link::Unknown { since } | Link::Silent { since } =
-            self.inventory.slot(index).node.link
+            self.nodes.get(index).node.link
             && since < self.now
             && change.state.is_some()
         {
             // Its silence is timed anew, so that it goes down again if it still does not answer.
             self.unwatch_silence(index);
-            self.inventory.edit(index).node.link = Link::Silent { since: self.now };
+            self.nodes.edit(index).node.link = Link::Silent { since: self.now };
             self.watch_silence(index);
         }
         Ok(())
@@ -170,7 +170,7 @@ impl Scheduler {
 
     /// Gives the node the weight and features that scontrol set, unless slurm.conf's have changed since.
     pub(crate) fn amend_node(&mut self, index: usize) {
-        let slot = self.inventory.edit(index);
+        let slot = self.nodes.edit(index);
         let (configured, service) = (&slot.configured, slot.node.service.clone());
         if let Some(weight) = service
             .weight
@@ -189,8 +189,8 @@ impl Scheduler {
     }
 
     pub(crate) fn reboot_idle_nodes(&mut self) {
-        for index in self.inventory.touched() {
-            let node = &self.inventory.slot(index).node;
+        for index in self.nodes.touched() {
+            let node = &self.nodes.get(index).node;
             if node.jobs == 0
                 && node.link == Link::Up
                 && node.service.reboot.is_some_and(|reboot| !reboot.issued)

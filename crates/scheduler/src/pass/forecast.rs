@@ -71,7 +71,7 @@ impl Scheduler {
             };
             planned_starts.insert(*job, start);
         }
-        self.view.forecast = Arc::new(planned_starts);
+        self.records.forecast = Arc::new(planned_starts);
 
         let lines = self.index.queue.line_count();
         let forecaster = &mut self.passes.forecaster;

@@ -77,7 +77,7 @@ struct LineFront<'a> {
 impl<'a> Pass<'a> {
     /// Runs a pass. True if there must be another.
     fn run(scheduler: &'a mut Scheduler, planner: &'a mut Planner, scope: &Scope) -> bool {
-        scheduler.inventory.count_free_cpus();
+        scheduler.nodes.count_free_cpus();
         let record_count = scheduler.index.queue.record_count();
         let activity = &mut scheduler.batch.activity;
         activity.queue_length.get_or_insert(record_count);
@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
             && every_start_needs_idle_cpus(&self.scheduler.cluster());
 
         while let Some(Reverse((rank, shape))) = fronts.pop() {
-            if may_end_early && self.scheduler.inventory.free_cpus() == 0 {
+            if may_end_early && self.scheduler.nodes.free_cpus() == 0 {
                 break;
             }
             if matches!(scope, Scope::Arrivals(_)) {
@@ -163,7 +163,7 @@ impl<'a> Pass<'a> {
             // This pass sees to the job that is now first in that line, but not to the jobs that
             // the start has made eligible.
             self.scheduler.take_pass_requests();
-            self.scheduler.settle_stale();
+            self.scheduler.review_stale_jobs();
             self.needs_another |= self.scheduler.take_pass_requests();
             return StartOutcome::Started;
         };
@@ -272,7 +272,7 @@ impl<'a> Pass<'a> {
             && line.is_new_outcome(job, &reason)
         {
             line.set_outcome(job, reason.clone());
-            self.scheduler.view.blocked.insert(shape, (job, reason));
+            self.scheduler.records.blocked.insert(shape, (job, reason));
         }
     }
 }

@@ -43,7 +43,7 @@ pub(super) fn by_preemption(pass: &mut Pass, front: LineFront) -> StartResult {
     // first, so that no second set of victims is chosen in another.
     let mut partitions = front.applicant.partitions.to_vec();
     let mut claimed_nodes = IndexSet::default();
-    let claims = &mut pass.scheduler.view.preemption_claims;
+    let claims = &mut pass.scheduler.records.preemption_claims;
     if let Some(claimed_partition) = claims.partition_of(front.shape) {
         partitions.sort_by_key(|partition| *partition != claimed_partition);
         claimed_nodes = claims.nodes_of(front.shape);
@@ -171,7 +171,7 @@ impl Pass<'_> {
         for job in line.jobs() {
             let may_be_held_back = job.components.is_some()
                 || !job.admitted.resources.licenses.is_empty()
-                || self.scheduler.view.array_throttle(job).is_some();
+                || self.scheduler.records.array_throttle(job).is_some();
             if may_be_held_back || count >= CLAIMS_PER_LINE_LIMIT {
                 break;
             }
@@ -189,9 +189,9 @@ impl Pass<'_> {
         candidates: &mut Shared<Candidates>,
     ) {
         let scheduler = &mut *self.scheduler;
-        let claims = scheduler.view.preemption_claims.edit();
+        let claims = scheduler.records.preemption_claims.edit();
         for share in (choice.allocations.into_iter()).flat_map(|allocation| allocation.nodes) {
-            if let Some(index) = scheduler.inventory.find(&share.node) {
+            if let Some(index) = scheduler.nodes.find(&share.node) {
                 claims.add(front.shape, front.applicant.partitions[0], index, share);
             }
         }
@@ -208,7 +208,7 @@ impl Pass<'_> {
             self.failed_requests.forget();
             self.needs_another = true;
         }
-        scheduler.settle_stale();
+        scheduler.review_stale_jobs();
     }
 
     /// Suspends the victims, and starts the jobs on their CPUs.
@@ -234,7 +234,7 @@ impl Pass<'_> {
 
     /// After a pass over the whole queue: drops the claims that no line has renewed.
     pub(super) fn drop_lapsed_claims(&mut self) {
-        let claims = &mut self.scheduler.view.preemption_claims;
+        let claims = &mut self.scheduler.records.preemption_claims;
         let mut lapsed: Vec<Shape> = claims.claimants().collect();
         lapsed.retain(|shape| !self.preemptions.claimants.contains(shape));
         for shape in lapsed {

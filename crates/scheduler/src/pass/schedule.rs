@@ -43,7 +43,7 @@ impl Scheduler {
             Position::Alone => _ = self.passes.new_lines.insert(shape),
             Position::First => self.needs_pass = true,
             // Preemption clears resources for several jobs of a line at once.
-            Position::Behind => self.needs_pass |= self.view.preemption_claims.has(shape),
+            Position::Behind => self.needs_pass |= self.records.preemption_claims.has(shape),
         }
         self.passes.forecaster.note_change();
     }
@@ -53,7 +53,7 @@ impl Scheduler {
         let shape = Shape::of(job);
         match self.index.queue.remove(&self.policy, shape, job) {
             Some(Position::Alone) => {
-                self.view.blocked.remove(&shape);
+                self.records.blocked.remove(&shape);
                 self.needs_pass = true;
             }
             Some(Position::First) => self.needs_pass = true,

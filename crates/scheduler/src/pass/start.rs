@@ -24,7 +24,7 @@ impl Scheduler {
         };
         for share in &mut allocation.nodes {
             if !self.index.switches.is_flat()
-                && let Some(index) = self.inventory.find(&share.node)
+                && let Some(index) = self.nodes.find(&share.node)
             {
                 share.switches = self.index.switches.path_to(index).cloned();
             }
@@ -62,7 +62,7 @@ impl Scheduler {
         let first_task = first_task.map(TaskSet::single).unwrap_or_default();
         // The tasks that stay behind have not been taken into the reservation.
         let queued = if record.is_in_magnetic_reservation() {
-            self.view.jobs[&record.id].clone()
+            self.records.jobs[&record.id].clone()
         } else {
             record.clone()
         };

@@ -196,7 +196,7 @@ fn allocate_components<'a>(
             for (index, share) in cluster.indexed_shares(&allocation) {
                 taken
                     .entry(index)
-                    .or_insert_with(|| cluster.nodes.slot(index).total.emptied())
+                    .or_insert_with(|| cluster.nodes.get(index).total.emptied())
                     .add(&share.cpus, share.memory, &share.gres);
             }
             by_offset.insert(*offset, allocation);

@@ -71,7 +71,7 @@ pub(crate) fn footprint_when_empty(
     let usable = usable_nodes_of_all(cluster, applicant);
     let out_of_service = usable
         .iter()
-        .map(|index| &cluster.nodes.slot(index as usize).node)
+        .map(|index| &cluster.nodes.get(index as usize).node)
         .filter(|node| !node.takes_jobs())
         .map(|node| &node.spec.name);
     Err(PendingReason::NodesUnavailable(hostlist::fold(

@@ -41,7 +41,7 @@ pub(crate) fn free_now<'a>(
     if !node.node.takes_jobs() || node.free.cpus.is_empty() {
         return None;
     }
-    if node.bars(job.owner.uid, || cluster.may_keep_other_users_out(job)) {
+    if node.excludes_user(job.owner.uid, || cluster.may_keep_other_users_out(job)) {
         return None;
     }
     Some(Cow::Borrowed(&node.free))

@@ -61,12 +61,12 @@ pub(super) fn select_anywhere<'a>(
         order = vacant.collect();
         order
             .to_mut()
-            .sort_by_key(|index| (nodes.slot(*index).node.spec.weight, nodes.position(*index)));
+            .sort_by_key(|index| (nodes.get(*index).node.spec.weight, nodes.position(*index)));
     }
     if prefers_least_loaded {
         order
             .to_mut()
-            .sort_by_key(|index| Reverse(nodes.slot(*index).free.cpus.len()));
+            .sort_by_key(|index| Reverse(nodes.get(*index).free.cpus.len()));
     }
     select_in_order(cluster, demand, offers, order.iter().copied())
 }
@@ -86,7 +86,7 @@ fn select_in_order<'a>(
     };
     preferred.chain(required).find_map(|features| {
         let candidates = order.clone().filter_map(|index| {
-            let node = cluster.nodes.slot(index);
+            let node = cluster.nodes.get(index);
             if !demand.suits(index, node) || !features.admits(&node.node.spec.features) {
                 return None;
             }
@@ -105,7 +105,7 @@ impl<'a> Candidate<'a> {
         index: usize,
         offer: Cow<'a, Capacity>,
     ) -> Option<Self> {
-        let node = cluster.nodes.slot(index);
+        let node = cluster.nodes.get(index);
         let (least_tasks, most_tasks) = demand.tasks_on(node);
         let one_of_each = vec![1; demand.gres_per_job.len()];
         let fits =

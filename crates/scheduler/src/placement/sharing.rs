@@ -110,7 +110,7 @@ fn shareable(
     node: &NodeState,
 ) -> Option<Capacity> {
     let is_private = || cluster.records.keeps_other_users_out(job, partition);
-    if !node.node.takes_jobs() || node.bars(job.owner.uid, is_private) {
+    if !node.node.takes_jobs() || node.excludes_user(job.owner.uid, is_private) {
         return None;
     }
     let holdings = node.jobs.values().filter(|holding| holding.holds_cpus);
@@ -148,7 +148,7 @@ fn swap_busy_cpus_for_idle(cluster: &ClusterView, job: &Job, allocation: &mut Al
         let Some(index) = cluster.nodes.find(&share.node) else {
             continue;
         };
-        let free = &cluster.nodes.slot(index).free;
+        let free = &cluster.nodes.get(index).free;
         let Some(offer) = restrict(cluster, job, window, index, Cow::Borrowed(free)) else {
             continue;
         };

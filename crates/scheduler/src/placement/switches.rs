@@ -137,7 +137,7 @@ impl<'s, 'a> SwitchSearch<'s, 'a> {
     fn new(cluster: &'s ClusterView<'a>, demand: &'s Demand<'s>, offers: &impl Offers<'a>) -> Self {
         let mut by_index = vec![None; cluster.nodes.len()];
         for index in &cluster.partition_nodes[demand.partition_index].by_weight {
-            let node = cluster.nodes.slot(*index);
+            let node = cluster.nodes.get(*index);
             if demand.suits(*index, node) {
                 by_index[*index] = offers(*index, node);
             }

@@ -134,7 +134,7 @@ impl Footprint {
                 .records
                 .keeps_other_users_out(job, &allocation.partition);
             for (index, share) in cluster.indexed_shares(allocation) {
-                let total = &cluster.nodes.slot(index).total;
+                let total = &cluster.nodes.get(index).total;
                 let amounts = Amounts::of_share(cluster.policy, total, share);
                 nodes
                     .entry(index)
@@ -146,7 +146,7 @@ impl Footprint {
             }
         }
         for index in whole_nodes {
-            let total = &cluster.nodes.slot(index).total;
+            let total = &cluster.nodes.get(index).total;
             nodes.insert(index, Amounts::of_capacity(total, total));
         }
         Self {

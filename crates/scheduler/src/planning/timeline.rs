@@ -49,7 +49,7 @@ impl Timeline {
 
     fn profile_of(&mut self, inventory: &Inventory, index: usize) -> &mut Profile {
         self.nodes.entry(index).or_insert_with(|| {
-            let node = inventory.slot(index);
+            let node = inventory.get(index);
             let releases = node
                 .jobs
                 .iter()

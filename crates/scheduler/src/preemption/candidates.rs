@@ -139,7 +139,7 @@ fn eligibility(
 fn agents_awaited_until(cluster: &ClusterView, nodes: &IndexSet) -> Option<Timestamp> {
     let mut latest = None;
     for index in nodes.iter() {
-        let node = &cluster.nodes.slot(index as usize).node;
+        let node = &cluster.nodes.get(index as usize).node;
         if let Link::Unknown { since } = node.link
             && node.service.takes_jobs()
         {

@@ -49,7 +49,7 @@ impl Scheduler {
     }
 
     fn evict_component(&mut self, id: JobId, preemption: Preemption) {
-        let mut job = self.view.jobs[&id].clone();
+        let mut job = self.records.jobs[&id].clone();
         let has_warning = self.policy.preemption.sends_user_signal && job.spec.warning.is_some();
         let JobState::Running { run } = &mut job.edit().state else {
             return;

@@ -84,7 +84,7 @@ impl<'a> PreemptionSearch<'a> {
             _ => None,
         };
         let least_useful_cpus_on = |index: usize| {
-            let node = cluster.nodes.slot(index);
+            let node = cluster.nodes.get(index);
             if !node.node.takes_jobs() {
                 return None;
             }
@@ -243,7 +243,7 @@ impl<'r, 'a> Round<'r, 'a> {
         let nodes = self.cluster.nodes;
         let victims = &self.candidates.victims;
         let mut spare_cpus: Vec<u64> = (0..nodes.len())
-            .map(|index| nodes.slot(index).free.cpus.len().into())
+            .map(|index| nodes.get(index).free.cpus.len().into())
             .collect();
         let nodes_being_left: BTreeSet<usize> = victims
             .iter()
@@ -252,7 +252,7 @@ impl<'r, 'a> Round<'r, 'a> {
             .collect();
         let is_preempted = |position: usize| victims[position].is_preempted;
         for index in nodes_being_left {
-            let node = nodes.slot(index);
+            let node = nodes.get(index);
             let offer = self.offer(&is_preempted, self.search.applicant.leader(), index, node);
             let cpus = offer.map_or(node.total.cpus.len(), |offer| offer.cpus.len());
             spare_cpus[index] = cpus.into();
@@ -302,7 +302,7 @@ impl<'r, 'a> Round<'r, 'a> {
         let needs = self.needs_of(&allocations);
         let on_those_nodes: BTreeSet<usize> = needs
             .keys()
-            .flat_map(|index| self.cluster.nodes.slot(*index).jobs.keys())
+            .flat_map(|index| self.cluster.nodes.get(*index).jobs.keys())
             .filter_map(|(_, id)| self.candidates.positions.get(id).copied())
             .filter(|position| taken_from[*position] <= count)
             .collect();
@@ -367,7 +367,7 @@ impl<'r, 'a> Round<'r, 'a> {
         let mut needs = Needs::new();
         for (job, allocation) in self.search.applicant.jobs.iter().zip(allocations) {
             for (index, share) in cluster.indexed_shares(allocation) {
-                let total = &cluster.nodes.slot(index).total;
+                let total = &cluster.nodes.get(index).total;
                 let amounts = Amounts::of_share(cluster.policy, total, share);
                 needs
                     .entry(index)
@@ -410,7 +410,7 @@ impl<'r, 'a> Round<'r, 'a> {
         need: &Amounts,
         job: &Job,
     ) -> bool {
-        let node = self.cluster.nodes.slot(index);
+        let node = self.cluster.nodes.get(index);
         let window = Window::for_limit(self.cluster.now, job.time_limit);
         self.offer(&|position| chosen.contains(&position), job, index, node)
             .and_then(|offer| restrict(self.cluster, job, window, index, offer))

@@ -20,7 +20,7 @@ impl Scheduler {
     ) -> Result<String, Refusal> {
         let reservation = settings::new_reservation(&self.cluster(), name, settings)?;
         let name = reservation.name.clone();
-        let mut all = self.view.reservations.to_vec();
+        let mut all = self.records.reservations.to_vec();
         all.push(reservation.into());
         self.replace_reservations(all);
         Ok(name)
@@ -31,7 +31,7 @@ impl Scheduler {
         name: &str,
         settings: &[ReservationSetting],
     ) -> Result<(), Refusal> {
-        let Some(old) = self.view.reservation(name) else {
+        let Some(old) = self.records.reservation(name) else {
             return Err(no_such_reservation(name));
         };
         let old_end = old.period.end;
@@ -46,15 +46,15 @@ impl Scheduler {
     }
 
     pub fn delete_reservation(&mut self, name: &str) -> Result<(), Refusal> {
-        if self.view.reservation(name).is_none() {
+        if self.records.reservation(name).is_none() {
             return Err(no_such_reservation(name));
         }
         if let Some(id) = self.calendar.members_of(name).next() {
-            let job = self.view.jobs[&id].label();
+            let job = self.records.jobs[&id].label();
             let cause = format!("job {job} is in it; `squeue -R {name}` lists them all");
             return Err(Fault::RESERVATION_IN_USE.because(cause));
         }
-        let mut all = self.view.reservations.to_vec();
+        let mut all = self.records.reservations.to_vec();
         all.retain(|reservation| reservation.name != name);
         self.replace_reservations(all);
         Ok(())
@@ -62,7 +62,7 @@ impl Scheduler {
 
     /// In place of the one of its name.
     fn replace_reservation(&mut self, new: Reservation) {
-        let mut all = self.view.reservations.to_vec();
+        let mut all = self.records.reservations.to_vec();
         if let Some(old) = all.iter_mut().find(|old| old.name == new.name) {
             *old = new.into();
         }
@@ -70,7 +70,7 @@ impl Scheduler {
     }
 
     fn replace_reservations(&mut self, all: Vec<Shared<Reservation>>) {
-        self.view.reservations = all.into();
+        self.records.reservations = all.into();
         self.calendar.has_unsaved_changes = true;
         self.reindex();
     }
@@ -79,7 +79,7 @@ impl Scheduler {
     fn move_job_ends(&mut self, name: &str, old_end: Timestamp) {
         let members: Vec<JobId> = self.calendar.members_of(name).collect();
         for id in members {
-            let mut job = self.view.jobs[&id].clone();
+            let mut job = self.records.jobs[&id].clone();
             let new_end = job_ends_at(&self.cluster(), &job);
             if let JobState::Running { run } = &mut job.edit().state
                 && run.reservation_ends_at.is_none_or(|at| at >= old_end)
@@ -96,8 +96,8 @@ impl Scheduler {
 impl Scheduler {
     /// Part of building the indexes anew, before any job is entered.
     pub(crate) fn index_reservations(&mut self) {
-        let reservations = &self.view.reservations;
-        (self.calendar).set_reservations(reservations, &self.inventory, &self.policy, self.now);
+        let reservations = &self.records.reservations;
+        (self.calendar).set_reservations(reservations, &self.nodes, &self.policy, self.now);
         for reservation in reservations.iter() {
             let period = reservation.period;
             let next_change = if period.start > self.now {
@@ -112,8 +112,8 @@ impl Scheduler {
 
     /// A node shows the first reservation that has all of it now, unless one is for maintenance.
     fn show_reservations_on_nodes(&mut self) {
-        for index in 0..self.inventory.len() {
-            self.inventory.edit(index).node.reservation = None;
+        for index in 0..self.nodes.len() {
+            self.nodes.edit(index).node.reservation = None;
         }
         for window in &self.calendar.windows {
             let reservation = &window.reservation;
@@ -127,7 +127,7 @@ impl Scheduler {
                 is_maintenance,
             };
             for index in window.nodes.iter() {
-                let shown = &mut self.inventory.edit(index as usize).node.reservation;
+                let shown = &mut self.nodes.edit(index as usize).node.reservation;
                 if shown.is_none() || is_maintenance {
                     *shown = Some(label.clone().into());
                 }
@@ -139,7 +139,7 @@ impl Scheduler {
     /// to its next period, if it recurs, and is else removed.
     pub(crate) fn advance_reservations(&mut self) {
         let mut kept = Vec::new();
-        for mut reservation in self.view.reservations.clone().iter().cloned() {
+        for mut reservation in self.records.reservations.clone().iter().cloned() {
             let end = reservation.period.end;
             let is_purged = self
                 .purge_time(&reservation)
@@ -166,7 +166,7 @@ impl Scheduler {
     fn let_jobs_run_outside(&mut self, name: &str) {
         let members: Vec<JobId> = self.calendar.members_of(name).collect();
         for id in members {
-            let mut job = self.view.jobs[&id].clone();
+            let mut job = self.records.jobs[&id].clone();
             if job.is_pending() {
                 job.edit().spec.edit().reservation = None;
                 self.put(job);
@@ -179,9 +179,9 @@ impl Scheduler {
         if self.calendar.is_empty() {
             return;
         }
-        if self.calendar.checked_nodes_revision != self.inventory.revision() {
+        if self.calendar.checked_nodes_revision != self.nodes.revision() {
             self.repair_reservations();
-            self.calendar.checked_nodes_revision = self.inventory.revision();
+            self.calendar.checked_nodes_revision = self.nodes.revision();
         }
         self.time_idle_reservations();
     }
@@ -190,9 +190,9 @@ impl Scheduler {
     /// that two cannot take the same spare node.
     fn repair_reservations(&mut self) {
         // A repaired reservation needs no second repair.
-        for _ in 0..self.view.reservations.len() {
+        for _ in 0..self.records.reservations.len() {
             let cluster = self.cluster();
-            let mut all = self.view.reservations.iter();
+            let mut all = self.records.reservations.iter();
             let Some(repaired) = all.find_map(|old| selection::repaired(&cluster, old)) else {
                 return;
             };
@@ -202,7 +202,7 @@ impl Scheduler {
 
     /// For PURGE_COMP: notes since when each such reservation has had no jobs.
     fn time_idle_reservations(&mut self) {
-        for reservation in self.view.reservations.clone().iter() {
+        for reservation in self.records.reservations.clone().iter() {
             if reservation.purge_seconds.is_none() {
                 continue;
             }

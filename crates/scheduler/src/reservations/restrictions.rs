@@ -94,7 +94,7 @@ pub(crate) fn blocked_until(
         shares.any(|(node, share)| match reserved.part_of(node) {
             ReservedPart::Nothing => false,
             ReservedPart::Cpus(cpus) => {
-                cpus.len() + share.cpus.len() > cluster.nodes.slot(node).total.cpus.len()
+                cpus.len() + share.cpus.len() > cluster.nodes.get(node).total.cpus.len()
             }
             ReservedPart::WholeNode => true,
         })

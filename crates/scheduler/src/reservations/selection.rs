@@ -50,7 +50,7 @@ pub(super) fn select_resources(
 pub(super) fn repaired(cluster: &ClusterView, old: &Reservation) -> Option<Reservation> {
     let is_in_service = |node: &ReservedNode| {
         let index = cluster.nodes.find(&node.name);
-        index.is_some_and(|index| cluster.nodes.slot(index).node.service.takes_jobs())
+        index.is_some_and(|index| cluster.nodes.get(index).node.service.takes_jobs())
     };
     let may_replace_nodes = old.node_count.is_some() && !old.has(Static) && !old.has(Maintenance);
     let mut new = old.clone();
@@ -106,7 +106,7 @@ fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> IndexSet {
     }
     let plans = reservation.features.clone().unwrap_or_default().plans();
     let has_features = |index: &u32| {
-        let features = &cluster.nodes.slot(*index as usize).node.spec.features;
+        let features = &cluster.nodes.get(*index as usize).node.spec.features;
         plans.iter().any(|plan| plan.admits(features))
     };
     pool(cluster, reservation)
@@ -207,7 +207,7 @@ impl<'a> Selection<'a> {
     }
 
     fn node(&self, index: usize) -> &'a Node {
-        &self.cluster.nodes.slot(index).node
+        &self.cluster.nodes.get(index).node
     }
 
     fn check_licenses(&self) -> Result<(), Refusal> {
@@ -231,7 +231,7 @@ impl<'a> Selection<'a> {
 
     /// The node's CPUs that no rival has, and that no job will still have when the reservation begins.
     fn free_cpus(&self, index: usize) -> IndexSet {
-        let node = self.cluster.nodes.slot(index);
+        let node = self.cluster.nodes.get(index);
         let mut free = node.total.cpus.clone();
         for rival in &self.rivals {
             match rival.part_of(index) {
@@ -254,7 +254,7 @@ impl<'a> Selection<'a> {
     }
 
     fn is_wholly_free(&self, index: usize) -> bool {
-        self.free_cpus(index) == self.cluster.nodes.slot(index).total.cpus
+        self.free_cpus(index) == self.cluster.nodes.get(index).total.cpus
     }
 
     fn threads_per_core(&self, index: usize) -> u32 {

@@ -12,7 +12,7 @@ impl Scheduler {
     /// A node can speak only for its own part of a step. The same report twice counts once.
     pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
         self.order(node, Order::Forget(key));
-        let step = self.view.steps.get(&key);
+        let step = self.records.steps.get(&key);
         let position = step.and_then(|step| self.running_part(step, node));
         let was_stray = self.forget_stray(node, key);
         if (was_stray || position.is_some()) && end.usage.unkillable_processes > 0 {
@@ -21,13 +21,16 @@ impl Scheduler {
         let Some(position) = position else { return };
 
         // The node's clock may be off.
-        end.at = end.at.min(self.now).max(self.view.steps[&key].started_at);
+        end.at = end
+            .at
+            .min(self.now)
+            .max(self.records.steps[&key].started_at);
         let step = self.edit_step(key, |step| step.nodes[position].end = Some(end.clone()));
         if let StepKind::Hook(hook) = step.kind() {
             return self.hook_ended(hook, step, node, &end);
         }
         if let Some(Trouble::NodeUnfit(cause)) = &end.trouble
-            && let Some(index) = self.inventory.find(node)
+            && let Some(index) = self.nodes.find(node)
         {
             self.drain(index, cause, Cause::Launch);
         }
@@ -56,7 +59,7 @@ impl Scheduler {
         let exit = ExitStatus::code(1);
         if may_pass
             && key.step == StepId::Batch
-            && let Some(mut job) = self.view.jobs.get(&key.attempt.job).cloned()
+            && let Some(mut job) = self.records.jobs.get(&key.attempt.job).cloned()
             && matches!(job.state, JobState::Running { .. })
             && job.spec.cron.is_none()
         {
@@ -75,7 +78,7 @@ impl Scheduler {
     }
 
     fn drain_for_unkillable_processes(&mut self, node: &str, key: StepKey) {
-        if let Some(index) = self.inventory.find(node) {
+        if let Some(index) = self.nodes.find(node) {
             let job = key.attempt.job;
             let reason = format!("Kill task failed (JobId={job} StepId={})", key.step);
             self.drain_until_resumed(index, &reason);
@@ -103,7 +106,7 @@ impl Scheduler {
     /// `node` and `end` are those of the last report.
     fn step_ended_everywhere(&mut self, mut step: Shared<Step>, node: &str, end: &StepEnd) {
         let key = step.key;
-        let Some(mut job) = self.view.jobs.get(&key.attempt.job).cloned() else {
+        let Some(mut job) = self.records.jobs.get(&key.attempt.job).cloned() else {
             return;
         };
         let is_job_ending = matches!(job.state, JobState::Completing { .. });

@@ -18,7 +18,7 @@ impl Scheduler {
 
     /// Adds or replaces a step's record, and with it the timer for its time limit.
     pub(crate) fn put_step(&mut self, step: Shared<Step>) {
-        if let Some(old) = self.view.steps.get(&step.key)
+        if let Some(old) = self.records.steps.get(&step.key)
             && let Some(timer) = Timer::of_step(old)
         {
             self.index.timers.remove(&timer);
@@ -26,9 +26,9 @@ impl Scheduler {
         self.batch.steps.insert(step.key, step.clone());
         if step.outcome.is_none() {
             self.index.timers.extend(Timer::of_step(&step));
-            self.view.steps.insert(step.key, step);
+            self.records.steps.insert(step.key, step);
         } else {
-            self.view.steps.remove(&step.key);
+            self.records.steps.remove(&step.key);
         }
     }
 
@@ -42,7 +42,7 @@ impl Scheduler {
         change: impl FnOnce(&mut Step),
     ) -> Shared<Step> {
         self.batch.steps.remove(&key);
-        let step = &mut self.view.steps[&key];
+        let step = &mut self.records.steps[&key];
         change(step.edit());
         self.batch.steps.insert(key, step.clone());
         step.clone()
@@ -57,7 +57,7 @@ impl Scheduler {
 
     /// Tells the step to end, unless it has been told. It is over once each node has reported.
     pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
-        let Some(mut step) = self.view.steps.get(&key).cloned() else {
+        let Some(mut step) = self.records.steps.get(&key).cloned() else {
             return;
         };
         if step.ending.is_some() {
@@ -76,7 +76,7 @@ impl Scheduler {
     }
 
     pub(crate) fn steps_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
-        self.view
+        self.records
             .steps_of(attempt)
             .filter(|step| self.running_part(step, node).is_some())
             .map(|step| step.key)
@@ -100,8 +100,8 @@ impl Scheduler {
     }
 
     fn position_in_job(&self, attempt: Attempt, node: &str) -> Option<usize> {
-        let job = self.view.jobs.get(&attempt.job)?;
-        let node = self.inventory.slot(self.inventory.find(node)?);
+        let job = self.records.jobs.get(&attempt.job)?;
+        let node = self.nodes.get(self.nodes.find(node)?);
         Some(node.jobs.get(&(release_time(job), job.id))?.position)
     }
 }

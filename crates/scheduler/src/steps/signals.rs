@@ -24,7 +24,7 @@ impl Scheduler {
             (None, Reach::Everything) => true,
         };
         let steps: Vec<_> = self
-            .view
+            .records
             .steps_of(job.current_attempt())
             .filter(|step| is_meant(step.key.step))
             .cloned()
@@ -59,7 +59,7 @@ impl Scheduler {
         let Some(relay) = step.spec.as_ref().and_then(|spec| spec.relay.as_ref()) else {
             return false;
         };
-        let Some(job) = self.view.jobs.get(&relay.job) else {
+        let Some(job) = self.records.jobs.get(&relay.job) else {
             return false;
         };
         let step_of_srun = StepKey {
@@ -83,7 +83,7 @@ impl Scheduler {
             if part.end.is_some() {
                 continue;
             }
-            if self.inventory.is_up(&part.share.node) {
+            if self.nodes.is_up(&part.share.node) {
                 self.order(&part.share.node, order.clone());
             } else {
                 unreachable.push(position);
@@ -102,7 +102,7 @@ impl Scheduler {
 
     /// The node's agent has connected again.
     pub(crate) fn send_missed_signals(&mut self, key: StepKey, node: &str) {
-        if let Some(step) = self.view.steps.get(&key)
+        if let Some(step) = self.records.steps.get(&key)
             && !step.missed_signals.is_empty()
             && let Some(position) = self.running_part(step, node)
         {

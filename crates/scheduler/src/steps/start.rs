@@ -22,7 +22,7 @@ impl Scheduler {
         parts: &[StepRequest],
         retry_key: RetryKey,
     ) -> Result<StepStart, Refusal> {
-        let (leader, attempt) = check_parts(&self.view, caller, parts)?;
+        let (leader, attempt) = check_parts(&self.records, caller, parts)?;
         if let Some(key) = self.step_started_by(attempt, retry_key) {
             return Ok(StepStart::Started(key));
         }
@@ -81,13 +81,13 @@ impl Scheduler {
         let of_steps = self.batch.steps.keys().map(|key| key.attempt.job);
         let changed = self.batch.jobs.iter().copied().chain(of_steps);
         changed
-            .map(|id| self.view.jobs.get(&id).map_or(id, |job| job.leader()))
+            .map(|id| self.records.jobs.get(&id).map_or(id, |job| job.leader()))
             .collect()
     }
 
     fn start_waiting_step(&mut self, step: &WaitingStep) -> Result<StepKey, Obstacle> {
         // A job may be requeued and start again within one batch.
-        if let Some(job) = self.view.jobs.get(&step.attempt.job)
+        if let Some(job) = self.records.jobs.get(&step.attempt.job)
             && job.current_attempt() != step.attempt
         {
             return Err(Obstacle::Refused(Fault::ALREADY_DONE.into()));
@@ -97,7 +97,7 @@ impl Scheduler {
 
     /// The step that this key has started, if it is running or has ended in this batch.
     fn step_started_by(&self, attempt: Attempt, retry_key: RetryKey) -> Option<StepKey> {
-        self.view
+        self.records
             .steps_of(attempt)
             .chain(self.batch.steps.values())
             .find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
@@ -121,7 +121,7 @@ impl Scheduler {
 
     /// Notes in the job's record that the step's id is taken.
     fn count_step_in_job(&mut self, step: &Step) {
-        let mut job = self.view.jobs[&step.key.attempt.job].clone();
+        let mut job = self.records.jobs[&step.key.attempt.job].clone();
         if let JobState::Running { run } = &mut job.edit().state {
             match step.key.step {
                 StepId::Numbered(number) => run.steps_started = number + 1,

@@ -206,11 +206,11 @@ impl Snapshot {
 impl Scheduler {
     pub(crate) fn restore_triggers(&mut self, saved: &TriggersAndCrontabs) {
         self.triggers = Triggers::restore(saved, self.now);
-        self.view.triggers = self.triggers.by_id.clone();
+        self.records.triggers = self.triggers.by_id.clone();
         if self.triggers.watch_nodes() {
             // The first batch needs something to compare the nodes with.
-            let nodes = self.inventory.slots().iter();
-            self.view.nodes = nodes.map(|state| state.node.clone().into()).collect();
+            let nodes = self.nodes.slots().iter();
+            self.records.nodes = nodes.map(|state| state.node.clone().into()).collect();
         }
     }
 
@@ -225,7 +225,7 @@ impl Scheduler {
         spec.events.dedup();
         spec.nodes.sort();
         spec.nodes.dedup();
-        check_spec(&spec, caller, &self.view, &self.inventory)?;
+        check_spec(&spec, caller, &self.records, &self.nodes)?;
         self.triggers
             .add(owner, spec, self.policy.max_job_count, self.now)
     }
@@ -243,15 +243,15 @@ impl Scheduler {
     pub(crate) fn fire_triggers(&mut self) -> Vec<Firing> {
         let firings = self.triggers.fire(&BatchView {
             now: self.now,
-            records: &self.view,
-            nodes: &self.inventory,
+            records: &self.records,
+            nodes: &self.nodes,
             changed_jobs: &self.batch.jobs,
             ended_attempts: &self.batch.finished,
         });
         if let Some((at, _)) = self.triggers.next_looks.first() {
             self.index.timers.insert((*at, Timer::Trigger));
         }
-        self.view.triggers = self.triggers.by_id.clone();
+        self.records.triggers = self.triggers.by_id.clone();
         firings
     }
 }

@@ -17,7 +17,7 @@ impl NodeEvents {
     pub fn since(published: &Vector<Shared<Node>>, nodes: &Inventory) -> Self {
         let mut found = Self::default();
         for index in nodes.touched() {
-            let new = &nodes.slot(index).node;
+            let new = &nodes.get(index).node;
             let Some(old) = find_published(published, index, &new.spec.name) else {
                 continue;
             };

@@ -209,7 +209,7 @@ impl ClusterView<'_> {
         group
             .nodes()
             .filter_map(|name| self.nodes.find(name))
-            .filter(|&index| !self.nodes.slot(index).free.cpus.is_empty())
+            .filter(|&index| !self.nodes.get(index).free.cpus.is_empty())
             .take(wanted.amounts.get(NODE) as usize)
             .count() as u64
     }

@@ -28,7 +28,7 @@ pub(super) fn while_idle<'a, 'share: 'a>(
     let mut offers = Vec::new();
     for share in shares {
         let index = cluster.nodes.find(&share.node);
-        let node = index.map(|index| &cluster.nodes.slot(index).node);
+        let node = index.map(|index| &cluster.nodes.get(index).node);
         let is_lost = node.is_none_or(|node| node.service.down);
         // `srun --no-allocate` goes to a node whatever its state.
         if !is_lost || job.spec.is_unallocated {
