@@ -4,6 +4,18 @@ use minicbor::{Decode, Encode};
 
 use crate::{BindUnit, Device, GpuStatus, GresShare, IndexSet, Megabytes, Shared, Timestamp};
 
+/// A node's number. It is given when the node is first configured, and stays the node's for good.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct NodeId(#[n(0)] pub u32);
+
+impl NodeId {
+    /// Ids are given in turn from 0, so they can index a table.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Hardware {
     /// How many CPUs are scheduled: every thread, or only one for each core or socket.
@@ -221,6 +233,8 @@ pub struct Host {
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Node {
+    #[cbor(n(11), default)]
+    pub id: NodeId,
     /// With its memory corrected to what the agent found.
     #[n(0)]
     pub spec: Shared<NodeSpec>,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use crate::accounting::Entry;
 use crate::{
-    ArraySettings, ConditionKey, ConditionUpdate, Crontab, Job, JobId, Partition, Reservation,
-    Service, Shared, Step, Trigger, Verdict,
+    ArraySettings, ConditionKey, ConditionUpdate, Crontab, Job, JobId, NodeId, NodeSpec, Partition,
+    Reservation, Service, Shared, Step, Trigger, Verdict,
 };
 
 /// The submissions that got this many of the last job ids are known by their retry keys however old
@@ -29,6 +29,8 @@ pub struct Changes {
     /// Running and ended.
     pub steps: Vec<Shared<Step>>,
     pub nodes: Vec<(String, Shared<Service>)>,
+    /// Of the nodes that are new, or whose lines in slurm.conf have changed.
+    pub node_descriptions: Vec<(NodeId, Shared<NodeSpec>)>,
     /// All of them, if any has changed.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: Option<u32>,
@@ -48,6 +50,7 @@ impl Changes {
             && self.steps.is_empty()
             && self.triggers_and_crontabs.is_empty()
             && self.nodes.is_empty()
+            && self.node_descriptions.is_empty()
             && self.accounting.is_empty()
             && self.partitions.is_none()
             && self.reservations.is_none()
@@ -70,6 +73,8 @@ pub struct Saved {
     /// The steps that still run.
     pub steps: Vec<Shared<Step>>,
     pub nodes: Vec<(String, Shared<Service>)>,
+    /// Of every node that the cluster has ever had, as it was last configured.
+    pub node_descriptions: Vec<(NodeId, Shared<NodeSpec>)>,
     /// As scontrol left them, if the configuration has not changed since.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: u32,

@@ -175,6 +175,7 @@ pub fn cluster() -> Cluster {
             jobs: 0,
             completing: 0,
             last_busy_at: NOW,
+            id: Default::default(),
             reservation: None,
         })
     };

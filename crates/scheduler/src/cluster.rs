@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use slalom_config::Policy;
-use slalom_model::{Allocation, IndexSet, JobId, NodeShare, Timestamp};
+use slalom_model::{Allocation, JobId, NodeId, NodeShare, Timestamp};
 
-use crate::nodes::{Inventory, PartitionNodes};
+use crate::nodes::{Inventory, NodeSet, PartitionNodes};
 use crate::placement::SwitchTree;
 use crate::reservations::Calendar;
 use crate::{Scheduler, Snapshot};
@@ -43,21 +43,21 @@ impl<'a> ClusterView<'a> {
         }
     }
 
-    /// Each share of the allocation with its node's index, unless that node has been removed.
-    pub fn indexed_shares<'s>(
+    /// Each share of the allocation with its node's id, unless that node has been removed.
+    pub fn shares_by_node<'s>(
         &self,
         allocation: &'s Allocation,
-    ) -> impl Iterator<Item = (usize, &'s NodeShare)> + use<'a, 's> {
+    ) -> impl Iterator<Item = (NodeId, &'s NodeShare)> + use<'a, 's> {
         let nodes = self.nodes;
         let shares = allocation.nodes.iter();
         shares.filter_map(move |share| Some((nodes.find(&share.node)?, share)))
     }
 
     /// The jobs that hold resources on any of these nodes.
-    pub fn jobs_on_any_of(&self, nodes: &IndexSet) -> BTreeSet<JobId> {
+    pub fn jobs_on_any_of(&self, nodes: &NodeSet) -> BTreeSet<JobId> {
         nodes
             .iter()
-            .flat_map(|index| self.nodes.get(index as usize).jobs.keys())
+            .flat_map(|node_id| self.nodes.get(node_id).jobs.keys())
             .map(|(_, id)| *id)
             .collect()
     }

@@ -7,7 +7,7 @@ use crate::purge::environments;
 use crate::sql::Connection;
 use crate::tables::records::{
     ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
-    NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
+    NODE_DESCRIPTIONS, NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
 use crate::tables::{contents, jobs, steps};
 use crate::{EnvironmentAges, Error, Expired, FormerParent, Store};
@@ -115,6 +115,9 @@ fn save_scheduler_records(sql: &Connection, commit: &Commit) -> Result<(), Error
     }
     for (key, update) in &changes.conditions {
         CONDITIONS.save(sql, key, update.as_ref())?;
+    }
+    for (id, description) in &changes.node_descriptions {
+        NODE_DESCRIPTIONS.save(sql, id, Some(description))?;
     }
     for (name, service) in &changes.nodes {
         NODES.save(sql, name, Some(service))?;

@@ -14,7 +14,7 @@ use crate::tables::jobs::StoredJob;
 use crate::tables::keys::attempts_of;
 use crate::tables::records::{
     ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
-    NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
+    NODE_DESCRIPTIONS, NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
 use crate::tables::requests::RequestCache;
 use crate::{Error, Member, Reader, Store};
@@ -68,6 +68,7 @@ impl Store {
             arrays: ARRAYS.load(reader)?,
             conditions: CONDITIONS.load(reader)?,
             nodes: NODES.load(reader)?,
+            node_descriptions: NODE_DESCRIPTIONS.load(reader)?,
             partitions: self.changed_partitions(configuration)?,
             next_job_id,
             reservations: RESERVATIONS.load(reader)?.unwrap_or_default(),

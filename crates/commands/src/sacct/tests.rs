@@ -242,7 +242,7 @@ fn users_see_their_own_jobs_unless_they_ask_for_others() {
 #[test]
 fn the_filters_that_the_controller_lacks_are_applied() {
     let mut job = ended(Ending::Completed, ExitStatus::default());
-    job.spec.edit().resources.edit().constraint = Some("intel&ib".parse().unwrap());
+    job.admitted.edit().resources.edit().constraint = Some("intel&ib".parse().unwrap());
     let view = View::new(samples::scene());
     let matches = |line: &&str| {
         options(line)

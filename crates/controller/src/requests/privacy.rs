@@ -150,6 +150,7 @@ fn hide_names_of_unlisted_reservations(cluster: &mut Cluster) {
 /// terms.
 fn without_state(node: &Node) -> Node {
     Node {
+        id: node.id,
         spec: node.spec.clone(),
         service: Service {
             future: node.service.future,

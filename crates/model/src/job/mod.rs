@@ -127,6 +127,14 @@ impl Job {
         self.planned_start()?.nodes.as_ref()
     }
 
+    /// `None` unless it is pending.
+    pub fn pending_reason(&self) -> Option<&crate::PendingReason> {
+        match &self.state {
+            JobState::Pending { reason, .. } => Some(reason),
+            _ => None,
+        }
+    }
+
     pub fn is_pending(&self) -> bool {
         matches!(self.state, JobState::Pending { .. })
     }

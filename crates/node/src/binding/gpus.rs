@@ -146,13 +146,13 @@ impl Nearness {
 }
 
 pub fn verbose_line(gpus: &Gpus, shown: &IndexSet) -> VerboseLine {
-    let node_indexes = |positions: &IndexSet| -> IndexSet {
+    let node_ids = |positions: &IndexSet| -> IndexSet {
         positions
             .iter()
             .map(|position| gpus.devices[position as usize].index)
             .collect()
     };
-    let shown_indexes = node_indexes(shown);
+    let shown_indexes = node_ids(shown);
     let global_list: Vec<String> = shown_indexes
         .iter()
         .map(|index| index.to_string())
@@ -164,7 +164,7 @@ pub fn verbose_line(gpus: &Gpus, shown: &IndexSet) -> VerboseLine {
         } else {
             &shown_indexes
         }),
-        mask(&node_indexes(&gpus.all())),
+        mask(&node_ids(&gpus.all())),
         gpus.devices.len(),
         global_list.join(","),
         gpus.names(shown),

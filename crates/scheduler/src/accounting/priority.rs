@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slalom_config::PrioritySettings;
 use slalom_model::accounting::{Amounts, PriorityFactors};
-use slalom_model::{Hardware, Job, License, Partition, Shared, Timestamp, Totals};
+use slalom_model::{Hardware, Job, License, NodeId, Partition, Shared, Timestamp, Totals};
 
 use super::AccountingState;
 use super::fair_share::FairShares;
@@ -45,12 +45,12 @@ impl Maxima {
         }
         let accounting = cluster.accounting();
         let partitions = &cluster.records.partitions;
-        let hardware = |index: usize| &cluster.nodes.get(index).node.spec.hardware;
+        let hardware = |index: NodeId| &cluster.nodes.get(index).node.spec.hardware;
 
         let mut resources = BTreeMap::new();
         if !settings.weights.resources.is_empty() {
             for (partition, members) in partitions.iter().zip(cluster.partition_nodes) {
-                let totals = totals_of(members.nodes.iter().map(|index| hardware(index as usize)));
+                let totals = totals_of(members.nodes.iter().map(hardware));
                 let amounts = with_licenses(&totals, &cluster.records.licenses);
                 resources.insert(partition.name.clone(), amounts);
             }
@@ -63,7 +63,7 @@ impl Maxima {
             association_priority: accounting.summary.highest_association_priority(),
             partition_priority: partition_priorities.max().unwrap_or(0),
             qos_priority: qos_priorities.max().unwrap_or(0),
-            cluster: totals_of((0..cluster.nodes.len()).map(hardware)),
+            cluster: totals_of(cluster.nodes.ids().map(hardware)),
             resources,
         }
     }

@@ -24,7 +24,7 @@ pub(super) fn check_one_node(
     let members = &cluster.partition_nodes[partition_index];
     for required in &resources.required_nodes {
         if let Some(node) = cluster.nodes.find(required)
-            && !members.nodes.contains(node as u32)
+            && !members.nodes.contains(node)
         {
             return Err(refuse(format!("{required} is not in partition {name:?}")));
         }

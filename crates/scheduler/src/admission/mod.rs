@@ -28,9 +28,9 @@ use slalom_model::{Admitted, Fault, Job, Partition, Refusal, Shared, TimeLimit};
 
 use crate::cluster::ClusterView;
 use crate::explain::explain_reason;
+use crate::jobs::latest_start;
 use crate::placement::Demand;
 use crate::reservations;
-use crate::timers::latest_start;
 pub(crate) use earlier_choices::EarlierChoices;
 pub(crate) use foreign_names::drop_foreign_names;
 pub(crate) use impossible::describe;

@@ -10,7 +10,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Job, JobId, JobState, PendingReason};
+use slalom_model::{Job, JobId, PendingReason};
 
 use super::Arrays;
 use crate::queue::Shape;
@@ -47,17 +47,10 @@ fn entry_of(job: &Job) -> Entry {
     (job.first_array_task().unwrap_or(0), job.id)
 }
 
-fn pending_reason(job: &Job) -> Option<&PendingReason> {
-    match &job.state {
-        JobState::Pending { reason, .. } => Some(reason),
-        _ => None,
-    }
-}
-
 impl ThrottledTasks {
     /// Takes note of a new record, if it is one of those that are kept here.
     pub fn add(&mut self, job: &Job, arrays: &Arrays) {
-        let is_queued = match pending_reason(job) {
+        let is_queued = match job.pending_reason() {
             Some(PendingReason::None) => true,
             Some(PendingReason::ArrayTaskLimit) => false,
             _ => return,

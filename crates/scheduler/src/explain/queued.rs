@@ -128,7 +128,7 @@ fn jobs_ahead(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> Vec<Job
 
 /// The running jobs on the plan's nodes that end before it starts, the soonest first.
 fn jobs_in_the_way(cluster: &ClusterView, plan: &Plan) -> Vec<JobId> {
-    let by_end: BTreeSet<_> = (plan.footprint.node_indexes())
+    let by_end: BTreeSet<_> = (plan.footprint.node_ids())
         .flat_map(|index| cluster.nodes.get(index).jobs.keys())
         .filter(|(ends_at, _)| *ends_at <= plan.window.from)
         .collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::{JobId, Run};
+use slalom_model::{JobId, NodeId, Run};
 
 use super::Check;
 use crate::Scheduler;
@@ -31,10 +31,10 @@ pub(super) fn check(scheduler: &Scheduler) -> Check {
 
 fn compare_views(kept: &ClusterView, rebuilt: &ClusterView) -> Check {
     ensure!(
-        kept.nodes.len() == rebuilt.nodes.len(),
+        kept.nodes.ids().eq(rebuilt.nodes.ids()),
         "the snapshot has other nodes"
     );
-    for (node, fresh) in kept.nodes.slots().iter().zip(rebuilt.nodes.slots()) {
+    for (node, fresh) in kept.nodes.all().zip(rebuilt.nodes.all()) {
         ensure!(
             have_same_jobs(node, fresh),
             "the index of {} is stale",
@@ -49,15 +49,11 @@ fn compare_views(kept: &ClusterView, rebuilt: &ClusterView) -> Check {
         kept.nodes.has_private_jobs() == rebuilt.nodes.has_private_jobs(),
         "the count of jobs that keep other users out is stale"
     );
-    let vacant: BTreeSet<usize> = kept.nodes.vacant(0..kept.nodes.len()).collect();
-    for (index, node) in rebuilt.nodes.slots().iter().enumerate() {
-        let is_known = node.free.cpus.is_empty() || vacant.contains(&index);
-        ensure!(
-            is_known,
-            "{} is not known to have free CPUs",
-            node.node.spec.name
-        );
-    }
+    let all = NodeId(0)..NodeId(u32::MAX);
+    ensure!(
+        kept.nodes.vacant(all.clone()).eq(rebuilt.nodes.vacant(all)),
+        "the list of nodes with free CPUs is stale"
+    );
     ensure!(
         kept.partition_nodes == rebuilt.partition_nodes,
         "the partitions' nodes are stale"

@@ -18,7 +18,7 @@ pub(super) fn check(scheduler: &Scheduler) -> Check {
         );
     }
     for id in &scheduler.index.displaced {
-        let can_resume = scheduler.ready_to_resume(*id).is_some();
+        let can_resume = crate::jobs::ready_to_resume(&scheduler.cluster(), *id).is_some();
         ensure!(!can_resume, "job {id} is suspended for nobody");
     }
     for step in records.steps.values() {

@@ -4,16 +4,17 @@ use slalom_model::{Capacity, GPU, GresShare, IndexSet, Run};
 
 use super::Check;
 use crate::cluster::ClusterView;
-use crate::nodes::NodeState;
+use crate::nodes::{NodeState, NodeTable};
 use crate::placement::capacity::Arithmetic;
 use crate::placement::sharing::held_by_more_than;
 
 pub(super) fn check(cluster: &ClusterView) -> Check {
     let mut free_cpus = 0;
-    for (node, used) in cluster.nodes.slots().iter().zip(add_up_usage(cluster)?) {
+    let usage = add_up_usage(cluster)?;
+    for node in cluster.nodes.all() {
         let name = &node.node.spec.name;
         ensure!(
-            used == node.node.used,
+            usage[node.node.id] == node.node.used,
             "the usage of {name} is not that of its jobs"
         );
         ensure!(
@@ -41,16 +42,16 @@ pub(super) fn check(cluster: &ClusterView) -> Check {
 }
 
 /// For each node, what the jobs' records say they hold there. It fails if two hold one device.
-fn add_up_usage(cluster: &ClusterView) -> Result<Vec<Capacity>, String> {
-    let nodes = cluster.nodes.slots().iter();
-    let mut usage: Vec<Capacity> = nodes.map(|node| node.total.emptied()).collect();
+fn add_up_usage(cluster: &ClusterView) -> Result<NodeTable<Capacity>, String> {
+    let nodes = cluster.nodes;
+    let mut usage = nodes.table(|id| nodes.get(id).total.emptied());
     for job in cluster.records.jobs.values().filter(|job| !job.is_ended()) {
         let Some(run) = job.run() else { continue };
         for share in run.held_shares() {
-            let Some(index) = cluster.nodes.find(&share.node) else {
+            let Some(node_id) = cluster.nodes.find(&share.node) else {
                 continue;
             };
-            let used = &mut usage[index];
+            let used = &mut usage[node_id];
             let is_taken = |gres: &GresShare| {
                 let mut same_name = used.gres.iter().filter(|other| other.name == gres.name);
                 same_name.any(|other| !other.devices.intersection(&gres.devices).is_empty())

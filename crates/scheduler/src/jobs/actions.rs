@@ -247,8 +247,8 @@ impl Scheduler {
             }
             JobAction::Hold { as_user } => self.hold(job, request.caller, *as_user),
             JobAction::Release => self.release(job, request.caller),
-            JobAction::Suspend => self.suspend(job, true)?,
-            JobAction::Resume => self.suspend(job, false)?,
+            JobAction::Suspend => self.suspend(job)?,
+            JobAction::Resume => self.resume(job)?,
             JobAction::Notify(text) => self.notify(job, text)?,
             JobAction::Top => self.top(job)?,
         }

@@ -1,26 +1,22 @@
 //! A completing job gives its nodes back one by one.
 //!
-//! On each node the job's steps end, then the site's Epilog runs, and then the node is free. EpilogSlurmctld starts when
-//! the last step has ended. The job ends, or is requeued, once nothing of it is left anywhere.
+//! On each node the job's steps end, then the site's Epilog runs, and then the node is free.
+//! EpilogSlurmctld starts when the last step has ended. The job ends, or is requeued, once nothing of
+//! it is left anywhere.
 //!
-//! Going through a job's nodes costs as much for one node's news as for a thousand, so it is done once in a batch.
+//! Going through a job's nodes costs as much for one node's news as for a thousand, so it is done
+//! once in a batch.
 
 use std::collections::BTreeSet;
 
-use slalom_model::{Attempt, Hook, IndexSet, JobId, JobState, Step, StepId, StepKey};
+use slalom_model::{Attempt, Hook, IndexSet, JobId, JobState, Step, StepId};
 
 use crate::Scheduler;
 
 impl Scheduler {
     /// One of the job's steps or hooks has ended on a node.
     pub(crate) fn note_part_ended(&mut self, attempt: Attempt) {
-        if self
-            .records
-            .steps_of(attempt)
-            .chain(self.records.hooks_of(attempt))
-            .next()
-            .is_none()
-        {
+        if self.records.hooks_and_steps_of(attempt).next().is_none() {
             // Later events of this batch should find the job ended.
             self.advance_completion(attempt.job);
         } else {
@@ -35,7 +31,7 @@ impl Scheduler {
     }
 
     /// Starts the Epilog on each node where it is due, and frees each node where all is done.
-    pub(crate) fn advance_completion(&mut self, id: JobId) {
+    pub(super) fn advance_completion(&mut self, id: JobId) {
         let Some(job) = self.records.jobs.get(&id).cloned() else {
             return;
         };
@@ -43,12 +39,7 @@ impl Scheduler {
             return;
         };
         let attempt = job.current_attempt();
-        let steps: Vec<_> = self
-            .records
-            .steps_of(attempt)
-            .chain(self.records.hooks_of(attempt))
-            .cloned()
-            .collect();
+        let steps: Vec<_> = self.records.hooks_and_steps_of(attempt).cloned().collect();
         let mut busy = BTreeSet::new();
         let mut has_had_epilog = BTreeSet::new();
         for step in &steps {
@@ -66,54 +57,50 @@ impl Scheduler {
         let mut done = Vec::new();
         for position in run.held_positions().iter() {
             let share = &run.allocation.nodes[position as usize];
-            if busy.contains(&share.node) {
+            let node = &share.node;
+            if busy.contains(node) {
                 continue;
             }
-            if has_epilog
-                && !has_had_epilog.contains(&share.node)
-                && !self.is_abandoned(&share.node)
-            {
+            if has_epilog && !has_had_epilog.contains(node) && !self.nodes.is_abandoned(node) {
                 epilog_is_due.push(share.clone());
             } else {
                 done.push(position);
             }
         }
         if steps.is_empty() && epilog_is_due.is_empty() {
-            return self.finish_completing(job);
+            self.finish_completing(job);
+            return;
         }
         self.release_nodes(id, &done.into_iter().collect());
-        self.start_hook(
-            StepKey {
-                attempt,
-                step: StepId::Hook(Hook::Epilog),
-            },
-            epilog_is_due,
-        );
+        self.start_hook(attempt, Hook::Epilog, epilog_is_due);
     }
 
-    /// The Epilog has ended wherever it was started. Its record is about to go, and with it the list of those nodes.
-    pub(crate) fn release_nodes_of(&mut self, epilog: &Step) {
+    /// The Epilog has ended wherever it was started. Its record is about to go, and with it the list
+    /// of those nodes.
+    pub(super) fn release_nodes_of(&mut self, epilog: &Step) {
         let id = epilog.key.attempt.job;
         let Some(allocation) = self.records.jobs.get(&id).and_then(|job| job.allocation()) else {
             return;
         };
         let names: BTreeSet<&String> = epilog.nodes.iter().map(|part| &part.share.node).collect();
-        let shares = (0..)
-            .zip(&allocation.nodes)
-            .filter(|(_, share)| names.contains(&share.node));
-        let positions = shares.map(|(position, _)| position).collect();
-        self.release_nodes(id, &positions);
+        let mut positions = Vec::new();
+        for (position, share) in (0..).zip(&allocation.nodes) {
+            if names.contains(&share.node) {
+                positions.push(position);
+            }
+        }
+        self.release_nodes(id, &positions.into_iter().collect());
     }
 
+    /// `positions` are in the job's allocation.
     fn release_nodes(&mut self, id: JobId, positions: &IndexSet) {
         if positions.is_empty() {
             return;
         }
         let mut job = self.records.jobs[&id].clone();
-        let JobState::Completing { run, .. } = &mut job.edit().state else {
-            return;
-        };
-        run.released_nodes = run.released_nodes.union(positions);
-        self.put(job);
+        if let JobState::Completing { run, .. } = &mut job.edit().state {
+            run.released_nodes = run.released_nodes.union(positions);
+            self.put(job);
+        }
     }
 }

@@ -47,10 +47,7 @@ impl Scheduler {
             outcome,
             requeue,
         };
-        let running = self
-            .records
-            .hooks_of(attempt)
-            .chain(self.records.steps_of(attempt));
+        let running = self.records.hooks_and_steps_of(attempt);
         let steps: Vec<StepKey> = running.map(|step| step.key).collect();
         let has_epilogs =
             self.has_epilog(&job, Hook::Epilog) || self.has_epilog(&job, Hook::EpilogSlurmctld);

@@ -1,12 +1,15 @@
-//! Counts the time for which a one-machine cluster slept, as a laptop does, as a suspension of its running jobs.
+//! Counts the time for which a one-machine cluster slept, as a laptop does, as a suspension of its
+//! running jobs.
 
 use slalom_model::{Job, JobState, Run, Shared, Timestamp};
 
 use crate::Scheduler;
 
 impl Scheduler {
-    /// The machine has slept for `seconds` since the last batch. Call it before [`Self::advance`] to the same `now`,
-    /// which would end the jobs that slept past their limits.
+    /// The machine has slept for `seconds` since the last batch.
+    ///
+    /// Call it before [`Self::advance`] to the same `now`, which would end the jobs that slept past
+    /// their limits.
     pub fn count_sleep(&mut self, seconds: i64, now: Timestamp) {
         // A job that was suspended anyway has lost no more time.
         let mut sleepers: Vec<(Shared<Job>, Run)> = Vec::new();
@@ -18,34 +21,26 @@ impl Scheduler {
             }
         }
 
-        // The sleep is taken to have begun at the last batch. Suspending the jobs then stops their usage meters.
+        // The sleep is taken to have begun at the last batch. Suspending the jobs then stops their
+        // accounts from being charged for it.
         for (job, run) in &sleepers {
-            self.put_run(
-                job.clone(),
-                Run {
-                    suspended_since: Some(self.now),
-                    ..run.clone()
-                },
-            );
+            let mut suspended = run.clone();
+            suspended.suspended_since = Some(self.now);
+            self.put_running(job.clone(), suspended);
         }
         self.now = self.now.plus_seconds(seconds).min(now).max(self.now);
         for (job, mut run) in sleepers {
-            for mut step in self
+            let steps: Vec<_> = self
                 .records
                 .steps_of(job.current_attempt())
                 .cloned()
-                .collect::<Vec<_>>()
-            {
+                .collect();
+            for mut step in steps {
                 step.edit().suspended_seconds += seconds;
                 self.put_step(step);
             }
             run.suspended_seconds += seconds;
-            self.put_run(job, run);
+            self.put_running(job, run);
         }
-    }
-
-    fn put_run(&mut self, mut job: Shared<Job>, run: Run) {
-        job.edit().state = JobState::Running { run: run.into() };
-        self.put(job);
     }
 }

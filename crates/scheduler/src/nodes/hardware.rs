@@ -1,107 +1,137 @@
-//! Compares what a node's agent has found with slurm.conf, and keeps a node out of service while its hardware is wrong.
+//! Compares what a node's agent has found with slurm.conf, and keeps a node out of service while its
+//! hardware is wrong.
 
-use slalom_model::{Cause, GpuSource, Hardware, Order};
+use slalom_model::{Cause, GpuSource, Hardware, NodeId, NodeSpec, Order};
 
 use crate::Scheduler;
 
 /// A node with at least this share of its configured memory stays in service, with what it has.
 const TOLERATED_MEMORY_PERCENT: u64 = 90;
 
+/// What follows from an agent's report.
+struct Comparison {
+    /// What the node is scheduled with.
+    hardware: Hardware,
+    /// It has too few CPUs or too little memory.
+    shortage: Option<String>,
+    /// Its GPUs are too few, or unfit for use.
+    gpu_problem: Option<String>,
+}
+
+/// With `believe_configured` (SlurmdParameters=config_overrides), what the node lacks is overlooked.
+fn compare(spec: &NodeSpec, found: &Hardware, believe_configured: bool) -> Comparison {
+    let configured = &spec.hardware;
+    let mut memory = configured.memory;
+    if spec.memory_is_detected || (!believe_configured && found.memory < configured.memory) {
+        memory = found.memory;
+    }
+    let mut shortage = None;
+    if !believe_configured && found.cpus < configured.cpus {
+        shortage = Some(format!(
+            "Low CPUs (reported:{} < configured:{})",
+            found.cpus, configured.cpus
+        ));
+    } else if memory.0 * 100 < configured.memory.0 * TOLERATED_MEMORY_PERCENT {
+        shortage = Some(format!(
+            "Low RealMemory (reported:{} < configured:{})",
+            memory.0, configured.memory.0
+        ));
+    }
+
+    let with_configured_gpus = || Hardware {
+        memory,
+        ..configured.clone()
+    };
+    let mut hardware = with_configured_gpus();
+    let status = found.gpu_status.clone().unwrap_or_default();
+    let mut gpu_problem = status.unfit;
+    match spec.gpu_source() {
+        GpuSource::Listed => {}
+        GpuSource::Host => hardware = hardware.with_gpus(found.gpus().cloned()),
+        GpuSource::Detected => match hardware.adopt_gpus(found) {
+            Ok(()) => {}
+            Err(_) if believe_configured => hardware = with_configured_gpus(),
+            Err(too_few) => gpu_problem = Some(too_few),
+        },
+    }
+    if let (Some(problem), Some(fault)) = (&mut gpu_problem, status.fault) {
+        *problem += &format!("; {fault}");
+    }
+    Comparison {
+        hardware,
+        shortage,
+        gpu_problem,
+    }
+}
+
 impl Scheduler {
-    /// The agent has surveyed its GPUs again, and something has changed.
+    /// The agent has scanned its GPUs again, and something has changed.
     pub fn node_surveyed(&mut self, name: &str, hardware: Hardware) {
-        let Some(index) = self.nodes.find(name) else {
-            return;
-        };
-        self.nodes.edit_host(index).detected = Some(hardware);
-        self.take_in_hardware(index);
+        if let Some(id) = self.nodes.find(name) {
+            self.nodes
+                .edit_host(id, |host| host.detected = Some(hardware));
+            self.hardware_reported(id);
+        }
     }
 
     /// For a node whose agent has just said what it has.
-    pub(crate) fn take_in_hardware(&mut self, index: usize) {
-        let old_gres = self.nodes.get(index).total.gres.clone();
-        self.check_hardware(index);
-        let slot = self.nodes.get(index);
-        // Only on such a node can types and counts change, which admission and the planner have built on.
-        if slot.configured.gpu_source() == GpuSource::Host && slot.total.gres != old_gres {
+    pub(super) fn hardware_reported(&mut self, id: NodeId) {
+        let old_gres = self.nodes.get(id).total.gres.clone();
+        self.check_hardware(id);
+        let state = self.nodes.get(id);
+        // Only on such a node can the types and counts change, which jobs' holdings are counted by.
+        if state.configured.gpu_source() == GpuSource::Host && state.total.gres != old_gres {
             self.reindex();
         }
         self.needs_pass = true;
     }
 
-    pub(crate) fn check_hardware(&mut self, index: usize) {
-        let believe = self.policy.believe_configured_hardware;
-        let slot = self.nodes.edit(index);
-        let Some(found) = &slot.node.host.detected else {
-            return slot.recount();
+    /// Gives the node the hardware that its agent found, and drains it if that is too little.
+    pub(crate) fn check_hardware(&mut self, id: NodeId) {
+        let state = self.nodes.get(id);
+        let Some(found) = &state.node.host.detected else {
+            return;
         };
-        let configured = &slot.configured.hardware;
-        let mut hardware = configured.clone();
-        if slot.configured.memory_is_detected || (!believe && found.memory < configured.memory) {
-            hardware.memory = found.memory;
+        let believe_configured = self.policy.believe_configured_hardware;
+        let Comparison {
+            hardware,
+            shortage,
+            gpu_problem,
+        } = compare(&state.configured, found, believe_configured);
+        self.nodes.edit(id, |state| {
+            // Most often neither differs, and both stay shared with the snapshots.
+            if state.node.spec.hardware != hardware {
+                state.node.spec.edit().hardware = hardware;
+            }
+            if state.node.host.gpu_problem != gpu_problem {
+                state.node.host.edit().gpu_problem = gpu_problem.clone();
+            }
+            state.recount();
+        });
+        match shortage.or(gpu_problem) {
+            Some(problem) => self.drain(id, &problem, Cause::Hardware),
+            None => self.undrain_for(id, Cause::Hardware),
         }
-        let memory = hardware.memory;
-        let mut problem = None;
-        if !believe && found.cpus < configured.cpus {
-            problem = Some(format!(
-                "Low CPUs (reported:{} < configured:{})",
-                found.cpus, configured.cpus
-            ));
-        } else if memory.0 * 100 < configured.memory.0 * TOLERATED_MEMORY_PERCENT {
-            problem = Some(format!(
-                "Low RealMemory (reported:{} < configured:{})",
-                memory.0, configured.memory.0
-            ));
-        }
-
-        let status = found.gpu_status.clone().unwrap_or_default();
-        let mut gpu_problem = status.unfit;
-        match slot.configured.gpu_source() {
-            GpuSource::Listed => {}
-            GpuSource::Host => hardware = hardware.with_gpus(found.gpus().cloned()),
-            GpuSource::Detected => match hardware.adopt_gpus(found) {
-                Err(_) if believe => {
-                    hardware = Hardware {
-                        memory,
-                        ..configured.clone()
-                    }
-                }
-                Err(shortage) => gpu_problem = Some(shortage),
-                Ok(()) => {}
-            },
-        }
-        if let (Some(problem), Some(fault)) = (&mut gpu_problem, status.fault) {
-            *problem += &format!("; {fault}");
-        }
-
-        if slot.node.spec.hardware != hardware {
-            slot.node.spec.edit().hardware = hardware;
-        }
-        if slot.node.host.gpu_problem != gpu_problem {
-            slot.node.host.edit().gpu_problem = gpu_problem.clone();
-        }
-        slot.recount();
-        match problem.or(gpu_problem) {
-            Some(problem) => self.drain(index, &problem, Cause::Hardware),
-            None => self.lift(index, Cause::Hardware),
-        }
-        self.keep_out_for_gpus(index);
+        self.keep_out_for_gpus(id);
     }
 
-    /// Drains the node again after something else has put it back. Only its agent can say that its GPUs are mended.
-    pub(crate) fn keep_out_for_gpus(&mut self, index: usize) {
-        if let Some(problem) = self.nodes.get(index).node.host.gpu_problem.clone()
-            && self.nodes.get(index).node.service.takes_jobs()
+    /// Drains the node again after something else has put it back. Only its agent can say that its
+    /// GPUs are mended.
+    pub(super) fn keep_out_for_gpus(&mut self, id: NodeId) {
+        let node = &self.nodes.get(id).node;
+        if let Some(problem) = &node.host.gpu_problem
+            && node.service.takes_jobs()
         {
-            let reason = self.automatic_reason(&problem, Cause::Hardware);
-            self.change_service(index, |service| {
-                (service.drain, service.reason) = (true, Some(reason))
+            let reason = self.automatic_reason(problem, Cause::Hardware);
+            self.change_service(id, |service| {
+                service.drain = true;
+                service.reason = Some(reason);
             });
         }
     }
 
-    pub(crate) fn order_gpu_survey(&mut self, index: usize) {
-        let node = &self.nodes.get(index).node;
+    pub(super) fn order_gpu_scan(&mut self, id: NodeId) {
+        let node = &self.nodes.get(id).node;
         // An agent that reports no status is older than this order.
         if node.gpu_status().is_some() {
             let name = node.spec.name.clone();

@@ -1,10 +1,11 @@
 //! The ways to start a job. Every job tries them in the same order, and each begins with a cheap
 //! test of whether it applies.
 
-use slalom_model::{IndexSet, Job, PendingReason, Shared, TimeLimit};
+use slalom_model::{Job, PendingReason, Shared, TimeLimit};
 
 use super::{LineFront, Pass};
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::placement::sharing::{allocate_shared, may_share};
 use crate::placement::{Applicant, switch_wait_ends_at};
 use crate::planning::{Opening, time_limits_for};
@@ -80,7 +81,7 @@ fn on_shared_cpus(pass: &mut Pass, front: LineFront) -> StartResult {
         return Ok(StartOutcome::NoResources);
     }
     // No plans are made for a job that would not fit anyway.
-    if allocate_shared(&cluster, applicant, &IndexSet::default()).is_none() {
+    if allocate_shared(&cluster, applicant, &NodeSet::default()).is_none() {
         pass.planner.note_failure(applicant.leader());
         return Ok(StartOutcome::NoResources);
     }

@@ -77,7 +77,6 @@ struct LineFront<'a> {
 impl<'a> Pass<'a> {
     /// Runs a pass. True if there must be another.
     fn run(scheduler: &'a mut Scheduler, planner: &'a mut Planner, scope: &Scope) -> bool {
-        scheduler.nodes.count_free_cpus();
         let record_count = scheduler.index.queue.record_count();
         let activity = &mut scheduler.batch.activity;
         activity.queue_length.get_or_insert(record_count);

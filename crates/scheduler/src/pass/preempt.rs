@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{IndexSet, Job, PreemptMode, Preemption, Shared, TimeLimit};
+use slalom_model::{Job, PreemptMode, Preemption, Shared, TimeLimit};
 
 use super::methods::{StartOutcome, StartResult};
 use super::{LineFront, Pass};
 use crate::jobs::fingerprint;
+use crate::nodes::NodeSet;
 use crate::placement::{Applicant, usable_nodes_of_all};
 use crate::planning::time_limits_for;
 use crate::preemption::{self, Candidates, Choice, PreemptionSearch};
@@ -42,7 +43,7 @@ pub(super) fn by_preemption(pass: &mut Pass, front: LineFront) -> StartResult {
     // A line's claims are made anew in each pass. The partition of its earlier ones is looked at
     // first, so that no second set of victims is chosen in another.
     let mut partitions = front.applicant.partitions.to_vec();
-    let mut claimed_nodes = IndexSet::default();
+    let mut claimed_nodes = NodeSet::default();
     let claims = &mut pass.scheduler.records.preemption_claims;
     if let Some(claimed_partition) = claims.partition_of(front.shape) {
         partitions.sort_by_key(|partition| *partition != claimed_partition);
@@ -68,7 +69,7 @@ pub(super) fn by_preemption(pass: &mut Pass, front: LineFront) -> StartResult {
 
 impl Pass<'_> {
     /// The applicant has one partition. `claimed_nodes` are those of its claims from the last pass.
-    fn preempt_in_partition(&mut self, front: LineFront, claimed_nodes: &IndexSet) -> StartResult {
+    fn preempt_in_partition(&mut self, front: LineFront, claimed_nodes: &NodeSet) -> StartResult {
         let applicant = front.applicant;
         let job = applicant.leader();
         let is_under_way = !claimed_nodes.is_empty();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use slalom_model::{
-    Allocation, Capacity, Job, LicenseCount, NodeShare, Shared, TimeLimit, Timestamp,
+    Allocation, Capacity, Job, LicenseCount, NodeId, NodeShare, Shared, TimeLimit, Timestamp,
 };
 
 use super::capacity::Arithmetic;
@@ -170,7 +170,7 @@ pub(crate) fn allocate_together<'a>(
 fn allocate_components<'a>(
     cluster: &ClusterView<'a>,
     components: &[Shared<Job>],
-    offers: impl Fn(&Job, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
+    offers: impl Fn(&Job, NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>>,
 ) -> Option<Vec<Allocation>> {
     let mut order: Vec<usize> = (0..components.len()).collect();
     order.sort_by_key(|offset| {
@@ -179,10 +179,10 @@ fn allocate_components<'a>(
     });
     for _ in 0..components.len().min(COMPONENT_ORDERS_LIMIT) {
         let mut by_offset = BTreeMap::new();
-        let mut taken: BTreeMap<usize, Capacity> = BTreeMap::new();
+        let mut taken: BTreeMap<NodeId, Capacity> = BTreeMap::new();
         for offset in &order {
             let job = &components[*offset];
-            let what_is_left = |index: usize, node: &'a NodeState| {
+            let what_is_left = |index: NodeId, node: &'a NodeState| {
                 let mut offer = offers(job, index, node)?;
                 if let Some(gone) = taken.get(&index) {
                     offer.to_mut().subtract(&gone.cpus, gone.memory, &gone.gres);
@@ -193,7 +193,7 @@ fn allocate_components<'a>(
             let Some(allocation) = allocate(cluster, job, &partitions, &what_is_left) else {
                 break;
             };
-            for (index, share) in cluster.indexed_shares(&allocation) {
+            for (index, share) in cluster.shares_by_node(&allocation) {
                 taken
                     .entry(index)
                     .or_insert_with(|| cluster.nodes.get(index).total.emptied())

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use slalom_config::Policy;
 use slalom_model::{
-    ConstraintPlan, Distribution, GPU, GresRequest, IndexSet, Megabytes, MemoryRequest, NodeRange,
+    ConstraintPlan, Distribution, GPU, GresRequest, Megabytes, MemoryRequest, NodeId, NodeRange,
     Partition, Resources, Totals, gpus_in,
 };
 
 use super::capacity::{including, scaled};
 use crate::cluster::ClusterView;
-use crate::nodes::{Inventory, NodeState};
+use crate::nodes::{Inventory, NodeSet, NodeState};
 
 /// What a job needs in one partition.
 pub(crate) struct Demand<'a> {
@@ -32,10 +32,10 @@ pub(crate) struct Demand<'a> {
     /// With what the node's sockets need.
     pub(super) gres_per_node: Vec<GresRequest>,
     /// The nodes that the job must have.
-    pub(super) required: IndexSet,
+    pub(super) required: NodeSet,
     /// The only nodes that it may have.
-    pool: Option<IndexSet>,
-    excluded: IndexSet,
+    pool: Option<NodeSet>,
+    excluded: NodeSet,
 }
 
 fn saturating_u32(count: u64) -> u32 {
@@ -158,18 +158,18 @@ fn required_and_pool(
     nodes: &Inventory,
     names: &[String],
     max_nodes: Option<u32>,
-) -> (IndexSet, Option<IndexSet>) {
+) -> (NodeSet, Option<NodeSet>) {
     let existing = nodes.find_all(names);
     // A node may have been removed from the configuration since the job was accepted.
     let removed = BTreeSet::from_iter(names.iter().filter(|name| nodes.find(name).is_none()));
     if max_nodes.is_some_and(|max| existing.len() + removed.len() as u32 > max) {
         // More names than nodes make a list to choose from.
-        (IndexSet::default(), Some(existing))
+        (NodeSet::default(), Some(existing))
     } else if removed.is_empty() {
         (existing, None)
     } else {
         // No other node can stand in for a removed one, so there is nothing to choose from.
-        (existing, Some(IndexSet::default()))
+        (existing, Some(NodeSet::default()))
     }
 }
 
@@ -238,14 +238,13 @@ impl<'a> Demand<'a> {
     }
 
     /// Whether the node is of the right kind, however busy it is.
-    pub fn suits(&self, index: usize, node: &NodeState) -> bool {
-        let index = index as u32;
+    pub fn suits(&self, node_id: NodeId, node: &NodeState) -> bool {
         let hardware = &node.node.spec.hardware;
         let wanted = self.resources;
         let has_disk = wanted.tmp_disk.is_none_or(|size| hardware.tmp_disk >= size);
-        !self.excluded.contains(index)
-            && self.pool.as_ref().is_none_or(|pool| pool.contains(index))
-            && (!self.is_arbitrary() || self.required.contains(index))
+        !self.excluded.contains(node_id)
+            && self.pool.as_ref().is_none_or(|pool| pool.contains(node_id))
+            && (!self.is_arbitrary() || self.required.contains(node_id))
             && hardware.sockets >= wanted.sockets_per_node.unwrap_or(0)
             && hardware.cores_per_socket >= wanted.cores_per_socket.unwrap_or(0)
             && hardware.threads_per_core >= wanted.threads_per_core.unwrap_or(0)

@@ -1,9 +1,10 @@
 //! Where a job could run once every running job has ended.
 
-use slalom_model::{IndexSet, Job, PendingReason, Shared, hostlist};
+use slalom_model::{Job, PendingReason, Shared, hostlist};
 
 use super::{Applicant, all_empty, allocate_all};
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::planning::Footprint;
 use crate::reservations;
 
@@ -14,7 +15,7 @@ pub(crate) struct Feasibility {
     /// Those of them in which no limit holds it back. The fields below are about these alone.
     pub allowed_partitions: Vec<usize>,
     /// The nodes that it might run on.
-    pub usable_nodes: IndexSet,
+    pub usable_nodes: NodeSet,
     /// Where it would run if those nodes were all empty, or why it could not even then.
     pub footprint: Result<Shared<Footprint>, PendingReason>,
 }
@@ -71,7 +72,7 @@ pub(crate) fn footprint_when_empty(
     let usable = usable_nodes_of_all(cluster, applicant);
     let out_of_service = usable
         .iter()
-        .map(|index| &cluster.nodes.get(index as usize).node)
+        .map(|index| &cluster.nodes.get(index).node)
         .filter(|node| !node.takes_jobs())
         .map(|node| &node.spec.name);
     Err(PendingReason::NodesUnavailable(hostlist::fold(
@@ -80,7 +81,7 @@ pub(crate) fn footprint_when_empty(
 }
 
 /// The nodes that any of the applicant's jobs might run on.
-pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -> IndexSet {
+pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -> NodeSet {
     let mut nodes = usable_nodes(cluster, applicant.leader(), applicant.partitions);
     for job in applicant.followers() {
         let partitions = cluster.open_partitions(job).unwrap_or_default();
@@ -90,14 +91,14 @@ pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -
 }
 
 /// The nodes that the job might run on, going by `--nodelist`, its partitions and its reservation.
-pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> IndexSet {
+pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> NodeSet {
     let named = cluster
         .nodes
         .find_all(&job.admitted.resources.required_nodes);
     if named.len() >= job.requested.nodes {
         return named;
     }
-    let mut nodes = IndexSet::default();
+    let mut nodes = NodeSet::default();
     for partition in partitions {
         nodes = nodes.union(&cluster.partition_nodes[*partition].nodes);
     }

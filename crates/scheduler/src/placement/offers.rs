@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use slalom_model::{Allocation, Capacity, Job, Shared, TimeLimit, Timestamp};
+use slalom_model::{Allocation, Capacity, Job, NodeId, Shared, TimeLimit, Timestamp};
 
 use super::switches::too_scattered_until;
 use crate::cluster::ClusterView;
@@ -12,23 +12,23 @@ use crate::queue::Shape;
 use crate::reservations;
 
 /// Given a node's index and state: what it offers, or `None` if it is not to be used.
-pub(crate) trait Offers<'a>: Fn(usize, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
+pub(crate) trait Offers<'a>: Fn(NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
 
-impl<'a, F> Offers<'a> for F where F: Fn(usize, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
+impl<'a, F> Offers<'a> for F where F: Fn(NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
 
 /// [`Offers`] that also depend on the job, and on the time limit that it would have.
 pub(crate) trait JobOffers<'a>:
-    Fn(&Job, TimeLimit, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>
+    Fn(&Job, TimeLimit, NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>>
 {
 }
 
 impl<'a, F> JobOffers<'a> for F where
-    F: Fn(&Job, TimeLimit, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>
+    F: Fn(&Job, TimeLimit, NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>>
 {
 }
 
 /// Every node, whatever its state, with nothing running.
-pub(crate) fn all_empty(_: usize, node: &NodeState) -> Option<Cow<'_, Capacity>> {
+pub(crate) fn all_empty(_: NodeId, node: &NodeState) -> Option<Cow<'_, Capacity>> {
     Some(Cow::Borrowed(&node.total))
 }
 
@@ -50,8 +50,8 @@ pub(crate) fn free_now<'a>(
 /// What the job could have if it started now, whatever is planned for other jobs.
 pub(crate) fn free_for<'a>(cluster: &ClusterView<'a>, job: &Job) -> impl Offers<'a> {
     let window = Window::for_limit(cluster.now, job.time_limit);
-    move |index, node: &'a NodeState| {
-        restrict(cluster, job, window, index, free_now(cluster, job, node)?)
+    move |node_id, node: &'a NodeState| {
+        restrict(cluster, job, window, node_id, free_now(cluster, job, node)?)
     }
 }
 
@@ -61,18 +61,18 @@ pub(crate) fn restrict<'a>(
     cluster: &ClusterView,
     job: &Job,
     window: Window,
-    index: usize,
+    node_id: NodeId,
     mut offer: Cow<'a, Capacity>,
 ) -> Option<Cow<'a, Capacity>> {
     let claims = &cluster.records.preemption_claims;
-    if window.from <= cluster.now && claims.are_on(index) {
+    if window.from <= cluster.now && claims.are_on(node_id) {
         let shape = Shape::of(job);
-        claims.withhold(index, &mut offer, |claimant| claimant != shape);
+        claims.withhold(node_id, &mut offer, |claimant| claimant != shape);
     }
     if cluster.calendar.is_empty() {
         return Some(offer);
     }
-    reservations::trim_offer(cluster, job, window, index, offer)
+    reservations::trim_offer(cluster, job, window, node_id, offer)
 }
 
 /// A later start to try, if a reservation or `--switches` rules out these allocations in the window.

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeShare};
+use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeId, NodeShare};
 
 use super::{Care, Demand, Offers, deal, largest};
 use crate::cluster::ClusterView;
@@ -21,7 +21,7 @@ const FEW_VACANT_RATIO: usize = 8;
 
 /// A node that could take part of the job.
 struct Candidate<'a> {
-    index: usize,
+    node_id: NodeId,
     /// In the order of slurm.conf.
     position: usize,
     node: &'a NodeState,
@@ -51,7 +51,7 @@ pub(super) fn select_anywhere<'a>(
     let vacant = partition
         .nodes
         .ranges()
-        .flat_map(|range| nodes.vacant(range.start as usize..range.end as usize));
+        .flat_map(|range| nodes.vacant(range));
     if demand.only_vacant_nodes && partition.is_in_order && !prefers_least_loaded {
         return select_in_order(cluster, demand, offers, vacant);
     }
@@ -59,14 +59,17 @@ pub(super) fn select_anywhere<'a>(
     let mut order = Cow::Borrowed(&partition.by_weight[..]);
     if demand.only_vacant_nodes && nodes.vacancies() <= order.len() / FEW_VACANT_RATIO {
         order = vacant.collect();
-        order
-            .to_mut()
-            .sort_by_key(|index| (nodes.get(*index).node.spec.weight, nodes.position(*index)));
+        order.to_mut().sort_by_key(|node_id| {
+            (
+                nodes.get(*node_id).node.spec.weight,
+                nodes.position(*node_id),
+            )
+        });
     }
     if prefers_least_loaded {
         order
             .to_mut()
-            .sort_by_key(|index| Reverse(nodes.get(*index).free.cpus.len()));
+            .sort_by_key(|node_id| Reverse(nodes.get(*node_id).free.cpus.len()));
     }
     select_in_order(cluster, demand, offers, order.iter().copied())
 }
@@ -76,7 +79,7 @@ fn select_in_order<'a>(
     cluster: &ClusterView<'a>,
     demand: &Demand,
     offers: &impl Offers<'a>,
-    order: impl Iterator<Item = usize> + Clone,
+    order: impl Iterator<Item = NodeId> + Clone,
 ) -> Option<Vec<NodeShare>> {
     // What --prefer names replaces the constraint, if it can be had.
     let preferred = demand.resources.prefer.iter().flat_map(Constraint::plans);
@@ -85,12 +88,12 @@ fn select_in_order<'a>(
         None => Constraint::default().plans(),
     };
     preferred.chain(required).find_map(|features| {
-        let candidates = order.clone().filter_map(|index| {
-            let node = cluster.nodes.get(index);
-            if !demand.suits(index, node) || !features.admits(&node.node.spec.features) {
+        let candidates = order.clone().filter_map(|node_id| {
+            let node = cluster.nodes.get(node_id);
+            if !demand.suits(node_id, node) || !features.admits(&node.node.spec.features) {
                 return None;
             }
-            Candidate::new(cluster, demand, index, offers(index, node)?)
+            Candidate::new(cluster, demand, node_id, offers(node_id, node)?)
         });
         let chosen = choose(demand, &features, candidates)?;
         divide(demand, &chosen)
@@ -102,10 +105,10 @@ impl<'a> Candidate<'a> {
     fn new(
         cluster: &ClusterView<'a>,
         demand: &Demand,
-        index: usize,
+        node_id: NodeId,
         offer: Cow<'a, Capacity>,
     ) -> Option<Self> {
-        let node = cluster.nodes.get(index);
+        let node = cluster.nodes.get(node_id);
         let (least_tasks, most_tasks) = demand.tasks_on(node);
         let one_of_each = vec![1; demand.gres_per_job.len()];
         let fits =
@@ -125,8 +128,8 @@ impl<'a> Candidate<'a> {
             }));
         }
         Some(Self {
-            index,
-            position: cluster.nodes.position(index),
+            node_id,
+            position: cluster.nodes.position(node_id),
             node,
             offer,
             tasks: tasks as u32,
@@ -135,7 +138,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn is_named_by(&self, demand: &Demand) -> bool {
-        demand.required.contains(self.index as u32)
+        demand.required.contains(self.node_id)
     }
 
     fn is_enough_alone(&self, demand: &Demand) -> bool {

@@ -8,7 +8,7 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, Oversubscribe, Partition
 
 use super::{Applicant, allocate_at, largest, restrict};
 use crate::cluster::ClusterView;
-use crate::nodes::NodeState;
+use crate::nodes::{NodeSet, NodeState};
 use crate::planning::{Window, time_limit_in};
 
 /// How many jobs the partition allows on one CPU.
@@ -61,7 +61,7 @@ pub(crate) fn held_by_more_than<'a>(
 pub(crate) fn allocate_shared(
     cluster: &ClusterView,
     applicant: Applicant,
-    closed_nodes: &IndexSet,
+    closed_nodes: &NodeSet,
 ) -> Option<Vec<Allocation>> {
     // The components of a heterogeneous job are in several partitions, and get only idle CPUs.
     let [job] = applicant.jobs else { return None };
@@ -83,7 +83,7 @@ pub(crate) fn allocate_shared(
                 cluster.now,
                 None,
                 |job, _, index, node| {
-                    if closed_nodes.contains(index as u32) {
+                    if closed_nodes.contains(index) {
                         return None;
                     }
                     let jobs_per_cpu = most_jobs - spare as u16;

@@ -4,12 +4,12 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use slalom_model::{Allocation, Capacity, IndexSet, Job, NodeShare, Switch, Timestamp};
+use slalom_model::{Allocation, Capacity, Job, NodeId, NodeShare, Switch, Timestamp};
 
 use super::selection::select_anywhere;
 use super::{Demand, Offers, largest};
 use crate::cluster::ClusterView;
-use crate::nodes::{Inventory, NodeState};
+use crate::nodes::{Inventory, NodeSet, NodeState, NodeTable};
 
 /// The switches of topology.conf.
 #[derive(Debug, Default, PartialEq)]
@@ -17,7 +17,7 @@ pub(crate) struct SwitchTree {
     /// The lowest first.
     switches: Vec<Subtree>,
     /// For each node, the switches above it from the top down: `spine.leaf2`.
-    paths: Vec<Option<String>>,
+    paths: NodeTable<Option<String>>,
 }
 
 /// A switch, with all the nodes below it.
@@ -25,7 +25,7 @@ pub(crate) struct SwitchTree {
 struct Subtree {
     /// 0 for a leaf.
     level: u32,
-    nodes: IndexSet,
+    nodes: NodeSet,
 }
 
 impl SwitchTree {
@@ -36,17 +36,17 @@ impl SwitchTree {
         }
         let mut lowest_first: Vec<&Switch> = configured.iter().collect();
         lowest_first.sort_by_key(|switch| switch.level);
-        tree.paths = vec![None; inventory.len()];
+        tree.paths = inventory.table(|_| None);
         // A node that hangs on several switches of one level has only the first in its path.
-        let mut top_levels = vec![None; inventory.len()];
+        let mut top_levels = inventory.table(|_| None);
         for switch in lowest_first {
             let nodes = inventory.find_all(&switch.nodes);
-            for index in nodes.iter().map(|index| index as usize) {
-                if top_levels[index] == Some(switch.level) {
+            for node_id in nodes.iter() {
+                if top_levels[node_id] == Some(switch.level) {
                     continue;
                 }
-                top_levels[index] = Some(switch.level);
-                tree.paths[index] = Some(match &tree.paths[index] {
+                top_levels[node_id] = Some(switch.level);
+                tree.paths[node_id] = Some(match &tree.paths[node_id] {
                     Some(below) => format!("{}.{below}", switch.name),
                     None => switch.name.clone(),
                 });
@@ -64,12 +64,15 @@ impl SwitchTree {
     }
 
     /// The node's `SLURM_TOPOLOGY_ADDR`, if it is under any switch.
-    pub fn path_to(&self, index: usize) -> Option<&String> {
-        self.paths.get(index)?.as_ref()
+    pub fn path_to(&self, node_id: NodeId) -> Option<&String> {
+        if self.is_flat() {
+            return None;
+        }
+        self.paths[node_id].as_ref()
     }
 
     /// The part of `nodes` that is under each leaf, where there is any.
-    fn split_by_leaf(&self, nodes: &IndexSet) -> Vec<IndexSet> {
+    fn split_by_leaf(&self, nodes: &NodeSet) -> Vec<NodeSet> {
         self.switches
             .iter()
             .take_while(|switch| switch.level == 0)
@@ -79,10 +82,10 @@ impl SwitchTree {
     }
 
     /// How many leaves the nodes span. A node may hang on several, so the fullest count first.
-    fn count_leaves(&self, nodes: &IndexSet) -> u32 {
+    fn count_leaves(&self, nodes: &NodeSet) -> u32 {
         let mut parts = self.split_by_leaf(nodes);
         parts.sort_by_key(|part| Reverse(part.len()));
-        let mut covered = IndexSet::default();
+        let mut covered = NodeSet::default();
         let mut leaves = 0;
         for part in &parts {
             if !part.difference(&covered).is_empty() {
@@ -113,8 +116,8 @@ pub(super) fn select_under_one_switch<'a>(
     }
     let Some((switch, shares)) = found else {
         let is_in_tree = |share: &NodeShare| {
-            let index = cluster.nodes.find(&share.node);
-            index.is_some_and(|index| cluster.switches.path_to(index).is_some())
+            let node_id = cluster.nodes.find(&share.node);
+            node_id.is_some_and(|node_id| cluster.switches.path_to(node_id).is_some())
         };
         return (!anywhere.iter().any(is_in_tree)).then_some(anywhere);
     };
@@ -129,40 +132,39 @@ pub(super) fn select_under_one_switch<'a>(
 struct SwitchSearch<'s, 'a> {
     cluster: &'s ClusterView<'a>,
     demand: &'s Demand<'s>,
-    /// By the node's index.
-    offers: Vec<Option<Cow<'a, Capacity>>>,
+    offers: NodeTable<Option<Cow<'a, Capacity>>>,
 }
 
 impl<'s, 'a> SwitchSearch<'s, 'a> {
     fn new(cluster: &'s ClusterView<'a>, demand: &'s Demand<'s>, offers: &impl Offers<'a>) -> Self {
-        let mut by_index = vec![None; cluster.nodes.len()];
-        for index in &cluster.partition_nodes[demand.partition_index].by_weight {
-            let node = cluster.nodes.get(*index);
-            if demand.suits(*index, node) {
-                by_index[*index] = offers(*index, node);
+        let mut by_node = cluster.nodes.table(|_| None);
+        for node_id in &cluster.partition_nodes[demand.partition_index].by_weight {
+            let node = cluster.nodes.get(*node_id);
+            if demand.suits(*node_id, node) {
+                by_node[*node_id] = offers(*node_id, node);
             }
         }
         Self {
             cluster,
             demand,
-            offers: by_index,
+            offers: by_node,
         }
     }
 
-    fn offered_cpus(&self, nodes: &IndexSet) -> u64 {
-        let offers = nodes.iter().flat_map(|index| &self.offers[index as usize]);
+    fn offered_cpus(&self, nodes: &NodeSet) -> u64 {
+        let offers = nodes.iter().flat_map(|node_id| &self.offers[node_id]);
         offers.map(|offer| u64::from(offer.cpus.len())).sum()
     }
 
     /// Shares on at least `least_nodes` of those nodes, and on no others.
-    fn select_within(&self, nodes: &IndexSet, least_nodes: usize) -> Option<Vec<NodeShare>> {
+    fn select_within(&self, nodes: &NodeSet, least_nodes: usize) -> Option<Vec<NodeShare>> {
         let demand = self.demand;
         if nodes.len() < demand.min_nodes || !demand.required.difference(nodes).is_empty() {
             return None;
         }
-        let offers = |index: usize, _: &'a NodeState| {
-            if nodes.contains(index as u32) {
-                self.offers[index].clone()
+        let offers = |node_id: NodeId, _: &'a NodeState| {
+            if nodes.contains(node_id) {
+                self.offers[node_id].clone()
             } else {
                 None
             }
@@ -195,7 +197,7 @@ impl<'s, 'a> SwitchSearch<'s, 'a> {
             (is_optional, Reverse(self.offered_cpus(leaf)))
         });
         let select_without_last = |count: u64| {
-            let mut nodes = IndexSet::default();
+            let mut nodes = NodeSet::default();
             for leaf in &leaves[..leaves.len() - count as usize] {
                 nodes = nodes.union(leaf);
             }

@@ -1,12 +1,13 @@
 //! Whether a job may start now on idle CPUs, given the jobs that wait ahead of it.
 
-use slalom_model::{Allocation, IndexSet, TimeLimit};
+use slalom_model::{Allocation, NodeId, TimeLimit};
 
 use super::plan::allocate_in_gap;
 use super::time::planned_duration_ms;
 use super::timeline::Timeline;
 use super::{Planner, Window, shortest_duration_ms};
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::placement::{Applicant, allocate_at, free_now, largest};
 use crate::queue::{Queue, QueueRank};
 
@@ -115,24 +116,23 @@ impl Planner {
         queue: &Queue,
         applicant: Applicant,
         rank: QueueRank,
-    ) -> IndexSet {
+    ) -> NodeSet {
         if cluster.scheduling_policy().backfills() {
             return self.nodes_planned_for_others(cluster, queue, applicant, rank, |_| false);
         }
-        let all = 0..cluster.nodes.len() as u32;
-        all.filter(|node| self.is_contested(*node as usize))
-            .collect()
+        let all = cluster.nodes.ids();
+        all.filter(|node| self.is_contested(*node)).collect()
     }
 
     /// Whether a job ahead could use any node of these allocations.
     pub fn contests_any_of(&self, cluster: &ClusterView, allocations: &[Allocation]) -> bool {
         allocations
             .iter()
-            .flat_map(|allocation| cluster.indexed_shares(allocation))
+            .flat_map(|allocation| cluster.shares_by_node(allocation))
             .any(|(node, _)| self.is_contested(node))
     }
 
-    fn is_contested(&self, node: usize) -> bool {
+    fn is_contested(&self, node: NodeId) -> bool {
         self.waiting.contests(node) || self.is_promised(node)
     }
 
@@ -157,7 +157,7 @@ fn allocate_now(
     cluster: &ClusterView,
     applicant: Applicant,
     shortened_limit: Option<TimeLimit>,
-    may_use: impl Fn(usize) -> bool,
+    may_use: impl Fn(NodeId) -> bool,
 ) -> Option<Vec<Allocation>> {
     allocate_at(
         cluster,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slalom_config::Policy;
-use slalom_model::{Allocation, Capacity, GresShare, Job, Megabytes, NodeShare, Shared};
+use slalom_model::{Allocation, Capacity, GresShare, Job, Megabytes, NodeId, NodeShare, Shared};
 
 use crate::cluster::ClusterView;
 use crate::placement::capacity::lowest_of;
@@ -118,7 +118,7 @@ pub(crate) struct Footprint {
     /// One for each component. Their nodes hold, but the numbers of CPUs and devices are examples.
     pub allocations: Vec<Allocation>,
     /// By the node's index, in order.
-    pub(super) nodes: Vec<(usize, Amounts)>,
+    pub(super) nodes: Vec<(NodeId, Amounts)>,
     /// On all nodes together.
     pub cpus: u64,
 }
@@ -127,27 +127,27 @@ impl Footprint {
     /// A job that keeps other users out is planned on whole nodes, so that no job of theirs is let
     /// in ahead of it.
     pub fn new(cluster: &ClusterView, jobs: &[Shared<Job>], allocations: Vec<Allocation>) -> Self {
-        let mut nodes: BTreeMap<usize, Amounts> = BTreeMap::new();
+        let mut nodes: BTreeMap<NodeId, Amounts> = BTreeMap::new();
         let mut whole_nodes = Vec::new();
         for (job, allocation) in jobs.iter().zip(&allocations) {
             let is_private = cluster
                 .records
                 .keeps_other_users_out(job, &allocation.partition);
-            for (index, share) in cluster.indexed_shares(allocation) {
-                let total = &cluster.nodes.get(index).total;
+            for (node_id, share) in cluster.shares_by_node(allocation) {
+                let total = &cluster.nodes.get(node_id).total;
                 let amounts = Amounts::of_share(cluster.policy, total, share);
                 nodes
-                    .entry(index)
+                    .entry(node_id)
                     .and_modify(|sum| sum.add(&amounts))
                     .or_insert(amounts);
                 if is_private {
-                    whole_nodes.push(index);
+                    whole_nodes.push(node_id);
                 }
             }
         }
-        for index in whole_nodes {
-            let total = &cluster.nodes.get(index).total;
-            nodes.insert(index, Amounts::of_capacity(total, total));
+        for node_id in whole_nodes {
+            let total = &cluster.nodes.get(node_id).total;
+            nodes.insert(node_id, Amounts::of_capacity(total, total));
         }
         Self {
             allocations,
@@ -157,13 +157,13 @@ impl Footprint {
     }
 
     /// The indexes of its nodes.
-    pub fn node_indexes(&self) -> impl Iterator<Item = usize> {
-        self.nodes.iter().map(|(index, _)| *index)
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter().map(|(node_id, _)| *node_id)
     }
 
-    pub(super) fn is_on(&self, node: usize) -> bool {
+    pub(super) fn is_on(&self, node: NodeId) -> bool {
         self.nodes
-            .binary_search_by_key(&node, |(index, _)| *index)
+            .binary_search_by_key(&node, |(node_id, _)| *node_id)
             .is_ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Allocation, IndexSet, Job, JobId, PendingReason, Shared, TimeLimit, Timestamp};
+use slalom_model::{Allocation, Job, JobId, NodeId, PendingReason, Shared, TimeLimit, Timestamp};
 
 use super::adaptive::waiting_since;
 use super::kept::KeptFootprints;
@@ -12,6 +12,7 @@ use super::waiting::{Unplanned, WaitingLines};
 use super::{Footprint, Window, longest_duration_ms, shortest_duration_ms};
 use crate::cluster::ClusterView;
 use crate::jobs::fingerprint;
+use crate::nodes::NodeSet;
 use crate::placement::Applicant;
 use crate::queue::{Queue, QueueRank, Shape, ready_components};
 use crate::reservations;
@@ -140,7 +141,7 @@ impl Planner {
         &mut self,
         rank: QueueRank,
         shape: Shape,
-        usable_nodes: &IndexSet,
+        usable_nodes: &NodeSet,
     ) -> PendingReason {
         self.waiting.add(rank, shape, usable_nodes)
     }
@@ -352,7 +353,7 @@ impl Planner {
         applicant: Applicant,
         rank: QueueRank,
         gives_way: impl Fn(&Job) -> bool,
-    ) -> IndexSet {
+    ) -> NodeSet {
         self.plan_all_ahead_of(cluster, queue, rank);
         let window = Window::lasting(cluster.now, shortest_duration_ms(cluster, applicant));
         let promise = match &self.schedule.promise {
@@ -368,7 +369,7 @@ impl Planner {
                 && job.is_pending()
                 && !gives_way(job)
             {
-                nodes.extend(plan.footprint.node_indexes().map(|index| index as u32));
+                nodes.extend(plan.footprint.node_ids());
             }
         }
         nodes.into_iter().collect()
@@ -429,7 +430,7 @@ impl Planner {
         matches!(self.schedule.promise, Promise::Booked(id, _) if id == job.id)
     }
 
-    pub(super) fn is_promised(&self, node: usize) -> bool {
+    pub(super) fn is_promised(&self, node: NodeId) -> bool {
         matches!(&self.schedule.promise, Promise::Booked(_, plan) if plan.footprint.is_on(node))
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use slalom_model::{Capacity, Timestamp};
+use slalom_model::{Capacity, NodeId, Timestamp};
 
 use super::profile::{Profile, Step};
 use super::{Amounts, Footprint, Window};
@@ -20,7 +20,7 @@ pub(super) struct Timeline {
     /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to tell.
     cluster_cpus: Profile,
     /// By the node's index, and only for those that planning has touched.
-    nodes: BTreeMap<usize, Profile>,
+    nodes: BTreeMap<NodeId, Profile>,
 }
 
 impl Timeline {
@@ -47,9 +47,9 @@ impl Timeline {
         }
     }
 
-    fn profile_of(&mut self, inventory: &Inventory, index: usize) -> &mut Profile {
-        self.nodes.entry(index).or_insert_with(|| {
-            let node = inventory.get(index);
+    fn profile_of(&mut self, inventory: &Inventory, node_id: NodeId) -> &mut Profile {
+        self.nodes.entry(node_id).or_insert_with(|| {
+            let node = inventory.get(node_id);
             let releases = node
                 .jobs
                 .iter()
@@ -89,12 +89,12 @@ impl Timeline {
     /// that really are free. For a later window only their number counts.
     pub fn offer<'a>(
         &self,
-        index: usize,
+        node_id: NodeId,
         node: &'a NodeState,
         window: Window,
     ) -> Cow<'a, Capacity> {
         let begins_now = window.from <= self.now;
-        let least = match self.nodes.get(&index) {
+        let least = match self.nodes.get(&node_id) {
             Some(profile) => profile.least(window),
             // With no plans on the node, what is free only grows.
             None if begins_now => return Cow::Borrowed(&node.free),
@@ -116,8 +116,8 @@ impl Timeline {
         // moves to later steps, of which there are finitely many.
         let mut start = from;
         let mut agreeing_nodes = 0;
-        for (index, need) in footprint.nodes.iter().cycle() {
-            let profile = self.profile_of(inventory, *index);
+        for (node_id, need) in footprint.nodes.iter().cycle() {
+            let profile = self.profile_of(inventory, *node_id);
             let start_on_node = profile.earliest(start, duration_ms, need)?;
             if start_on_node != start {
                 start = start_on_node;
@@ -135,8 +135,8 @@ impl Timeline {
     pub fn book(&mut self, inventory: &Inventory, footprint: &Footprint, window: Window) {
         self.cluster_cpus
             .book(window, &Amounts::of_cpus(footprint.cpus));
-        for (index, amounts) in &footprint.nodes {
-            self.profile_of(inventory, *index).book(window, amounts);
+        for (node_id, amounts) in &footprint.nodes {
+            self.profile_of(inventory, *node_id).book(window, amounts);
         }
     }
 
@@ -144,8 +144,8 @@ impl Timeline {
     pub fn unbook(&mut self, inventory: &Inventory, footprint: &Footprint, window: Window) {
         self.cluster_cpus
             .unbook(window, &Amounts::of_cpus(footprint.cpus));
-        for (index, amounts) in &footprint.nodes {
-            self.profile_of(inventory, *index).unbook(window, amounts);
+        for (node_id, amounts) in &footprint.nodes {
+            self.profile_of(inventory, *node_id).unbook(window, amounts);
         }
     }
 }

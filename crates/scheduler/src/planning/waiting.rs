@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use slalom_model::{IndexSet, LicenseCount, PendingReason, Timestamp};
+use slalom_model::{LicenseCount, NodeId, PendingReason, Timestamp};
 
+use crate::nodes::NodeSet;
 use crate::queue::{QueueRank, Shape};
 
 /// A waiting job, or one task of a folded array, that may be given a plan.
@@ -35,9 +36,9 @@ pub(super) struct WaitingLines {
     /// The jobs that come next in the lines whose first has been taken.
     followers: BinaryHeap<Reverse<Unplanned>>,
     /// The nodes that the lines ahead could use.
-    contested_nodes: IndexSet,
+    contested_nodes: NodeSet,
     /// The usable nodes of each line that added to `contested_nodes`.
-    contributions: Vec<(QueueRank, IndexSet)>,
+    contributions: Vec<(QueueRank, NodeSet)>,
     licenses: Vec<AwaitedLicense>,
     /// Only lines ahead of this are ahead. Without it, all are.
     position: Option<QueueRank>,
@@ -60,7 +61,7 @@ impl WaitingLines {
     /// From here on, only the lines ahead of that rank contest nodes and licenses.
     pub fn move_to(&mut self, rank: QueueRank) {
         self.position = Some(rank);
-        self.contested_nodes = IndexSet::default();
+        self.contested_nodes = NodeSet::default();
         for (_, nodes) in self.contributions.iter().filter(|(by, _)| *by < rank) {
             self.contested_nodes = self.contested_nodes.union(nodes);
         }
@@ -68,7 +69,7 @@ impl WaitingLines {
 
     /// Adds a line that waits for nodes, and gives the reason to show: `Priority` if a line ahead
     /// could use any of the same nodes, and else `Resources`.
-    pub fn add(&mut self, rank: QueueRank, shape: Shape, usable_nodes: &IndexSet) -> PendingReason {
+    pub fn add(&mut self, rank: QueueRank, shape: Shape, usable_nodes: &NodeSet) -> PendingReason {
         let first = Unplanned {
             rank,
             task: 0,
@@ -98,8 +99,8 @@ impl WaitingLines {
     }
 
     /// Whether a line ahead could use the node.
-    pub fn contests(&self, node: usize) -> bool {
-        self.contested_nodes.contains(node as u32)
+    pub fn contests(&self, node: NodeId) -> bool {
+        self.contested_nodes.contains(node)
     }
 
     /// Takes the best job that has no plan yet, unless it is not ahead of `rank`.

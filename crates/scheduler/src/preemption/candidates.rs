@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use slalom_model::{IndexSet, Job, JobId, JobState, Link, PreemptMode, Run, Shared, Timestamp};
+use slalom_model::{Job, JobId, JobState, Link, NodeId, PreemptMode, Run, Shared, Timestamp};
 
 use super::rules::{exempt_until, outranks, preempt_mode, victim_rank};
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::placement::Applicant;
 
 /// After a restart, what a job needs may be free on a node whose agent has yet to connect. No job is
@@ -24,7 +25,7 @@ pub(crate) struct Victim {
     pub(super) rank: u32,
     pub(super) cpus: u64,
     /// Each node's index, with its CPUs there. A node comes once for each component that is on it.
-    pub(super) nodes: Vec<(usize, u64)>,
+    pub(super) nodes: Vec<(NodeId, u64)>,
     pub(super) started_at: Timestamp,
 }
 
@@ -67,8 +68,8 @@ impl Victim {
         let mut nodes = Vec::new();
         for share in runs_of(&components).flat_map(|(_, run)| run.held_shares()) {
             cpus += u64::from(share.cpus.len());
-            if let Some(index) = cluster.nodes.find(&share.node) {
-                nodes.push((index, share.cpus.len().into()));
+            if let Some(node_id) = cluster.nodes.find(&share.node) {
+                nodes.push((node_id, share.cpus.len().into()));
             }
         }
         let is_suspended = mode == PreemptMode::Suspend && run.is_displaced();
@@ -136,10 +137,10 @@ fn eligibility(
 }
 
 /// Until when agents of those nodes that have not been heard from since a restart are waited for.
-fn agents_awaited_until(cluster: &ClusterView, nodes: &IndexSet) -> Option<Timestamp> {
+fn agents_awaited_until(cluster: &ClusterView, nodes: &NodeSet) -> Option<Timestamp> {
     let mut latest = None;
-    for index in nodes.iter() {
-        let node = &cluster.nodes.get(index as usize).node;
+    for node_id in nodes.iter() {
+        let node = &cluster.nodes.get(node_id).node;
         if let Link::Unknown { since } = node.link
             && node.service.takes_jobs()
         {
@@ -151,7 +152,7 @@ fn agents_awaited_until(cluster: &ClusterView, nodes: &IndexSet) -> Option<Times
 
 impl Candidates {
     /// `nodes` are those that the applicant might run on, and `tier` is its partition's.
-    pub fn new(cluster: &ClusterView, applicant: Applicant, tier: u16, nodes: &IndexSet) -> Self {
+    pub fn new(cluster: &ClusterView, applicant: Applicant, tier: u16, nodes: &NodeSet) -> Self {
         let agents_awaited_until = agents_awaited_until(cluster, nodes);
         let mut victims = Vec::new();
         let mut positions = BTreeMap::new();

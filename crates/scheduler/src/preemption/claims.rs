@@ -5,9 +5,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Capacity, IndexSet, Job, JobId, NodeShare};
+use slalom_model::{Capacity, Job, JobId, NodeId, NodeShare};
 
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::placement::capacity::Arithmetic;
 use crate::queue::Shape;
 
@@ -20,13 +21,13 @@ struct Claim {
 #[derive(Clone, Default)]
 pub(crate) struct Claims {
     /// By the node's index. No list is empty.
-    by_node: BTreeMap<usize, Vec<Claim>>,
+    by_node: BTreeMap<NodeId, Vec<Claim>>,
     /// Each line that has any, with the partition that they are in.
     partitions: BTreeMap<Shape, usize>,
 }
 
 impl Claims {
-    pub fn add(&mut self, claimant: Shape, partition: usize, node: usize, share: NodeShare) {
+    pub fn add(&mut self, claimant: Shape, partition: usize, node: NodeId, share: NodeShare) {
         self.partitions.insert(claimant, partition);
         let claims = self.by_node.entry(node).or_default();
         claims.push(Claim { claimant, share });
@@ -53,20 +54,25 @@ impl Claims {
         self.partitions.get(&claimant).copied()
     }
 
-    pub fn nodes_of(&self, claimant: Shape) -> IndexSet {
+    pub fn nodes_of(&self, claimant: Shape) -> NodeSet {
         self.by_node
             .iter()
             .filter(|(_, claims)| claims.iter().any(|claim| claim.claimant == claimant))
-            .map(|(node, _)| *node as u32)
+            .map(|(node, _)| *node)
             .collect()
     }
 
-    pub fn are_on(&self, node: usize) -> bool {
+    pub fn are_on(&self, node: NodeId) -> bool {
         self.by_node.contains_key(&node)
     }
 
     /// Takes out of the node's offer what is claimed by the lines that `counts`.
-    pub fn withhold(&self, node: usize, offer: &mut Cow<Capacity>, counts: impl Fn(Shape) -> bool) {
+    pub fn withhold(
+        &self,
+        node: NodeId,
+        offer: &mut Cow<Capacity>,
+        counts: impl Fn(Shape) -> bool,
+    ) {
         for Claim { claimant, share } in self.by_node.get(&node).into_iter().flatten() {
             if counts(*claimant) {
                 let offer = offer.to_mut();

@@ -10,11 +10,11 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Allocation, Capacity, IndexSet, Job, PreemptMode};
+use slalom_model::{Allocation, Capacity, IndexSet, Job, NodeId, PreemptMode};
 
 use super::candidates::{Candidates, Victim};
 use crate::cluster::ClusterView;
-use crate::nodes::NodeState;
+use crate::nodes::{NodeSet, NodeState, NodeTable};
 use crate::placement::capacity::Arithmetic;
 use crate::placement::{Applicant, Demand, allocate_at, restrict};
 use crate::planning::{Amounts, Window};
@@ -51,7 +51,7 @@ pub(crate) struct PreemptionSearch<'a> {
     /// Victims were chosen for this line in an earlier pass.
     is_under_way: bool,
     /// For each node, the fewest CPUs that would be of use there. `None` if it is not to be used.
-    least_useful_cpus: Vec<Option<u64>>,
+    least_useful_cpus: NodeTable<Option<u64>>,
     least_nodes: u32,
     /// The orders in which to take the candidates, as their positions.
     orders: OnceCell<Vec<Vec<usize>>>,
@@ -69,11 +69,11 @@ struct CpuBounds {
     /// No fewer victims from the front of the order could be enough.
     least_victims: usize,
     /// For each node, how many it takes before the node is of any use.
-    useful_from: Vec<usize>,
+    useful_from: NodeTable<usize>,
 }
 
-/// By the node's index: what the applicant needs there, and one of its jobs that goes there.
-type Needs<'a> = BTreeMap<usize, (Amounts, &'a Job)>;
+/// For each node: what the applicant needs there, and one of its jobs that goes there.
+type Needs<'a> = BTreeMap<NodeId, (Amounts, &'a Job)>;
 
 impl<'a> PreemptionSearch<'a> {
     /// The applicant has one partition.
@@ -83,8 +83,8 @@ impl<'a> PreemptionSearch<'a> {
             [job] => Some(Demand::new(cluster, &job.admitted.resources, partition)),
             _ => None,
         };
-        let least_useful_cpus_on = |index: usize| {
-            let node = cluster.nodes.get(index);
+        let least_useful_cpus_on = |node_id: NodeId| {
+            let node = cluster.nodes.get(node_id);
             if !node.node.takes_jobs() {
                 return None;
             }
@@ -92,10 +92,8 @@ impl<'a> PreemptionSearch<'a> {
             let Some(demand) = &demand else {
                 return Some(1);
             };
-            let is_in_partition = cluster.partition_nodes[partition]
-                .nodes
-                .contains(index as u32);
-            if !is_in_partition || !demand.suits(index, node) {
+            let is_in_partition = cluster.partition_nodes[partition].nodes.contains(node_id);
+            if !is_in_partition || !demand.suits(node_id, node) {
                 return None;
             }
             Some(demand.least_cpus_on(node, applicant.least_cpus()).max(1))
@@ -103,16 +101,16 @@ impl<'a> PreemptionSearch<'a> {
         Self {
             applicant,
             is_under_way,
-            least_useful_cpus: (0..cluster.nodes.len()).map(least_useful_cpus_on).collect(),
+            least_useful_cpus: cluster.nodes.table(least_useful_cpus_on),
             least_nodes: demand.as_ref().map_or(1, Demand::min_nodes),
             orders: OnceCell::new(),
         }
     }
 
     /// Keeps the applicant off these nodes.
-    pub fn exclude(&mut self, nodes: &IndexSet) {
-        for index in nodes.iter() {
-            self.least_useful_cpus[index as usize] = None;
+    pub fn exclude(&mut self, nodes: &NodeSet) {
+        for node_id in nodes.iter() {
+            self.least_useful_cpus[node_id] = None;
         }
     }
 
@@ -184,7 +182,7 @@ impl<'r, 'a> Round<'r, 'a> {
         &self,
         gives_way: &dyn Fn(usize) -> bool,
         job: &Job,
-        index: usize,
+        node_id: NodeId,
         node: &NodeState,
     ) -> Option<Cow<'a, Capacity>> {
         let is_private = self.cluster.may_keep_other_users_out(job);
@@ -209,9 +207,9 @@ impl<'r, 'a> Round<'r, 'a> {
         // What its own line has claimed is for the jobs before it. `restrict` sees to other lines.
         let mut offer = Cow::Owned(offer);
         let claims = &self.cluster.records.preemption_claims;
-        if claims.are_on(index) {
+        if claims.are_on(node_id) {
             let shape = Shape::of(job);
-            claims.withhold(index, &mut offer, |claimant| claimant == shape);
+            claims.withhold(node_id, &mut offer, |claimant| claimant == shape);
         }
         Some(offer)
     }
@@ -220,7 +218,7 @@ impl<'r, 'a> Round<'r, 'a> {
     fn allocate(
         &self,
         gives_way: &dyn Fn(usize) -> bool,
-        may_use: impl Fn(usize) -> bool,
+        may_use: impl Fn(NodeId) -> bool,
     ) -> Option<Vec<Allocation>> {
         let cluster = self.cluster;
         let applicant = self.search.applicant;
@@ -229,33 +227,31 @@ impl<'r, 'a> Round<'r, 'a> {
             applicant,
             cluster.now,
             None,
-            |job, _, index, node| {
-                if !may_use(index) || self.search.least_useful_cpus[index].is_none() {
+            |job, _, node_id, node| {
+                if !may_use(node_id) || self.search.least_useful_cpus[node_id].is_none() {
                     return None;
                 }
-                self.offer(gives_way, job, index, node)
+                self.offer(gives_way, job, node_id, node)
             },
         )
     }
 
     /// For each node, the most CPUs that the applicant could have there if nobody more were preempted.
-    fn spare_cpus(&self) -> Vec<u64> {
+    fn spare_cpus(&self) -> NodeTable<u64> {
         let nodes = self.cluster.nodes;
         let victims = &self.candidates.victims;
-        let mut spare_cpus: Vec<u64> = (0..nodes.len())
-            .map(|index| nodes.get(index).free.cpus.len().into())
-            .collect();
-        let nodes_being_left: BTreeSet<usize> = victims
+        let mut spare_cpus = nodes.table(|id| u64::from(nodes.get(id).free.cpus.len()));
+        let nodes_being_left: BTreeSet<NodeId> = victims
             .iter()
             .filter(|victim| victim.is_preempted)
-            .flat_map(|victim| victim.nodes.iter().map(|(index, _)| *index))
+            .flat_map(|victim| victim.nodes.iter().map(|(node_id, _)| *node_id))
             .collect();
         let is_preempted = |position: usize| victims[position].is_preempted;
-        for index in nodes_being_left {
-            let node = nodes.get(index);
-            let offer = self.offer(&is_preempted, self.search.applicant.leader(), index, node);
+        for node_id in nodes_being_left {
+            let node = nodes.get(node_id);
+            let offer = self.offer(&is_preempted, self.search.applicant.leader(), node_id, node);
             let cpus = offer.map_or(node.total.cpus.len(), |offer| offer.cpus.len());
-            spare_cpus[index] = cpus.into();
+            spare_cpus[node_id] = cpus.into();
         }
         spare_cpus
     }
@@ -263,7 +259,7 @@ impl<'r, 'a> Round<'r, 'a> {
     /// The best choice that newly preempts only candidates that `may_take`.
     fn least_harmful(
         &self,
-        spare_cpus: &[u64],
+        spare_cpus: &NodeTable<u64>,
         may_take: impl Fn(&Victim) -> bool,
     ) -> Option<Choice> {
         let victims = &self.candidates.victims;
@@ -282,7 +278,7 @@ impl<'r, 'a> Round<'r, 'a> {
 
     /// Takes the shortest front of `order` that is enough, and then spares whom it can. Jobs that are
     /// preempted already count as coming before the order.
-    fn fewest_victims(&self, spare_cpus: &[u64], order: &[usize]) -> Option<Choice> {
+    fn fewest_victims(&self, spare_cpus: &NodeTable<u64>, order: &[usize]) -> Option<Choice> {
         let victims = &self.candidates.victims;
         let bounds = self.cpu_bounds(spare_cpus, order)?;
         // For each candidate, how long a front of the order must be to include it.
@@ -302,7 +298,7 @@ impl<'r, 'a> Round<'r, 'a> {
         let needs = self.needs_of(&allocations);
         let on_those_nodes: BTreeSet<usize> = needs
             .keys()
-            .flat_map(|index| self.cluster.nodes.get(*index).jobs.keys())
+            .flat_map(|node_id| self.cluster.nodes.get(*node_id).jobs.keys())
             .filter_map(|(_, id)| self.candidates.positions.get(id).copied())
             .filter(|position| taken_from[*position] <= count)
             .collect();
@@ -326,18 +322,19 @@ impl<'r, 'a> Round<'r, 'a> {
     }
 
     /// `None` if even all of `order` has too few CPUs.
-    fn cpu_bounds(&self, spare_cpus: &[u64], order: &[usize]) -> Option<CpuBounds> {
+    fn cpu_bounds(&self, spare_cpus: &NodeTable<u64>, order: &[usize]) -> Option<CpuBounds> {
         let search = self.search;
         let needed_cpus = search.applicant.least_cpus();
         // Each gain is a number of victims, a node, and the CPUs that the last of them frees there.
-        let without_victims = (spare_cpus.iter().enumerate()).map(|(node, cpus)| (0, node, *cpus));
+        let all_nodes = self.cluster.nodes;
+        let without_victims = all_nodes.ids().map(|node| (0, node, spare_cpus[node]));
         let from_victims = order.iter().enumerate().flat_map(|(before, position)| {
             let nodes = self.candidates.victims[*position].nodes.iter();
             nodes.map(move |(node, cpus)| (before + 1, *node, *cpus))
         });
 
-        let mut cpus_by_node = vec![0; spare_cpus.len()];
-        let mut useful_from = vec![NEVER; spare_cpus.len()];
+        let mut cpus_by_node = all_nodes.table(|_| 0);
+        let mut useful_from = all_nodes.table(|_| NEVER);
         let mut useful_nodes = 0;
         let mut useful_cpus = 0;
         let mut least_victims = None;
@@ -366,11 +363,11 @@ impl<'r, 'a> Round<'r, 'a> {
         let cluster = self.cluster;
         let mut needs = Needs::new();
         for (job, allocation) in self.search.applicant.jobs.iter().zip(allocations) {
-            for (index, share) in cluster.indexed_shares(allocation) {
-                let total = &cluster.nodes.get(index).total;
+            for (node_id, share) in cluster.shares_by_node(allocation) {
+                let total = &cluster.nodes.get(node_id).total;
                 let amounts = Amounts::of_share(cluster.policy, total, share);
                 needs
-                    .entry(index)
+                    .entry(node_id)
                     .and_modify(|(sum, _)| sum.add(&amounts))
                     .or_insert((amounts, job));
             }
@@ -391,8 +388,8 @@ impl<'r, 'a> Round<'r, 'a> {
         for position in last_first {
             needed.remove(&position);
             let mut nodes = self.candidates.victims[position].nodes.iter();
-            let can_be_spared = nodes.all(|(index, _)| match needs.get(index) {
-                Some((need, job)) => self.meets_need(&needed, *index, need, job),
+            let can_be_spared = nodes.all(|(node_id, _)| match needs.get(node_id) {
+                Some((need, job)) => self.meets_need(&needed, *node_id, need, job),
                 None => true,
             });
             if !can_be_spared {
@@ -406,14 +403,14 @@ impl<'r, 'a> Round<'r, 'a> {
     fn meets_need(
         &self,
         chosen: &BTreeSet<usize>,
-        index: usize,
+        node_id: NodeId,
         need: &Amounts,
         job: &Job,
     ) -> bool {
-        let node = self.cluster.nodes.get(index);
+        let node = self.cluster.nodes.get(node_id);
         let window = Window::for_limit(self.cluster.now, job.time_limit);
-        self.offer(&|position| chosen.contains(&position), job, index, node)
-            .and_then(|offer| restrict(self.cluster, job, window, index, offer))
+        self.offer(&|position| chosen.contains(&position), job, node_id, node)
+            .and_then(|offer| restrict(self.cluster, job, window, node_id, offer))
             .is_some_and(|offer| Amounts::of_capacity(&node.total, &offer).covers(need))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Policy;
 use slalom_model::ReservationFlag::{AnyNodes, Flexible, Maintenance, Overlap};
-use slalom_model::{IndexSet, Job, JobId, Period, Reservation, Shared, Timestamp};
+use slalom_model::{IndexSet, Job, JobId, NodeId, Period, Reservation, Shared, Timestamp};
 
-use crate::nodes::Inventory;
+use crate::nodes::{Inventory, NodeSet};
 use crate::planning::{FAR_OFF, Window};
 
 /// How many periods of a recurring reservation are worked out. A job that fits between none of them
@@ -17,9 +17,9 @@ pub(super) const PERIODS_LIMIT: usize = 400;
 pub(crate) struct ReservedWindow {
     pub reservation: Shared<Reservation>,
     /// By index.
-    pub(super) nodes: IndexSet,
+    pub(super) nodes: NodeSet,
     /// On the nodes that it has only part of.
-    cpus: BTreeMap<usize, IndexSet>,
+    cpus: BTreeMap<NodeId, IndexSet>,
     /// The present or next one, and those after it.
     periods: Vec<Period>,
 }
@@ -66,8 +66,8 @@ impl ReservedWindow {
         (next.start < window.until).then_some(next)
     }
 
-    pub(super) fn part_of(&self, node: usize) -> ReservedPart<'_> {
-        if !self.nodes.contains(node as u32) {
+    pub(super) fn part_of(&self, node: NodeId) -> ReservedPart<'_> {
+        if !self.nodes.contains(node) {
             return ReservedPart::Nothing;
         }
         match self.cpus.get(&node) {
@@ -168,7 +168,7 @@ impl Calendar {
     }
 
     /// The only nodes that the job may have, if its reservation says so.
-    pub fn nodes_confining(&self, job: &Job) -> Option<&IndexSet> {
+    pub fn nodes_confining(&self, job: &Job) -> Option<&NodeSet> {
         let window = self.window_of(job)?;
         window.confines_its_jobs().then_some(&window.nodes)
     }
@@ -196,7 +196,7 @@ impl Calendar {
     pub fn in_the_way<'a>(
         &'a self,
         job: &Job,
-        nodes: &'a IndexSet,
+        nodes: &'a NodeSet,
         window: Window,
     ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + use<'a> {
         self.closed_to(job, window)

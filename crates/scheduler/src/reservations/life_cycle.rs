@@ -112,8 +112,8 @@ impl Scheduler {
 
     /// A node shows the first reservation that has all of it now, unless one is for maintenance.
     fn show_reservations_on_nodes(&mut self) {
-        for index in 0..self.nodes.len() {
-            self.nodes.edit(index).node.reservation = None;
+        for id in Vec::from_iter(self.nodes.ids()) {
+            self.nodes.edit(id, |state| state.node.reservation = None);
         }
         for window in &self.calendar.windows {
             let reservation = &window.reservation;
@@ -126,10 +126,10 @@ impl Scheduler {
                 name: reservation.name.clone(),
                 is_maintenance,
             };
-            for index in window.nodes.iter() {
-                let shown = &mut self.nodes.edit(index as usize).node.reservation;
-                if shown.is_none() || is_maintenance {
-                    *shown = Some(label.clone().into());
+            for id in window.nodes.iter() {
+                if is_maintenance || self.nodes.get(id).node.reservation.is_none() {
+                    let shown = Some(label.clone().into());
+                    self.nodes.edit(id, |state| state.node.reservation = shown);
                 }
             }
         }
@@ -168,7 +168,7 @@ impl Scheduler {
         for id in members {
             let mut job = self.records.jobs[&id].clone();
             if job.is_pending() {
-                job.edit().spec.edit().reservation = None;
+                job.edit().admitted.edit().reservation = None;
                 self.put(job);
             }
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use slalom_model::ReservationFlag::{Flexible, Maintenance};
-use slalom_model::{Allocation, Capacity, Job, LicenseCount, PendingReason, Timestamp};
+use slalom_model::{Allocation, Capacity, Job, LicenseCount, NodeId, PendingReason, Timestamp};
 
 use super::calendar::{ReservedPart, ReservedWindow};
 use super::job_ends_at;
@@ -16,7 +16,7 @@ use crate::snapshot::license_count;
 pub(crate) fn confine_offer<'a>(
     cluster: &ClusterView,
     job: &Job,
-    node: usize,
+    node: NodeId,
     mut offer: Cow<'a, Capacity>,
 ) -> Option<Cow<'a, Capacity>> {
     if let Some(reserved) = cluster.calendar.window_of(job)
@@ -36,7 +36,7 @@ pub(crate) fn trim_offer<'a>(
     cluster: &ClusterView,
     job: &Job,
     window: Window,
-    node: usize,
+    node: NodeId,
     offer: Cow<'a, Capacity>,
 ) -> Option<Cow<'a, Capacity>> {
     let mut offer = confine_offer(cluster, job, node, offer)?;
@@ -90,7 +90,7 @@ pub(crate) fn blocked_until(
         }
     }
     let leaves_too_little = |reserved: &ReservedWindow| {
-        let mut shares = cluster.indexed_shares(allocation);
+        let mut shares = cluster.shares_by_node(allocation);
         shares.any(|(node, share)| match reserved.part_of(node) {
             ReservedPart::Nothing => false,
             ReservedPart::Cpus(cpus) => {

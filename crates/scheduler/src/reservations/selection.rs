@@ -5,12 +5,13 @@ use slalom_model::ReservationFlag::{
     AllNodes, IgnoreJobs, Maintenance, NamedNodes, Overlap, PartitionNodes, Static,
 };
 use slalom_model::{
-    ConstraintPlan, Fault, IndexSet, Node, Period, Refusal, Reservation, ReservedNode, hostlist,
-    rounded_down,
+    ConstraintPlan, Fault, IndexSet, Node, NodeId, Period, Refusal, Reservation, ReservedNode,
+    hostlist, rounded_down,
 };
 
 use super::calendar::{PERIODS_LIMIT, ReservedPart, ReservedWindow};
 use crate::cluster::ClusterView;
+use crate::nodes::NodeSet;
 use crate::placement::deal;
 use crate::snapshot::license_count;
 
@@ -49,8 +50,8 @@ pub(super) fn select_resources(
 /// node that is down.
 pub(super) fn repaired(cluster: &ClusterView, old: &Reservation) -> Option<Reservation> {
     let is_in_service = |node: &ReservedNode| {
-        let index = cluster.nodes.find(&node.name);
-        index.is_some_and(|index| cluster.nodes.get(index).node.service.takes_jobs())
+        let node_id = cluster.nodes.find(&node.name);
+        node_id.is_some_and(|node_id| cluster.nodes.get(node_id).node.service.takes_jobs())
     };
     let may_replace_nodes = old.node_count.is_some() && !old.has(Static) && !old.has(Maintenance);
     let mut new = old.clone();
@@ -63,16 +64,16 @@ pub(super) fn repaired(cluster: &ClusterView, old: &Reservation) -> Option<Reser
     (new.nodes != old.nodes).then_some(new)
 }
 
-/// The indexes, in the order of slurm.conf.
-fn in_order(cluster: &ClusterView, nodes: &IndexSet) -> Vec<usize> {
-    let mut indexes: Vec<usize> = nodes.iter().map(|index| index as usize).collect();
-    indexes.sort_by_key(|index| cluster.nodes.position(*index));
-    indexes
+/// The ids, in the order of slurm.conf.
+fn in_order(cluster: &ClusterView, nodes: &NodeSet) -> Vec<NodeId> {
+    let mut node_ids: Vec<NodeId> = nodes.iter().collect();
+    node_ids.sort_by_key(|node_id| cluster.nodes.position(*node_id));
+    node_ids
 }
 
-fn whole_nodes(cluster: &ClusterView, nodes: &IndexSet) -> Vec<ReservedNode> {
-    let whole_node = |index| ReservedNode {
-        name: cluster.nodes.name(index).to_owned(),
+fn whole_nodes(cluster: &ClusterView, nodes: &NodeSet) -> Vec<ReservedNode> {
+    let whole_node = |node_id| ReservedNode {
+        name: cluster.nodes.name(node_id).to_owned(),
         cpus: None,
     };
     in_order(cluster, nodes)
@@ -81,23 +82,23 @@ fn whole_nodes(cluster: &ClusterView, nodes: &IndexSet) -> Vec<ReservedNode> {
         .collect()
 }
 
-fn listed_nodes(cluster: &ClusterView, reservation: &Reservation) -> IndexSet {
+fn listed_nodes(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     let names = reservation.nodes.iter().map(|node| &node.name);
     cluster.nodes.find_all(names)
 }
 
 /// The nodes of the reservation's partition, or else all.
-fn pool(cluster: &ClusterView, reservation: &Reservation) -> IndexSet {
+fn pool(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     let name = reservation.partition.as_ref();
     match name.and_then(|name| cluster.find_partition(name)) {
         Some(partition) => cluster.partition_nodes[partition].nodes.clone(),
-        None => IndexSet::below(cluster.nodes.len() as u32),
+        None => cluster.nodes.ids().collect(),
     }
 }
 
 /// The nodes of a reservation that gives no count: those that it lists, or all of its pool that have
 /// its features.
-fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> IndexSet {
+fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     let takes_its_pool = reservation.has(AllNodes)
         || reservation.has(PartitionNodes)
         || (reservation.partition.is_some() && !reservation.has(NamedNodes));
@@ -105,8 +106,8 @@ fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> IndexSet {
         return listed_nodes(cluster, reservation);
     }
     let plans = reservation.features.clone().unwrap_or_default().plans();
-    let has_features = |index: &u32| {
-        let features = &cluster.nodes.get(*index as usize).node.spec.features;
+    let has_features = |node_id: &NodeId| {
+        let features = &cluster.nodes.get(*node_id).node.spec.features;
         plans.iter().any(|plan| plan.admits(features))
     };
     pool(cluster, reservation)
@@ -132,7 +133,7 @@ struct Selection<'a> {
     new: &'a Reservation,
     old: Option<&'a Reservation>,
     /// The nodes that it had for all of its new time. The jobs there have been accepted already.
-    nodes_held_before: IndexSet,
+    nodes_held_before: NodeSet,
     /// The other reservations of the same time that it may not overlap.
     rivals: Vec<&'a ReservedWindow>,
 }
@@ -140,7 +141,7 @@ struct Selection<'a> {
 /// A node that a counted reservation could have.
 #[derive(Clone, Copy)]
 struct Candidate {
-    index: usize,
+    node_id: NodeId,
     free_cores: u32,
 }
 
@@ -198,7 +199,7 @@ impl<'a> Selection<'a> {
             old,
             nodes_held_before: match old {
                 Some(old) if old.period.start <= new.period.start => listed_nodes(cluster, old),
-                _ => IndexSet::default(),
+                _ => NodeSet::default(),
             },
             rivals: windows
                 .filter(|other| is_rival(&other.reservation))
@@ -206,8 +207,8 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn node(&self, index: usize) -> &'a Node {
-        &self.cluster.nodes.get(index).node
+    fn node(&self, node_id: NodeId) -> &'a Node {
+        &self.cluster.nodes.get(node_id).node
     }
 
     fn check_licenses(&self) -> Result<(), Refusal> {
@@ -230,17 +231,17 @@ impl<'a> Selection<'a> {
     }
 
     /// The node's CPUs that no rival has, and that no job will still have when the reservation begins.
-    fn free_cpus(&self, index: usize) -> IndexSet {
-        let node = self.cluster.nodes.get(index);
+    fn free_cpus(&self, node_id: NodeId) -> IndexSet {
+        let node = self.cluster.nodes.get(node_id);
         let mut free = node.total.cpus.clone();
         for rival in &self.rivals {
-            match rival.part_of(index) {
+            match rival.part_of(node_id) {
                 ReservedPart::Nothing => {}
                 ReservedPart::Cpus(cpus) => free = free.difference(cpus),
                 ReservedPart::WholeNode => return IndexSet::default(),
             }
         }
-        if self.new.has(IgnoreJobs) || self.nodes_held_before.contains(index as u32) {
+        if self.new.has(IgnoreJobs) || self.nodes_held_before.contains(node_id) {
             return free;
         }
         let start = self.new.period.start.max(self.cluster.now);
@@ -253,28 +254,28 @@ impl<'a> Selection<'a> {
         free
     }
 
-    fn is_wholly_free(&self, index: usize) -> bool {
-        self.free_cpus(index) == self.cluster.nodes.get(index).total.cpus
+    fn is_wholly_free(&self, node_id: NodeId) -> bool {
+        self.free_cpus(node_id) == self.cluster.nodes.get(node_id).total.cpus
     }
 
-    fn threads_per_core(&self, index: usize) -> u32 {
-        self.node(index).spec.hardware.cpus_per_core()
+    fn threads_per_core(&self, node_id: NodeId) -> u32 {
+        self.node(node_id).spec.hardware.cpus_per_core()
     }
 
     /// The CPUs of the cores that it could have. If it wants whole nodes, that is all or none.
-    fn cpus_of_free_cores(&self, index: usize) -> IndexSet {
-        if self.new.core_counts.is_empty() && !self.is_wholly_free(index) {
+    fn cpus_of_free_cores(&self, node_id: NodeId) -> IndexSet {
+        if self.new.core_counts.is_empty() && !self.is_wholly_free(node_id) {
             return IndexSet::default();
         }
-        rounded_down(&self.free_cpus(index), self.threads_per_core(index))
+        rounded_down(&self.free_cpus(node_id), self.threads_per_core(node_id))
     }
 
-    fn count_free_cores(&self, index: usize) -> u32 {
-        self.cpus_of_free_cores(index).len() / self.threads_per_core(index)
+    fn count_free_cores(&self, node_id: NodeId) -> u32 {
+        self.cpus_of_free_cores(node_id).len() / self.threads_per_core(node_id)
     }
 
     /// The nodes for a reservation that gives a count of nodes or cores.
-    fn pick_nodes(&self) -> Result<IndexSet, Refusal> {
+    fn pick_nodes(&self) -> Result<NodeSet, Refusal> {
         let wanted = WantedCounts::of(self.new);
         let candidates = self.candidates(wanted.least_cores_per_node);
         let plans = self.new.features.clone().unwrap_or_default().plans();
@@ -294,30 +295,33 @@ impl<'a> Selection<'a> {
         let cluster = self.cluster;
         let listed = listed_nodes(cluster, self.new);
         let mut candidates = Vec::new();
-        for index in in_order(cluster, &pool(cluster, self.new).union(&listed)) {
-            let is_kept_anyway = listed.contains(index as u32) && self.new.has(Static);
-            if !self.node(index).service.takes_jobs() && !is_kept_anyway {
+        for node_id in in_order(cluster, &pool(cluster, self.new).union(&listed)) {
+            let is_kept_anyway = listed.contains(node_id) && self.new.has(Static);
+            if !self.node(node_id).service.takes_jobs() && !is_kept_anyway {
                 continue;
             }
-            let free_cores = self.count_free_cores(index);
+            let free_cores = self.count_free_cores(node_id);
             if free_cores >= least_cores {
-                candidates.push(Candidate { index, free_cores });
+                candidates.push(Candidate {
+                    node_id,
+                    free_cores,
+                });
             }
         }
 
-        let mut reserved = IndexSet::default();
+        let mut reserved = NodeSet::default();
         for other in &cluster.calendar.windows {
             if coincide(cluster, self.new, &other.reservation) {
                 reserved = reserved.union(&other.nodes);
             }
         }
-        candidates.sort_by_key(|Candidate { index, .. }| {
-            let node = self.node(*index);
-            let is_new = !listed.contains(*index as u32);
+        candidates.sort_by_key(|Candidate { node_id, .. }| {
+            let node = self.node(*node_id);
+            let is_new = !listed.contains(*node_id);
             let is_busy = node.jobs > 0;
             (
                 is_new,
-                reserved.contains(*index as u32),
+                reserved.contains(*node_id),
                 is_busy,
                 node.spec.weight,
             )
@@ -331,18 +335,18 @@ impl<'a> Selection<'a> {
         candidates: &[Candidate],
         features: &ConstraintPlan,
         wanted: &WantedCounts,
-    ) -> Option<IndexSet> {
-        let features_of = |candidate: &Candidate| &self.node(candidate.index).spec.features;
+    ) -> Option<NodeSet> {
+        let features_of = |candidate: &Candidate| &self.node(candidate.node_id).spec.features;
         let mut suitable = candidates.to_vec();
         suitable.retain(|candidate| features.admits(features_of(candidate)));
 
-        let mut picked = IndexSet::default();
+        let mut picked = NodeSet::default();
         for (feature, count) in &features.counts {
-            let having: IndexSet = suitable
+            let having: NodeSet = suitable
                 .iter()
                 .filter(|candidate| feature.admits(features_of(candidate)))
                 .take(*count as usize)
-                .map(|candidate| candidate.index as u32)
+                .map(|candidate| candidate.node_id)
                 .collect();
             if having.len() < *count {
                 return None;
@@ -351,7 +355,7 @@ impl<'a> Selection<'a> {
         }
 
         let (mut chosen, others): (Vec<Candidate>, Vec<Candidate>) =
-            (suitable.iter()).partition(|candidate| picked.contains(candidate.index as u32));
+            (suitable.iter()).partition(|candidate| picked.contains(candidate.node_id));
         let mut cores: u32 = chosen.iter().map(|candidate| candidate.free_cores).sum();
         let mut others = others.into_iter();
         while match wanted.nodes {
@@ -362,18 +366,13 @@ impl<'a> Selection<'a> {
             cores += next.free_cores;
             chosen.push(next);
         }
-        Some(
-            chosen
-                .iter()
-                .map(|candidate| candidate.index as u32)
-                .collect(),
-        )
+        Some(chosen.iter().map(|candidate| candidate.node_id).collect())
     }
 
-    fn take_whole_nodes(&self, nodes: &IndexSet) -> Result<Vec<ReservedNode>, Refusal> {
-        let names_of = |nodes: &IndexSet| {
-            let indexes = in_order(self.cluster, nodes).into_iter();
-            hostlist::fold(indexes.map(|index| self.cluster.nodes.name(index)))
+    fn take_whole_nodes(&self, nodes: &NodeSet) -> Result<Vec<ReservedNode>, Refusal> {
+        let names_of = |nodes: &NodeSet| {
+            let node_ids = in_order(self.cluster, nodes).into_iter();
+            hostlist::fold(node_ids.map(|node_id| self.cluster.nodes.name(node_id)))
         };
         for rival in &self.rivals {
             let common = rival.nodes.intersection(nodes);
@@ -385,8 +384,8 @@ impl<'a> Selection<'a> {
                 )));
             }
         }
-        let busy: IndexSet = (nodes.iter())
-            .filter(|index| !self.is_wholly_free(*index as usize))
+        let busy: NodeSet = (nodes.iter())
+            .filter(|node_id| !self.is_wholly_free(*node_id))
             .collect();
         if !busy.is_empty() {
             return Err(Fault::NODES_BUSY.because(format!(
@@ -397,12 +396,12 @@ impl<'a> Selection<'a> {
         Ok(whole_nodes(self.cluster, nodes))
     }
 
-    fn take_cores(&self, nodes: &IndexSet) -> Result<Vec<ReservedNode>, Refusal> {
+    fn take_cores(&self, nodes: &NodeSet) -> Result<Vec<ReservedNode>, Refusal> {
         let nodes = in_order(self.cluster, nodes);
         let too_few =
             || Fault::NODES_BUSY.because("those nodes cannot spare that many cores at that time");
         let free_cores: Vec<u64> = (nodes.iter())
-            .map(|index| self.count_free_cores(*index).into())
+            .map(|node_id| self.count_free_cores(*node_id).into())
             .collect();
         let cores_by_node = match self.new.core_counts[..] {
             [total] => deal(total.into(), &free_cores, Some(1)).ok_or_else(too_few)?,
@@ -413,20 +412,20 @@ impl<'a> Selection<'a> {
             }
         };
         let mut reserved = Vec::new();
-        for ((index, cores), free_cores) in nodes.into_iter().zip(cores_by_node).zip(free_cores) {
+        for ((node_id, cores), free_cores) in nodes.into_iter().zip(cores_by_node).zip(free_cores) {
             if cores > free_cores {
                 return Err(too_few());
             }
-            reserved.push(self.take_cores_on(index, cores as u32));
+            reserved.push(self.take_cores_on(node_id, cores as u32));
         }
         Ok(reserved)
     }
 
     /// It keeps the cores that it had there, as far as it can.
-    fn take_cores_on(&self, index: usize, cores: u32) -> ReservedNode {
-        let name = self.cluster.nodes.name(index);
-        let free = self.cpus_of_free_cores(index);
-        let count = cores * self.threads_per_core(index);
+    fn take_cores_on(&self, node_id: NodeId, cores: u32) -> ReservedNode {
+        let name = self.cluster.nodes.name(node_id);
+        let free = self.cpus_of_free_cores(node_id);
+        let count = cores * self.threads_per_core(node_id);
         let mut nodes_before = self.old.iter().flat_map(|old| &old.nodes);
         let node_before = nodes_before.find(|node| node.name == name);
         let kept = match node_before.and_then(|node| node.cpus.as_ref()) {

@@ -157,7 +157,7 @@ impl Triggers {
         let mut long_idle = BTreeMap::new();
         let mut newly_idle = Vec::new();
         let mut not_yet_due = Vec::new();
-        for node in batch.nodes.slots().iter().map(|state| &state.node) {
+        for node in batch.nodes.all().map(|state| &state.node) {
             let name = &node.spec.name;
             if !is_idle(node) || !trigger.spec.watches(name) {
                 continue;

@@ -209,7 +209,7 @@ impl Scheduler {
         self.records.triggers = self.triggers.by_id.clone();
         if self.triggers.watch_nodes() {
             // The first batch needs something to compare the nodes with.
-            let nodes = self.nodes.slots().iter();
+            let nodes = self.nodes.all();
             self.records.nodes = nodes.map(|state| state.node.clone().into()).collect();
         }
     }

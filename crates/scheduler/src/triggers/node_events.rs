@@ -16,9 +16,10 @@ pub(super) struct NodeEvents {
 impl NodeEvents {
     pub fn since(published: &Vector<Shared<Node>>, nodes: &Inventory) -> Self {
         let mut found = Self::default();
-        for index in nodes.touched() {
-            let new = &nodes.get(index).node;
-            let Some(old) = find_published(published, index, &new.spec.name) else {
+        for node_id in nodes.touched() {
+            let new = &nodes.get(node_id).node;
+            let Some(old) = find_published(published, nodes.position(node_id), &new.spec.name)
+            else {
                 continue;
             };
             found.has_idleness_changed |= is_idle(old) != is_idle(new)
@@ -35,10 +36,10 @@ impl NodeEvents {
 
 fn find_published<'a>(
     published: &'a Vector<Shared<Node>>,
-    index: usize,
+    position: usize,
     name: &str,
 ) -> Option<&'a Shared<Node>> {
-    if let Some(node) = published.get(index)
+    if let Some(node) = published.get(position)
         && node.spec.name == name
     {
         return Some(node);

@@ -206,6 +206,7 @@ pub struct Bench {
     pub arrays: BTreeMap<JobId, ArraySettings>,
     pub conditions: BTreeMap<ConditionKey, ConditionUpdate>,
     services: BTreeMap<String, Shared<Service>>,
+    pub node_descriptions: BTreeMap<NodeId, Shared<NodeSpec>>,
     reservations: Vec<Shared<Reservation>>,
     pub accounting: BTreeMap<String, Option<accounting::Entry>>,
     next_job_id: u32,
@@ -238,6 +239,7 @@ impl Bench {
             arrays: BTreeMap::new(),
             conditions: BTreeMap::new(),
             services: BTreeMap::new(),
+            node_descriptions: BTreeMap::new(),
             reservations: Vec::new(),
             accounting: BTreeMap::new(),
             next_job_id: 0,
@@ -271,6 +273,7 @@ impl Bench {
         save_rows(&mut self.arrays, changes.arrays);
         save_rows(&mut self.conditions, changes.conditions);
         self.services.extend(changes.nodes);
+        self.node_descriptions.extend(changes.node_descriptions);
         changes
             .reservations
             .into_iter()
@@ -471,6 +474,7 @@ impl Bench {
                 .collect(),
             arrays: self.arrays.clone().into_iter().collect(),
             conditions: self.conditions.clone().into_iter().collect(),
+            node_descriptions: self.node_descriptions.clone().into_iter().collect(),
             nodes: self.services.clone().into_iter().collect(),
             partitions: None,
             reservations: self.reservations.clone(),

@@ -209,3 +209,51 @@ fn a_node_that_returns_to_the_configuration_has_the_same_state_after_a_restart()
     cluster.restart();
     assert_eq!(cluster.node("n2").service, before);
 }
+
+fn ids(cluster: &Bench) -> Vec<(String, u32)> {
+    let nodes = cluster.snapshot.nodes();
+    nodes
+        .map(|node| (node.spec.name.clone(), node.id.0))
+        .collect()
+}
+
+/// The four nodes n1 to n4, less one.
+fn cluster_without(name: &str) -> slalom_scheduler::Setup {
+    let mut setup = cluster(4);
+    setup.nodes.retain(|node| node.name != name);
+    setup.partitions[0].nodes.retain(|node| node != name);
+    setup
+}
+
+#[test]
+fn a_node_keeps_its_id_through_restarts_removals_and_its_own_return() {
+    let mut cluster = Bench::new(cluster_without("n2"));
+    let named =
+        |ids: &[(&str, u32)]| Vec::from_iter(ids.iter().map(|(name, id)| (name.to_string(), *id)));
+    cluster.reconfigure(cluster_without("n1"));
+    assert_eq!(ids(&cluster), named(&[("n2", 3), ("n3", 1), ("n4", 2)]));
+    cluster.restart();
+    assert_eq!(ids(&cluster), named(&[("n2", 3), ("n3", 1), ("n4", 2)]));
+    assert_eq!(
+        cluster.node_descriptions[&slalom_model::NodeId(0)].name,
+        "n1"
+    );
+
+    // This change is made while no controller runs.
+    cluster.setup = cluster_without("n3");
+    cluster.restart();
+    assert_eq!(ids(&cluster), named(&[("n1", 0), ("n2", 3), ("n4", 2)]));
+}
+
+#[test]
+fn nodes_are_allocated_in_the_order_of_the_configuration_whatever_their_ids() {
+    let mut cluster = Bench::new(cluster_without("n2"));
+    cluster.reconfigure(crate::bench::cluster(4));
+    cluster.agents.insert("n2".into(), Agent::default());
+    cluster.connect_all();
+    let pair = cluster.submit("nodes=2 exclusive contiguous");
+    assert_eq!(cluster.layout(pair), "n1:0-7 n2:0-7");
+    cluster.exit(pair, 0);
+    let all = cluster.submit("nodes=4");
+    assert_eq!(cluster.layout(all), "n1:0 n2:0 n3:0 n4:0");
+}

@@ -19,6 +19,8 @@ pub(crate) const ACCOUNTING: Kind = Kind("accounting");
 pub(crate) const MEMBERS: Kind = Kind("member");
 /// Files that every controller must have: the certificate authority and the join file.
 pub(crate) const CREDENTIALS: Kind = Kind("credential");
+/// By the node's id. A node that is removed keeps its row, and so its id.
+pub(crate) const NODE_DESCRIPTIONS: Kind = Kind("node description");
 /// The throttles of the arrays that are in the scheduler's memory.
 pub(crate) const ARRAYS: Kind = Kind("array");
 /// The conditions of waiting jobs that have been met, or have failed, since the job was written.
