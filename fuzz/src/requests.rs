@@ -58,7 +58,13 @@ fn apply(scheduler: &mut Scheduler, request: Request) -> Result<(), Refusal> {
                 )?;
             }
             match parts.len() {
-                1 if submit.test_only => scheduler.trial(&submitter, parts.remove(0)).map(drop),
+                _ if submit.test_only => {
+                    let now = slalom_model::Timestamp::default();
+                    scheduler
+                        .view()
+                        .trial(now, &submitter, parts, &[])
+                        .map(drop)
+                }
                 1 => scheduler.submit(&submitter, parts.remove(0)).map(drop),
                 _ => scheduler.submit_together(&submitter, parts).map(drop),
             }

@@ -34,8 +34,11 @@ impl Snapshot {
         components
     }
 
-    /// What keeps the job's leader out of the queue.
+    /// For a follower: what keeps its leader out of the queue.
     pub(crate) fn reason_of_leader(&self, job: &Job) -> Option<PendingReason> {
+        if !job.is_follower() {
+            return None;
+        }
         match &self.jobs.get(&job.leader())?.state {
             JobState::Pending { reason, .. } if *reason != PendingReason::None => {
                 Some(reason.clone())

@@ -118,27 +118,3 @@ fn merged(mut allocations: Vec<Allocation>) -> Allocation {
     }
     merged
 }
-
-impl crate::Scheduler {
-    pub fn trial(&self, submitter: &Submitter, submission: Submission) -> Result<Trial, Refusal> {
-        try_one(
-            &self.cluster(),
-            self.dependencies.parents(&self.records),
-            submitter,
-            submission,
-        )
-    }
-
-    pub fn trial_together(
-        &self,
-        submitter: &Submitter,
-        parts: Vec<Submission>,
-    ) -> Result<Trial, Refusal> {
-        try_together(
-            &self.cluster(),
-            self.dependencies.parents(&self.records),
-            submitter,
-            parts,
-        )
-    }
-}
