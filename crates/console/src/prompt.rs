@@ -16,7 +16,8 @@ pub fn is_exit(verb: &str) -> bool {
         .any(|word| word.eq_ignore_ascii_case(verb))
 }
 
-/// Gives the worst exit status.
+/// Prompts for lines, and runs each until a verb `is_last`. `!!` repeats the line before. Gives the
+/// worst exit status.
 pub fn converse(
     is_last: fn(&str) -> bool,
     mut run: impl FnMut(&str, &[String]) -> Result<u8, Failure>,

@@ -62,11 +62,11 @@ impl VisibleGpus {
         {
             return Ok(());
         }
-        let own = Self::of_this_process();
-        if own.is_empty() || own == Self::load(state_dir) {
+        let visible = Self::of_this_process();
+        if visible.is_empty() || visible == Self::load(state_dir) {
             return Ok(());
         }
-        let text: String = own
+        let text: String = visible
             .0
             .iter()
             .map(|(name, value)| format!("{name}={value}\n"))

@@ -104,26 +104,23 @@ pub fn encode<C, W: encode::Write>(
     context: &mut C,
 ) -> Result<(), encode::Error<W::Error>> {
     out.array(jobs.len() as u64)?;
-    let others = jobs
-        .iter()
-        .skip(1)
-        .zip(jobs)
-        .map(|(job, previous)| Row::of(job, previous));
-    jobs.first()
-        .cloned()
-        .map(Row::Whole)
-        .into_iter()
-        .chain(others)
-        .try_for_each(|row| row.encode(out, context))
+    let mut previous: Option<&Job> = None;
+    for job in jobs {
+        let row = match previous {
+            Some(previous) => Row::of(job, previous),
+            None => Row::Whole(job.clone()),
+        };
+        row.encode(out, context)?;
+        previous = Some(job);
+    }
+    Ok(())
 }
 
 pub fn decode<C>(input: &mut Decoder, context: &mut C) -> Result<Vec<Shared<Job>>, decode::Error> {
     let mut jobs = Vec::new();
     for row in input.array_iter_with::<C, Row>(context)? {
-        jobs.push(
-            row?.after(jobs.last())
-                .ok_or_else(|| decode::Error::message("the first job is not whole"))?,
-        );
+        let job = row?.after(jobs.last());
+        jobs.push(job.ok_or_else(|| decode::Error::message("the first job is not whole"))?);
     }
     Ok(jobs)
 }

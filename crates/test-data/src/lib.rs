@@ -1,4 +1,5 @@
-//! The facts recorded from Slurm that tests are held against.
+//! Reads the facts recorded from Slurm in `tests/data`, which unit tests are held against: each
+//! command's options and fields, and the shapes of its JSON. Only tests depend on this crate.
 
 use serde_json::Value;
 use slalom_options::Table;
@@ -29,9 +30,9 @@ pub fn recorded_fields(command: &str) -> Vec<String> {
 pub fn assert_has_every_option<T>(command: &str, table: &Table<T>) {
     for row in recorded_rows("options.tsv", command) {
         let cells: Vec<_> = row.split('\t').collect();
-        let own = table.rows.iter().find(|own| own.long == cells[0]);
+        let option = table.rows.iter().find(|option| option.long == cells[0]);
         assert_eq!(
-            own.map(|own| own.short),
+            option.map(|option| option.short),
             Some(cells[1].chars().next()),
             "--{}",
             cells[0]
@@ -52,14 +53,14 @@ pub fn assert_same_shape(ours: &Value, slurms: &Value, path: &str) {
                 Vec::from_iter(slurms.keys()),
                 "{path}"
             );
-            ours.iter().for_each(|(key, value)| {
-                assert_same_shape(value, &slurms[key], &format!("{path}.{key}"))
-            });
+            for (key, value) in ours {
+                assert_same_shape(value, &slurms[key], &format!("{path}.{key}"));
+            }
         }
         (Value::Array(ours), Value::Array(slurms)) => {
-            ours.iter()
-                .zip(slurms)
-                .for_each(|(ours, slurms)| assert_same_shape(ours, slurms, &format!("{path}[]")));
+            for (ours, slurms) in ours.iter().zip(slurms) {
+                assert_same_shape(ours, slurms, &format!("{path}[]"));
+            }
         }
         _ => assert_eq!(
             std::mem::discriminant(ours),

@@ -154,7 +154,7 @@ fn a_waiting_job_is_explained_and_what_ran_is_reported() {
     let seconds: u64 = cluster
         .output(&format!("sacct -nPX -j {first},{second} -o CPUTimeRaw"))
         .lines()
-        .map(|own| own.parse::<u64>().unwrap())
+        .map(|number| number.parse::<u64>().unwrap())
         .sum();
     let report = |words: &str| {
         cluster.output(&format!(

@@ -1,4 +1,5 @@
-//! The manual says what is so: its commands run, its links lead somewhere, and its generated page is current.
+//! The manual says what is so: its commands run, its links lead somewhere, and its generated page
+//! is current.
 
 mod guides;
 mod links;

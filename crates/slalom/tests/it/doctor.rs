@@ -1,4 +1,5 @@
-//! `slalom doctor`, and what `slalom init` can show without root. tests/kit/guide.py has the rest, on separate hosts.
+//! `slalom doctor`, and what `slalom init` can show without root. tests/kit/guide.py has the rest,
+//! on separate hosts.
 
 use crate::harness::Cluster;
 

@@ -1,5 +1,5 @@
-//! Frozen and killed processes, and disks that fail. Killed controllers, agents, supervisors and sruns are in their
-//! own modules.
+//! Frozen and killed processes, and disks that fail. Killed controllers, agents, supervisors and
+//! sruns are in their own modules.
 
 use std::process::Stdio;
 
@@ -48,7 +48,8 @@ fn an_sbatch_that_is_killed_at_any_point_leaves_a_whole_job_or_none() {
             "# padding\n".repeat(50_000)
         ),
     );
-    // Ever later, until one has had the time to finish. Those before it are killed while they wait for their jobs.
+    // Ever later, until one has had the time to finish. Those before it are killed while they wait
+    // for their jobs.
     let sbatch =
         "timeout -s KILL $((++n * n))e-4 sbatch --parsable --wait -o /dev/null job >> printed";
     cluster.output(&format!("until {sbatch}; do :; done 2> /dev/null"));
@@ -107,7 +108,8 @@ fn the_job_of_a_frozen_agent_moves_on_and_its_old_attempt_is_killed_at_the_thaw(
     assert_eq!(history(&cluster), "wrap|NODE_FAIL|0:0\nwrap|COMPLETED|0:0");
 }
 
-/// Restarts a daemon with its folder on a small disk that only it sees. Gives a file by which to fill that.
+/// Restarts a daemon with its folder on a small disk that only it sees. Gives a file by which to
+/// fill that.
 fn on_small_disk(cluster: &mut Cluster, daemon: usize, line: &str, folder: &str) -> Option<String> {
     if cluster.run("unshare --mount mount -t tmpfs tmpfs .").status != 0 {
         eprintln!("skipped: a small disk needs root, to mount a tmpfs");
@@ -185,7 +187,8 @@ fn with_failing_sync(settings: &str) -> Cluster {
     cluster.kill_daemon(CONTROLLER);
     cluster.start_daemon("env LD_PRELOAD=$PWD/disk.so slurmctld -D");
     cluster.await_output("sinfo -h -o %T", "idle");
-    // The first commit to an empty log would fail at the sync of its header, before it had written anything.
+    // The first commit to an empty log would fail at the sync of its header, before it had written
+    // anything.
     cluster.output("scontrol update NodeName=n1 Comment=ready; touch failing");
     cluster
 }

@@ -108,8 +108,9 @@ impl Cluster {
         cluster
     }
 
-    /// With no configuration, so that the first command starts the daemons. On a host with a slurm.conf of its own,
-    /// commands would reach that cluster instead, so there the test is skipped.
+    /// With no configuration, so that the first command starts the daemons. On a host with a
+    /// slurm.conf of its own, commands would reach that cluster instead, so there the test is
+    /// skipped.
     pub fn personal() -> Option<Self> {
         let taken = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"]
             .iter()
@@ -143,7 +144,8 @@ impl Cluster {
         }
     }
 
-    /// With `kill -9`. They count from the controller, which is 0, in the order in which they were started.
+    /// With `kill -9`. They count from the controller, which is 0, in the order in which they were
+    /// started.
     pub fn kill_daemon(&mut self, index: usize) {
         let process = &mut self.daemons[index].process;
         process.kill().unwrap();
@@ -333,7 +335,8 @@ impl Drop for Cluster {
     }
 }
 
-/// The start of a line that runs a command as nobody. It needs root, and opens the cluster's folder to all.
+/// The start of a line that runs a command as nobody. It needs root, and opens the cluster's folder
+/// to all.
 pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
     if cluster.run("[ $(id -u) = 0 ] && command -v setpriv").status != 0 {
         eprintln!("skipped: acting as another user needs root and setpriv");
@@ -344,7 +347,8 @@ pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
     Some("setpriv --reuid=65534 --regid=65534 --clear-groups ../slalom")
 }
 
-/// Below the range from which the kernel picks, so that no client's socket takes it before the controller does.
+/// Below the range from which the kernel picks, so that no client's socket takes it before the
+/// controller does.
 pub fn free_port() -> u16 {
     use std::hash::{BuildHasher, RandomState};
     let mut ports =

@@ -9,7 +9,8 @@ use crate::harness::{Cluster, free_port};
 
 const METRICS: &str = "MetricsType=metrics/openmetrics";
 
-/// `get PATH [CURL'S OPTIONS]` prints the body and then the status, from the controller unless `PORT` is set.
+/// `get PATH [CURL'S OPTIONS]` prints the body and then the status, from the controller unless
+/// `PORT` is set.
 fn with_settings(settings: &str) -> Option<Cluster> {
     if Cluster::without_daemons().run("command -v curl").status != 0 {
         eprintln!("skipped: curl is missing");

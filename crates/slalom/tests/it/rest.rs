@@ -631,7 +631,8 @@ fn a_reader_that_stops_is_dropped_and_told_so() {
     let user = User::with_token(&cluster, "");
     let id = user.submit(json!({"hold": true}));
     user.follow_events("events");
-    // Stopped, the server takes nothing. Long comments soon fill its socket, and the rest then fills the ring.
+    // Stopped, the server takes nothing. Long comments soon fill its socket, and the rest then
+    // fills the ring.
     let server = cluster.daemon_pid(3);
     let changes = "printf 'update job=%s comment=%09000d\\n' $(seq -f \"$id %g\" 100); seq -f \"update job=$id comment=%g\" 1100";
     cluster.output(&format!(

@@ -7,7 +7,8 @@ use std::process::{Child, Stdio};
 
 use crate::harness::{Cluster, Ran, as_nobody};
 
-/// Fills every node with a job, leaves one more waiting, and starts a daemon that ignores SIGTERM if asked to.
+/// Fills every node with a job, leaves one more waiting, and starts a daemon that ignores SIGTERM
+/// if asked to.
 const BUSY: &str = r#"#!/bin/bash
 for _ in 1 2 3; do sbatch -Q --exclusive --wrap 'setsid sleep 600 & touch began-$SLURM_JOB_ID; srun sleep 600'; done
 (trap "${1--}" TERM; setsid sleep 600 &) > /dev/null 2>&1

@@ -36,7 +36,7 @@ fn two_configurations_are_compared_on_one_trace() {
     let results: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
     let slowdowns: Vec<_> = results
         .iter()
-        .map(|own| own["mean_bounded_slowdown"].as_f64().unwrap().round())
+        .map(|result| result["mean_bounded_slowdown"].as_f64().unwrap().round())
         .collect();
     assert_eq!(slowdowns, [53.0, 13.0]);
     assert!(

@@ -146,7 +146,8 @@ fn a_script_that_loops_for_ever_is_stopped() {
 fn a_script_that_hangs_holds_up_nothing_else() {
     let cluster = site();
     let job = cluster.submit("-H --wrap true");
-    // Opening the pipe returns once the script has opened it too, and the script then waits to read.
+    // Opening the pipe returns once the script has opened it too, and the script then waits to
+    // read.
     let line = format!(
         "mkfifo pipe; sbatch -J hung --comment=$PWD/pipe --wrap true & exec 3> pipe; \
          scancel {job} && kill -0 $! && echo meanwhile >&2; wait $!"

@@ -1,4 +1,5 @@
-//! Users whom only the controller's directory server knows, and what happens while that server fails.
+//! Users whom only the controller's directory server knows, and what happens while that server
+//! fails.
 
 use crate::harness::{Cluster, as_nobody};
 
@@ -7,7 +8,8 @@ const ON_CONTROLLER: &str = "env LD_PRELOAD=$PWD/directory.so DIRECTORY=$PWD slu
 /// The one that `with_directory` starts, after the first controller and the two agents.
 const CONTROLLER: usize = 3;
 
-/// The controller has the stand-in of directory.c, and the nodes do not. `None` unless the test can act as ada.
+/// The controller has the stand-in of directory.c, and the nodes do not. `None` unless the test can
+/// act as ada.
 fn with_directory(settings: &str) -> Option<Cluster> {
     let mut cluster = Cluster::with_settings(settings);
     as_nobody(&cluster)?;

@@ -41,7 +41,8 @@ const QUERIES: &[&str] = &[
     "scontrol -o show reservation | cut -d' ' -f1,2",
 ];
 
-/// With `SLALOM_WRITE_FIXTURE=1`, first writes this version's. A released one is never written again.
+/// With `SLALOM_WRITE_FIXTURE=1`, first writes this version's. A released one is never written
+/// again.
 #[test]
 fn the_store_of_every_format_opens_on_both_backends() {
     let current = format!("{FIXTURES}/format-{}", slalom_store::MIGRATIONS.len());

@@ -40,7 +40,8 @@ impl Manager {
     }
 }
 
-/// Kills the controller. Gives the line for another, whose engine hangs while there is a file `stuck`.
+/// Kills the controller. Gives the line for another, whose engine hangs while there is a file
+/// `stuck`.
 fn controller_that_can_stick(cluster: &mut Cluster) -> &'static str {
     cluster.write("stuck.c", include_str!("stuck_engine.c"));
     cluster.output("cc -shared -fPIC -o stuck.so stuck.c");

@@ -1,7 +1,7 @@
 //! One user's flood or stalled connections hold up nobody else.
 //!
-//! Each flood has more connections than the daemon has descriptors. It is still in place once the other job is done, so
-//! that job did not just wait for a time-out.
+//! Each flood has more connections than the daemon has descriptors. It is still in place once the
+//! other job is done, so that job did not just wait for a time-out.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -32,7 +32,8 @@ fn is_silent(stream: &mut impl Read) -> bool {
         .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
-/// Connections that send `bytes` and no more. It gives those that were let in, once the last has been refused.
+/// Connections that send `bytes` and no more. It gives those that were let in, once the last has
+/// been refused.
 fn stall(cluster: &Cluster, conf: &str, bytes: &[u8]) -> Vec<UnixStream> {
     let contact = peer::contact(cluster, conf);
     let mut flood = Vec::from_iter((0..FLOOD).map(|_| peer::connect(&contact)));
@@ -142,7 +143,8 @@ fn a_squatter_on_the_controllers_socket_name_keeps_nobody_from_the_relay() {
         return;
     }
     peer::start_login_host(&mut cluster, "");
-    // There is no controller on a login host, so anybody can take its name there, and then accept nothing.
+    // There is no controller on a login host, so anybody can take its name there, and then accept
+    // nothing.
     let relay = format!(
         "$(ls -l /proc/{}/fd | grep -oP 'socket:\\[\\K[0-9]+')",
         cluster.daemon_pid(3)

@@ -12,7 +12,8 @@ use crate::harness::{Cluster, as_nobody};
 const OWNER: &str = "setpriv --reuid=1 --regid=1 --clear-groups";
 const OTHER: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
-/// Job 1 has a step on both nodes. Its script and its environment each hold a word that begins with `hush`.
+/// Job 1 has a step on both nodes. Its script and its environment each hold a word that begins with
+/// `hush`.
 fn cluster_with_a_secret() -> Option<Cluster> {
     let cluster = Cluster::start();
     as_nobody(&cluster)?;
@@ -79,7 +80,8 @@ fn another_user_can_neither_read_nor_signal_nor_join_a_job() {
         "{attached:?}"
     );
 
-    // The store has the script, the environment and the step's secret, and the spool has the node's key.
+    // The store has the script, the environment and the step's secret, and the spool has the node's
+    // key.
     assert_ne!(cluster.output("grep -rl hush ../state"), "");
     assert_eq!(
         cluster

@@ -119,8 +119,8 @@ impl Host {
     }
 }
 
-/// Starts a sackd as on another host: with a spool of its own, and no sight of the controller's socket or folder.
-/// Commands reach it with `SLURM_CONF=login/slurm.conf`.
+/// Starts a sackd as on another host: with a spool of its own, and no sight of the controller's
+/// socket or folder. Commands reach it with `SLURM_CONF=login/slurm.conf`.
 pub fn start_login_host(cluster: &mut Cluster, wrapper: &str) {
     cluster.output(
         "mkdir login; sed -e 's|/state$|/nowhere|; s|/spool/.*|/login-spool|' $SLURM_CONF > login/slurm.conf; \

@@ -1,4 +1,5 @@
-//! Each value of PrivateData, as an ordinary user meets it in the commands, in REST and on the dashboard.
+//! Each value of PrivateData, as an ordinary user meets it in the commands, in REST and on the
+//! dashboard.
 
 use slalom_protocol::{Reply, Request};
 
@@ -13,7 +14,8 @@ fn seen_by_nobody(cluster: &Cluster, line: &str) -> String {
     ran.stdout.trim().to_owned()
 }
 
-/// The dashboard serves REST too. Gives a line that asks it with a token of nobody's, once a path is added.
+/// The dashboard serves REST too. Gives a line that asks it with a token of nobody's, once a path
+/// is added.
 fn serve_dashboard(cluster: &mut Cluster) -> String {
     cluster.start_daemon("slalom dashboard > link");
     cluster.await_success("grep http: link");

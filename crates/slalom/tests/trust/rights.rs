@@ -1,7 +1,7 @@
 //! Every request, from every kind of caller, to a real controller.
 //!
-//! The test speaks as the nodes' relays do, so it can be any user without being root. The table is also an exhaustive
-//! `match`: a new kind of request does not compile until it has a row.
+//! The test speaks as the nodes' relays do, so it can be any user without being root. The table is
+//! also an exhaustive `match`: a new kind of request does not compile until it has a row.
 
 use slalom_model::accounting::{
     AdminLevel, AssociationKey, Edit, ListChange, Setting, Subject, Verb,
@@ -34,7 +34,8 @@ const CALLERS: [(char, u32, bool); 8] = [
     ('n', ADMINISTRATOR, false),
 ];
 
-/// The owner's, made anew for each caller: an allocation that runs, or a batch job in a partition that is down.
+/// The owner's, made anew for each caller: an allocation that runs, or a batch job in a partition
+/// that is down.
 #[derive(Clone, Copy, PartialEq)]
 enum Needs {
     Nothing,
@@ -49,7 +50,8 @@ struct Row {
     request: fn(JobId) -> Request,
 }
 
-/// Each row is `KIND => WHO MAY, what it needs, the request;`. PrivateData is on, so those who may see a job are few.
+/// Each row is `KIND => WHO MAY, what it needs, the request;`. PrivateData is on, so those who may
+/// see a job are few.
 macro_rules! table {
     (requests { $($kind:pat => $allowed:literal, $needs:ident, $request:expr;)* }
      accounting { $($inner_kind:pat => $inner_allowed:literal, $inner_needs:ident, $inner:expr;)* }) => {
@@ -296,7 +298,8 @@ fn prepare(needs: Needs, admin_host: &Host) -> JobId {
     }
 }
 
-/// A request may fail for another cause once it has been allowed. A job that is private looks like one that is unknown.
+/// A request may fail for another cause once it has been allowed. A job that is private looks like
+/// one that is unknown.
 fn is_denied(reply: &Result<Reply, Refusal>, needs: Needs) -> bool {
     let is_denial = |Refusal { fault, hint, .. }: &Refusal| {
         [Fault::ACCESS_DENIED, Fault::INVALID_NICE].contains(fault)

@@ -6,7 +6,8 @@ use std::fmt::Write;
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
-/// Not commands. Any other language is refused, so that a slip of the pen cannot hide a block from the tests.
+/// Not commands. Any other language is refused, so that a slip of the pen cannot hide a block from
+/// the tests.
 const PASSIVE_LANGUAGES: [&str; 8] = [
     "text", "ini", "json", "lua", "python", "rust", "toml", "yaml",
 ];
