@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use slalom_model::{
-    ArraySettings, Changes, Job, JobId, MailEvents, Order, Refusal, RetryKey, Shared, Signal, Step,
-    StepKey,
+    ArraySettings, Changes, Job, JobId, MailEvents, Order, Refusal, RetryKey, Shared, StepKey,
 };
 
 use crate::{Scheduler, Snapshot};
@@ -18,12 +17,11 @@ pub(crate) struct Batch {
     /// The attempts that have ended.
     pub finished: Vec<Shared<Job>>,
     pub arrays: BTreeMap<JobId, Option<ArraySettings>>,
-    pub steps: BTreeMap<StepKey, Shared<Step>>,
+
     pub partitions_changed: bool,
     pub ids_taken: bool,
     pub orders: Vec<(String, Order)>,
-    /// The steps all of whose processes get a signal.
-    pub signalled: BTreeSet<(StepKey, Signal)>,
+
     pub mail: Vec<Mail>,
     pub activity: Activity,
 }
@@ -101,7 +99,7 @@ impl Scheduler {
             finished: take(&mut batch.finished),
             arrays: take(&mut batch.arrays).into_iter().collect(),
             conditions: self.dependencies.conclude(),
-            steps: take(&mut batch.steps).into_values().collect(),
+            steps: self.records.steps.take_changed(),
             nodes: nodes.services,
             node_descriptions: nodes.descriptions,
             accounting: self.records.accounting.take_unsaved_rows(),

@@ -1,9 +1,7 @@
 //! Builds the scheduler from a configuration and the stored rows, and takes in a new configuration.
 
 use slalom_config::{Config, Policy};
-use slalom_model::{
-    Job, JobState, NodeId, NodeSpec, Partition, Saved, Shared, Step, StepId, Timestamp,
-};
+use slalom_model::{Job, JobState, NodeId, NodeSpec, Partition, Saved, Shared, Timestamp};
 
 use crate::Scheduler;
 use crate::accounting::AccountingState;
@@ -13,6 +11,7 @@ use crate::dependencies::Dependencies;
 use crate::nodes::Inventory;
 use crate::placement::SwitchTree;
 use crate::scheduler::Indexes;
+use crate::steps::RunningSteps;
 use crate::timers::Timer;
 
 /// The part of the configuration that decisions depend on.
@@ -65,9 +64,7 @@ impl Scheduler {
         for job in saved.jobs {
             scheduler.restore_job(job);
         }
-        for step in saved.steps {
-            scheduler.restore_step(step);
-        }
+        scheduler.records.steps = RunningSteps::restore(saved.steps, &scheduler.records.jobs);
         scheduler.restore_triggers(&saved.triggers_and_crontabs);
         scheduler.reindex();
 
@@ -86,17 +83,6 @@ impl Scheduler {
         if known.is_none_or(|known| known.attempt < job.attempt) {
             self.records.jobs.insert(job.id, job);
         }
-    }
-
-    fn restore_step(&mut self, mut step: Shared<Step>) {
-        // Store format 1 has a suspension only in the job's record.
-        if let Some(job) = self.records.jobs.get(&step.key.attempt.job)
-            && let Some(since) = job.run().and_then(|run| run.suspended_since)
-            && !matches!(step.key.step, StepId::Hook(_))
-        {
-            step.edit().suspended_since = Some(since);
-        }
-        self.records.steps.insert(step.key, step);
     }
 
     /// Jobs go on, and nodes stay down or drained. What scontrol changed in partitions, and in nodes'
@@ -143,7 +129,7 @@ impl Scheduler {
             }
         }
         self.recount_accounting();
-        for step in self.records.steps.values() {
+        for step in self.records.steps.all() {
             self.index.timers.extend(Timer::of_step(step));
         }
         for id in self.nodes.ids() {

@@ -21,11 +21,18 @@ pub(super) fn check(scheduler: &Scheduler) -> Check {
         let can_resume = crate::jobs::ready_to_resume(&scheduler.cluster(), *id).is_some();
         ensure!(!can_resume, "job {id} is suspended for nobody");
     }
-    for step in records.steps.values() {
+    for step in records.steps.all() {
         let job = records.jobs.get(&step.key.attempt.job);
         let has_job = job.is_some_and(|job| job.current_attempt() == step.key.attempt);
         ensure!(has_job, "step {} has no job", step.key);
     }
+    let overlooked = scheduler
+        .waiting_steps
+        .find_overlooked(&scheduler.cluster());
+    ensure!(
+        overlooked.is_none(),
+        "the step of {overlooked:?} waits for nothing"
+    );
     Ok(())
 }
 

@@ -169,9 +169,9 @@ impl Scheduler {
     /// The controller's own hooks end with it, so a new controller starts them again.
     pub(crate) fn resume_controller_hooks(&mut self) {
         let mut attempts = BTreeSet::new();
-        for key in self.records.steps.keys() {
-            if let StepId::Hook(_) = key.step {
-                attempts.insert(key.attempt);
+        for step in self.records.steps.all() {
+            if let StepId::Hook(_) = step.key.step {
+                attempts.insert(step.key.attempt);
             }
         }
         for attempt in attempts {

@@ -121,7 +121,7 @@ impl Scheduler {
         let suspended = job.run().is_some_and(|run| run.suspended_since.is_some());
         for step in self.steps_running_on(attempt, node) {
             self.send_missed_signals(step, node);
-            if let Some(ending) = self.records.steps[&step].ending.clone() {
+            if let Some(ending) = self.records.step(step).and_then(|step| step.ending.clone()) {
                 self.order(node, Order::End { step, ending });
                 continue;
             }

@@ -18,8 +18,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, Vector};
 use slalom_config::Policy;
 use slalom_model::{
-    Job, JobId, License, Node, Partition, PendingReason, PlannedStart, Reservation, Shared, Step,
-    StepKey, Trigger,
+    Job, JobId, License, Node, Partition, PendingReason, PlannedStart, Reservation, Shared, Trigger,
 };
 
 use crate::accounting::AccountingState;
@@ -29,6 +28,7 @@ use crate::dependencies::ConditionUpdates;
 use crate::planning::RunHistory;
 use crate::preemption::Claims;
 use crate::queue::Shape;
+use crate::steps::RunningSteps;
 pub(crate) use licenses::license_count;
 
 #[derive(Clone, Default)]
@@ -40,8 +40,7 @@ pub struct Snapshot {
     pub(crate) live_records: u32,
     pub(crate) next_job_id: u32,
     pub(crate) arrays: Arrays,
-    /// The steps that are running.
-    pub(crate) steps: OrdMap<StepKey, Shared<Step>>,
+    pub(crate) steps: RunningSteps,
     pub(crate) partitions: Arc<[Shared<Partition>]>,
     pub(crate) licenses: Vec<License>,
     pub(crate) reservations: Arc<[Shared<Reservation>]>,

@@ -8,7 +8,7 @@ use super::Snapshot;
 
 impl Snapshot {
     pub fn step(&self, key: StepKey) -> Option<&Shared<Step>> {
-        self.steps.get(&key)
+        self.steps.get(key)
     }
 
     /// The batch step first. Hooks are not among them.
@@ -36,9 +36,7 @@ impl Snapshot {
         last: StepId,
     ) -> impl Iterator<Item = &Shared<Step>> {
         let key = |step| StepKey { attempt, step };
-        self.steps
-            .range(key(first)..=key(last))
-            .map(|(_, step)| step)
+        self.steps.range(key(first)..=key(last))
     }
 
     /// Those of a job's nodes on which a step or a hook of it still runs.

@@ -12,7 +12,7 @@ impl Scheduler {
     /// A node can speak only for its own part of a step. The same report twice counts once.
     pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
         self.order(node, Order::Forget(key));
-        let step = self.records.steps.get(&key);
+        let step = self.records.steps.get(key);
         let position = step.and_then(|step| self.running_part(step, node));
         let was_stray = self.forget_stray(node, key);
         if (was_stray || position.is_some()) && end.usage.unkillable_processes > 0 {
@@ -21,11 +21,11 @@ impl Scheduler {
         let Some(position) = position else { return };
 
         // The node's clock may be off.
-        end.at = end
-            .at
-            .min(self.now)
-            .max(self.records.steps[&key].started_at);
-        let step = self.edit_step(key, |step| step.nodes[position].end = Some(end.clone()));
+        end.at = end.at.min(self.now);
+        let step = self.records.steps.edit(key, |step| {
+            end.at = end.at.max(step.started_at);
+            step.nodes[position].end = Some(end.clone());
+        });
         if let StepKind::Hook(hook) = step.kind() {
             return self.hook_ended(hook, step, node, &end);
         }

@@ -9,7 +9,8 @@
 //! | `draft.rs` | makes the records of its parts, and numbers them |
 //! | `layout/` | chooses its nodes, GPUs, CPUs and memory out of the job's |
 //! | `waiting.rs` | the queue of steps that wait for other steps to end |
-//! | `running.rs` | launches it, keeps its record, and tells it to end |
+//! | `running.rs` | launches it, and tells it to end |
+//! | `table.rs` | keeps its record while it runs |
 //! | `signals.rs` | signals it |
 //! | `ended.rs` | takes each node's report of its end |
 //!
@@ -21,10 +22,12 @@ mod layout;
 mod running;
 mod signals;
 mod start;
+mod table;
 mod waiting;
 
 use slalom_model::{Digest, JobId, Refusal, StepKey, StepSpec};
 
+pub(crate) use self::table::RunningSteps;
 pub(crate) use self::waiting::WaitingSteps;
 
 /// What srun asks for: a whole step, or one part of a heterogeneous step.

@@ -1,4 +1,4 @@
-//! A running step: its launch, changes to its record, and the order to end.
+//! A running step: its launch, its timer, and the order to end.
 
 use slalom_model::{Attempt, Ending, Order, Shared, Step, StepKey};
 
@@ -18,34 +18,14 @@ impl Scheduler {
 
     /// Adds or replaces a step's record, and with it the timer for its time limit.
     pub(crate) fn put_step(&mut self, step: Shared<Step>) {
-        if let Some(old) = self.records.steps.get(&step.key)
-            && let Some(timer) = Timer::of_step(old)
+        if let Some(old) = self.records.steps.put(step.clone())
+            && let Some(timer) = Timer::of_step(&old)
         {
             self.index.timers.remove(&timer);
         }
-        self.batch.steps.insert(step.key, step.clone());
         if step.outcome.is_none() {
             self.index.timers.extend(Timer::of_step(&step));
-            self.records.steps.insert(step.key, step);
-        } else {
-            self.records.steps.remove(&step.key);
         }
-    }
-
-    /// Changes one node's part of a running step, and gives the new record.
-    ///
-    /// The record is edited in place while nothing else points to it. So a step on many nodes is
-    /// copied once in a batch, and not once for each node's report.
-    pub(super) fn edit_step(
-        &mut self,
-        key: StepKey,
-        change: impl FnOnce(&mut Step),
-    ) -> Shared<Step> {
-        self.batch.steps.remove(&key);
-        let step = &mut self.records.steps[&key];
-        change(step.edit());
-        self.batch.steps.insert(key, step.clone());
-        step.clone()
     }
 
     /// Sends the order to each node on which the step still runs.
@@ -57,7 +37,7 @@ impl Scheduler {
 
     /// Tells the step to end, unless it has been told. It is over once each node has reported.
     pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
-        let Some(mut step) = self.records.steps.get(&key).cloned() else {
+        let Some(mut step) = self.records.steps.get(key).cloned() else {
             return;
         };
         if step.ending.is_some() {

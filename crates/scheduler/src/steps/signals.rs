@@ -2,11 +2,9 @@
 //!
 //! Programs save their work on a signal, so each task should get it exactly once.
 
-use slalom_model::{
-    IndexSet, Job, MissedSignal, Order, Reach, Shared, Signal, Step, StepId, StepKey,
-};
+use slalom_model::{IndexSet, Job, MissedSignal, Order, Reach, Signal, Step, StepId, StepKey};
 
-use crate::Scheduler;
+use crate::{Scheduler, Snapshot};
 
 impl Scheduler {
     /// Signals the step `only`, or else those that `reach` names.
@@ -33,10 +31,10 @@ impl Scheduler {
         for step in steps {
             let shell_only = step.key.step == StepId::Batch && reach != Reach::Everything;
             if !shell_only {
-                self.batch.signalled.insert((step.key, signal));
+                self.records.steps.note_signalled(step.key, signal);
             }
-            if !self.is_passed_on_by_srun(&step, signal) {
-                self.send_signal(step, signal, shell_only);
+            if !is_passed_on_by_srun(&self.records, &step, signal) {
+                self.send_signal(&step, signal, shell_only);
             }
         }
     }
@@ -54,25 +52,8 @@ impl Scheduler {
         self.signal_job(job, None, warning.signal, reach);
     }
 
-    /// Whether the step's srun is getting this signal, and will give it to the tasks.
-    fn is_passed_on_by_srun(&self, step: &Step, signal: Signal) -> bool {
-        let Some(relay) = step.spec.as_ref().and_then(|spec| spec.relay.as_ref()) else {
-            return false;
-        };
-        let Some(job) = self.records.jobs.get(&relay.job) else {
-            return false;
-        };
-        let step_of_srun = StepKey {
-            attempt: job.current_attempt(),
-            step: relay.step,
-        };
-        step_of_srun != step.key
-            && relay.signals.contains(&signal)
-            && self.batch.signalled.contains(&(step_of_srun, signal))
-    }
-
     /// For the nodes that are not connected, the step's record keeps the signal.
-    fn send_signal(&mut self, mut step: Shared<Step>, signal: Signal, shell_only: bool) {
+    fn send_signal(&mut self, step: &Step, signal: Signal, shell_only: bool) {
         let order = Order::Signal {
             step: step.key,
             signal,
@@ -95,19 +76,20 @@ impl Scheduler {
                 shell_only,
                 nodes: IndexSet::from_iter(unreachable),
             };
-            keep_missed_signal(step.edit(), missed);
-            self.put_step(step);
+            self.records
+                .steps
+                .edit(step.key, |step| keep_missed_signal(step, missed));
         }
     }
 
     /// The node's agent has connected again.
     pub(crate) fn send_missed_signals(&mut self, key: StepKey, node: &str) {
-        if let Some(step) = self.records.steps.get(&key)
+        if let Some(step) = self.records.steps.get(key)
             && !step.missed_signals.is_empty()
             && let Some(position) = self.running_part(step, node)
         {
             let mut orders = Vec::new();
-            self.edit_step(key, |step| {
+            self.records.steps.edit(key, |step| {
                 orders = take_missed_signals(step, position as u32);
             });
             for order in orders {
@@ -115,6 +97,23 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// Whether the step's srun is getting this signal, and will give it to the tasks.
+fn is_passed_on_by_srun(records: &Snapshot, step: &Step, signal: Signal) -> bool {
+    let Some(relay) = step.spec.as_ref().and_then(|spec| spec.relay.as_ref()) else {
+        return false;
+    };
+    let Some(job) = records.jobs.get(&relay.job) else {
+        return false;
+    };
+    let step_of_srun = StepKey {
+        attempt: job.current_attempt(),
+        step: relay.step,
+    };
+    step_of_srun != step.key
+        && relay.signals.contains(&signal)
+        && records.steps.was_signalled(step_of_srun, signal)
 }
 
 /// A node gets a signal once, however often it has missed it.

@@ -23,7 +23,7 @@ impl Scheduler {
         retry_key: RetryKey,
     ) -> Result<StepStart, Refusal> {
         let (leader, attempt) = check_parts(&self.records, caller, parts)?;
-        if let Some(key) = self.step_started_by(attempt, retry_key) {
+        if let Some(key) = step_started_by(&self.records, attempt, retry_key) {
             return Ok(StepStart::Started(key));
         }
         // Behind an equal request that waits there is no room either, and no right to go first.
@@ -78,7 +78,11 @@ impl Scheduler {
 
     /// Of the jobs whose record or steps this batch has changed. An ordinary job leads itself.
     fn leaders_of_changed_jobs(&self) -> BTreeSet<JobId> {
-        let of_steps = self.batch.steps.keys().map(|key| key.attempt.job);
+        let of_steps = self
+            .records
+            .steps
+            .changed()
+            .map(|step| step.key.attempt.job);
         let changed = self.batch.jobs.iter().copied().chain(of_steps);
         changed
             .map(|id| self.records.jobs.get(&id).map_or(id, |job| job.leader()))
@@ -93,15 +97,6 @@ impl Scheduler {
             return Err(Obstacle::Refused(Fault::ALREADY_DONE.into()));
         }
         self.start_step(&step.parts, step.retry_key)
-    }
-
-    /// The step that this key has started, if it is running or has ended in this batch.
-    fn step_started_by(&self, attempt: Attempt, retry_key: RetryKey) -> Option<StepKey> {
-        self.records
-            .steps_of(attempt)
-            .chain(self.batch.steps.values())
-            .find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
-            .map(|step| step.key)
     }
 
     /// Gives the first part.
@@ -132,6 +127,15 @@ impl Scheduler {
         }
         self.put(job);
     }
+}
+
+/// The step that this key has started, if it is running or has ended in this batch.
+fn step_started_by(records: &Snapshot, attempt: Attempt, retry_key: RetryKey) -> Option<StepKey> {
+    records
+        .steps_of(attempt)
+        .chain(records.steps.changed())
+        .find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
+        .map(|step| step.key)
 }
 
 /// Checks that the caller may use the parts' jobs, and that those are components of one job. It

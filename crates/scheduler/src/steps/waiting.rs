@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use slalom_model::{Attempt, Fault, JobId, Refusal, RetryKey};
 
-use super::StepRequest;
+use super::draft::draft_steps;
+use super::{Obstacle, StepRequest};
+use crate::cluster::ClusterView;
 use crate::jobs::fingerprint;
 
 pub(super) struct WaitingStep {
@@ -140,6 +142,19 @@ impl WaitingSteps {
     pub(super) fn first_of_each_line(&self, leader: JobId) -> BTreeMap<Arrival, Arc<WaitingStep>> {
         let lines = self.lines_by_job.get(&leader).into_iter().flatten();
         lines.filter_map(|(_, line)| line.first()).collect()
+    }
+
+    /// A waiting step that could start, or never will. After a batch there must be none.
+    pub fn find_overlooked(&self, cluster: &ClusterView) -> Option<RetryKey> {
+        for line in self.lines_by_job.values().flat_map(BTreeMap::values) {
+            for step in line.steps.values() {
+                let draft = draft_steps(cluster, &step.parts, step.retry_key);
+                if !matches!(draft, Err(Obstacle::Busy(_))) {
+                    return Some(step.retry_key);
+                }
+            }
+        }
+        None
     }
 
     /// For the line of this step.

@@ -104,6 +104,7 @@ pub fn job(options: &str) -> Submission {
             "qos" => spec.qos = Some(value.into()),
             "nice" => spec.nice = value.parse().unwrap(),
             "no-requeue" => spec.requeue = Some(false),
+            "no-kill" => spec.survives_node_failure = true,
             "signal" => spec.warning = Some(value.parse().unwrap()),
             "mail" => spec.mail_events = value.parse().unwrap(),
             "mail-user" => spec.mail_user = Some(value.into()),

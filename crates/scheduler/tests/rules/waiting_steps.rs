@@ -2,7 +2,12 @@
 
 use std::mem::take;
 
-use slalom_model::{Digest, Fault, JobAction, JobId, RetryKey, StepId, StepKey, StepSpec};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+use slalom_model::{
+    Digest, Fault, JobAction, JobId, NodeTransition, RetryKey, StepId, StepKey, StepSpec,
+};
 use slalom_scheduler::{StepRequest, StepStart};
 
 use crate::bench::*;
@@ -170,4 +175,80 @@ fn no_more_steps_wait_in_a_job_than_max_step_count() {
     );
     cluster.exit_step(cluster.step_key(job, 0), 0);
     assert_eq!(cluster.decided(), [(1, Ok(1)), (2, Err(Fault::STEP_LIMIT))]);
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Srun(&'static str),
+    Withdraw(Index),
+    /// One node's part of a running step ends.
+    Exit(Index),
+    Act(JobAction),
+    SetNode(NodeTransition),
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    const OPTIONS: &[&str] = &["tasks=1", "tasks=3", "tasks=4", "tasks=1 on=n2", "nodes=2"];
+    let actions = vec![JobAction::Suspend, JobAction::Resume, JobAction::Resume];
+    let transitions = vec![NodeTransition::Down, NodeTransition::Resume];
+    prop_oneof![
+        8 => select(OPTIONS).prop_map(Event::Srun),
+        1 => any::<Index>().prop_map(Event::Withdraw),
+        6 => any::<Index>().prop_map(Event::Exit),
+        2 => select(actions).prop_map(Event::Act),
+        1 => select(transitions).prop_map(Event::SetNode),
+    ]
+}
+
+/// Each running step's part on each node.
+fn running_parts(cluster: &Bench) -> Vec<(String, StepKey)> {
+    let mut parts = Vec::new();
+    for (node, agent) in &cluster.agents {
+        parts.extend(agent.running.keys().map(|key| (node.clone(), *key)));
+    }
+    parts
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    /// After each batch, the invariants also check that no step waits for nothing.
+    #[test]
+    fn every_waiting_step_is_decided_exactly_once(events in prop::collection::vec(event(), 1..60)) {
+        let mut cluster = Bench::new(cluster(2));
+        let job = cluster.submit("salloc nodes=2 tasks=4 no-kill");
+        let mut waiting = Vec::new();
+        for (srun, event) in (0..).zip(events) {
+            let parts = running_parts(&cluster);
+            match event {
+                Event::Srun(options) => {
+                    if cluster.srun_waits(srun, job, exact(options)) == Ok(true) {
+                        waiting.push(srun);
+                    }
+                }
+                Event::Withdraw(which) if !waiting.is_empty() => {
+                    let srun = waiting.remove(which.index(waiting.len()));
+                    cluster.scheduler.withdraw_step(RetryKey([srun; 16]));
+                }
+                Event::Exit(which) if !parts.is_empty() => {
+                    let (node, key) = which.get(&parts);
+                    cluster.exit_on(node, *key, Default::default());
+                }
+                Event::Withdraw(_) | Event::Exit(_) => {}
+                // These two may be refused, as when a job that runs is resumed.
+                Event::Act(action) => _ = cluster.act(&ADMIN, job, action),
+                Event::SetNode(transition) => _ = cluster.set_node("n2", transition),
+            }
+            cluster.conclude();
+        }
+        cluster.act(&ADMIN, job, JobAction::Cancel).unwrap();
+        let mut decided: Vec<u8> = cluster.decided().iter().map(|(srun, _)| *srun).collect();
+        decided.sort_unstable();
+        prop_assert_eq!(decided, waiting);
+    }
 }
