@@ -112,10 +112,9 @@ fn a_warning_reaches_a_node_once_when_its_agent_returns_even_to_another_controll
 fn preempted(options: &str, grace_seconds: u32, sends_user_signal: bool) -> Bench {
     let mut setup = tiered(1);
     setup.policy.preemption.sends_user_signal = sends_user_signal;
-    setup
-        .partitions
-        .iter_mut()
-        .for_each(|partition| partition.grace_seconds = grace_seconds);
+    for partition in &mut setup.partitions {
+        partition.grace_seconds = grace_seconds;
+    }
     let mut cluster = Bench::new(setup);
     let job = cluster.submit(&format!("partition=cancel cpus=8 {options}"));
     start_step(&mut cluster, job, None);

@@ -46,7 +46,8 @@ fn accounts_limits_and_what_is_in_use_survive_a_restart() {
     cluster
         .edit(&ADMIN, Verb::Remove, member("lab", 2), [])
         .unwrap();
-    let (first, second) = (cluster.submit(""), cluster.submit(""));
+    let first = cluster.submit("");
+    let second = cluster.submit("");
     let before = cluster.snapshot.directory().clone();
     cluster.restart();
     cluster.connect_all();
@@ -174,40 +175,16 @@ fn edits_that_would_break_the_tree_or_strand_a_job_are_refused() {
         [Setting::Preempts(ListChange::Set, vec!["one".into()])],
     );
     cluster.submit_as(&BOB, "hold qos=two");
+    #[rustfmt::skip]
     let cases = [
-        (
-            Verb::Change,
-            account("science"),
-            vec![parent("lab")],
-            "lies below it",
-        ),
-        (
-            Verb::Change,
-            account(ROOT),
-            vec![parent("lab")],
-            "lies below it",
-        ),
-        (
-            Verb::Remove,
-            account("science"),
-            vec![],
-            "without its parent",
-        ),
+        (Verb::Change, account("science"), vec![parent("lab")], "lies below it"),
+        (Verb::Change, account(ROOT), vec![parent("lab")], "lies below it"),
+        (Verb::Remove, account("science"), vec![], "without its parent"),
         (Verb::Remove, member("lab", 1), vec![], "default account"),
         (Verb::Remove, member("lab", 2), vec![], "job 1 belongs to"),
         (Verb::Remove, qos("two"), vec![], "job 1 belongs to"),
-        (
-            Verb::Change,
-            qos("one"),
-            vec![Setting::Preempts(ListChange::Add, vec!["two".into()])],
-            "loop",
-        ),
-        (
-            Verb::Change,
-            account("lab"),
-            vec![limit(Limit::MaxTresPerUser, "cpu=1")],
-            "only a QOS",
-        ),
+        (Verb::Change, qos("one"), vec![Setting::Preempts(ListChange::Add, vec!["two".into()])], "loop"),
+        (Verb::Change, account("lab"), vec![limit(Limit::MaxTresPerUser, "cpu=1")], "only a QOS"),
         (Verb::Add, account("a,b"), vec![], "not a name"),
     ];
     for (verb, subject, settings, cause) in cases {
@@ -232,58 +209,19 @@ fn a_coordinator_manages_what_is_below_their_account_and_gives_no_more_than_it_h
         ],
     );
     let ann = with_rights(&cluster, ANN);
+    #[rustfmt::skip]
     let cases = [
         (Verb::Add, account("desk"), vec![parent("lab")], true),
-        (
-            Verb::Add,
-            member("desk", 3),
-            vec![limit(Limit::MaxJobs, "5")],
-            true,
-        ),
-        (
-            Verb::Change,
-            account("lab"),
-            vec![limit(Limit::GrpTres, "cpu=4")],
-            true,
-        ),
-        (
-            Verb::Change,
-            member("lab", 2),
-            vec![limit(Limit::MaxJobs, "6")],
-            false,
-        ),
-        (
-            Verb::Change,
-            member("lab", 2),
-            vec![Setting::Qos(ListChange::Add, vec!["high".into()])],
-            false,
-        ),
-        (
-            Verb::Change,
-            member("lab", 2),
-            vec![Setting::RawUsage(0)],
-            false,
-        ),
-        (
-            Verb::Change,
-            account("science"),
-            vec![limit(Limit::MaxJobs, "-1")],
-            false,
-        ),
+        (Verb::Add, member("desk", 3), vec![limit(Limit::MaxJobs, "5")], true),
+        (Verb::Change, account("lab"), vec![limit(Limit::GrpTres, "cpu=4")], true),
+        (Verb::Change, member("lab", 2), vec![limit(Limit::MaxJobs, "6")], false),
+        (Verb::Change, member("lab", 2), vec![Setting::Qos(ListChange::Add, vec!["high".into()])], false),
+        (Verb::Change, member("lab", 2), vec![Setting::RawUsage(0)], false),
+        (Verb::Change, account("science"), vec![limit(Limit::MaxJobs, "-1")], false),
         (Verb::Change, account("lab"), vec![parent(ROOT)], false),
         (Verb::Add, account("arts"), vec![], false),
-        (
-            Verb::Change,
-            Subject::User("user2".into()),
-            vec![Setting::Level(AdminLevel::Operator)],
-            false,
-        ),
-        (
-            Verb::Change,
-            qos("high"),
-            vec![Setting::Priority(Some(1))],
-            false,
-        ),
+        (Verb::Change, Subject::User("user2".into()), vec![Setting::Level(AdminLevel::Operator)], false),
+        (Verb::Change, qos("high"), vec![Setting::Priority(Some(1))], false),
     ];
     for (verb, subject, settings, is_allowed) in cases {
         let fault = cluster
@@ -301,10 +239,8 @@ fn a_coordinator_manages_what_is_below_their_account_and_gives_no_more_than_it_h
 #[test]
 fn coordinators_and_operators_see_and_end_others_jobs_but_do_not_act_as_their_owners() {
     let mut cluster = lab(enforcing(1));
-    let (of_bob, of_root) = (
-        cluster.submit_as(&BOB, "hold"),
-        cluster.submit_as(&ADMIN, "hold"),
-    );
+    let of_bob = cluster.submit_as(&BOB, "hold");
+    let of_root = cluster.submit_as(&ADMIN, "hold");
     let sees = |cluster: &Bench, id| {
         authorize(
             &with_rights(cluster, ANN),

@@ -6,149 +6,38 @@ use super::*;
 
 fn with_gpus() -> Setup {
     let mut setup = enforcing(4);
-    setup
-        .nodes
-        .iter_mut()
-        .for_each(|node| add_gpus(node, "a100", 2));
+    for node in &mut setup.nodes {
+        add_gpus(node, "a100", 2);
+    }
     setup
 }
 
 #[test]
 fn a_limit_on_running_jobs_holds_the_next_one_back_until_one_ends() {
+    #[rustfmt::skip]
     let cases = [
-        (
-            account("science"),
-            Limit::GrpJobs,
-            "1",
-            "",
-            BOB,
-            "AssocGrpJobsLimit",
-        ),
-        (
-            account("science"),
-            Limit::MaxJobs,
-            "1",
-            "",
-            ANN,
-            "AssocMaxJobsLimit",
-        ),
-        (
-            account("lab"),
-            Limit::GrpTres,
-            "cpu=5",
-            "cpus=3",
-            BOB,
-            "AssocGrpCpuLimit",
-        ),
-        (
-            account("lab"),
-            Limit::GrpTres,
-            "mem=3000",
-            "mem=2G",
-            BOB,
-            "AssocGrpMemLimit",
-        ),
-        (
-            account("lab"),
-            Limit::GrpTres,
-            "node=1",
-            "exclusive",
-            BOB,
-            "AssocGrpNodeLimit",
-        ),
-        (
-            account("lab"),
-            Limit::GrpTres,
-            "gres/gpu:a100=1",
-            "gpus=1",
-            BOB,
-            "AssocGrpGRES",
-        ),
-        (
-            member("lab", 1),
-            Limit::GrpTres,
-            "license/solver=1",
-            "licenses=solver",
-            ANN,
-            "AssocGrpLicense",
-        ),
-        (
-            member("lab", 1),
-            Limit::GrpTresRunMins,
-            "cpu=30",
-            "cpus=2 time=10",
-            ANN,
-            "AssocGrpCPURunMinutesLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::GrpJobs,
-            "1",
-            "",
-            BOB,
-            "QOSGrpJobsLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::GrpTres,
-            "billing=1",
-            "",
-            BOB,
-            "QOSGrpBilling",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxJobs,
-            "1",
-            "",
-            ANN,
-            "QOSMaxJobsPerUserLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxJobsPerAccount,
-            "1",
-            "",
-            BOB,
-            "MaxJobsPerAccount",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTresPerUser,
-            "cpu=1",
-            "",
-            ANN,
-            "QOSMaxCpuPerUserLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTresPerAccount,
-            "gres/gpu=1",
-            "gpus=1",
-            BOB,
-            "MaxGRESPerAccount",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTresRunMinsPerUser,
-            "cpu=15",
-            "time=10",
-            ANN,
-            "MaxCpuRunMinsPerUser",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTresRunMinsPerAccount,
-            "cpu=15",
-            "time=10",
-            BOB,
-            "MaxCpuRunMinsPerAccount",
-        ),
+        (account("science"), Limit::GrpJobs, "1", "", BOB, "AssocGrpJobsLimit"),
+        (account("science"), Limit::MaxJobs, "1", "", ANN, "AssocMaxJobsLimit"),
+        (account("lab"), Limit::GrpTres, "cpu=5", "cpus=3", BOB, "AssocGrpCpuLimit"),
+        (account("lab"), Limit::GrpTres, "mem=3000", "mem=2G", BOB, "AssocGrpMemLimit"),
+        (account("lab"), Limit::GrpTres, "node=1", "exclusive", BOB, "AssocGrpNodeLimit"),
+        (account("lab"), Limit::GrpTres, "gres/gpu:a100=1", "gpus=1", BOB, "AssocGrpGRES"),
+        (member("lab", 1), Limit::GrpTres, "license/solver=1", "licenses=solver", ANN, "AssocGrpLicense"),
+        (member("lab", 1), Limit::GrpTresRunMins, "cpu=30", "cpus=2 time=10", ANN, "AssocGrpCPURunMinutesLimit"),
+        (qos("normal"), Limit::GrpJobs, "1", "", BOB, "QOSGrpJobsLimit"),
+        (qos("normal"), Limit::GrpTres, "billing=1", "", BOB, "QOSGrpBilling"),
+        (qos("normal"), Limit::MaxJobs, "1", "", ANN, "QOSMaxJobsPerUserLimit"),
+        (qos("normal"), Limit::MaxJobsPerAccount, "1", "", BOB, "MaxJobsPerAccount"),
+        (qos("normal"), Limit::MaxTresPerUser, "cpu=1", "", ANN, "QOSMaxCpuPerUserLimit"),
+        (qos("normal"), Limit::MaxTresPerAccount, "gres/gpu=1", "gpus=1", BOB, "MaxGRESPerAccount"),
+        (qos("normal"), Limit::MaxTresRunMinsPerUser, "cpu=15", "time=10", ANN, "MaxCpuRunMinsPerUser"),
+        (qos("normal"), Limit::MaxTresRunMinsPerAccount, "cpu=15", "time=10", BOB, "MaxCpuRunMinsPerAccount"),
     ];
     for (subject, kind, value, options, owner, reason) in cases {
         let mut cluster = lab(with_gpus());
         cluster.set(subject, [limit(kind, value)]);
-        let (first, second) = (cluster.submit(options), cluster.submit_as(&owner, options));
+        let first = cluster.submit(options);
+        let second = cluster.submit_as(&owner, options);
         assert_eq!(
             [cluster.state(first), cluster.state(second)],
             ["RUNNING", reason]
@@ -165,68 +54,21 @@ fn a_limit_on_running_jobs_holds_the_next_one_back_until_one_ends() {
 
 #[test]
 fn a_job_that_is_too_much_alone_waits_or_with_deny_on_limit_is_refused() {
+    #[rustfmt::skip]
     let cases = [
-        (
-            account("science"),
-            Limit::MaxWall,
-            "10",
-            "time=11",
-            "time=10",
-            "AssocMaxWallDurationPerJobLimit",
-        ),
-        (
-            account("lab"),
-            Limit::MaxTres,
-            "mem=1024",
-            "mem=2G",
-            "mem=1G",
-            "AssocMaxMemPerJob",
-        ),
-        (
-            account("lab"),
-            Limit::MaxTresMins,
-            "cpu=20",
-            "cpus=3 time=7",
-            "cpus=2 time=10",
-            "AssocMaxCpuMinutesPerJobLimit",
-        ),
-        (
-            account("lab"),
-            Limit::GrpTres,
-            "cpu=2",
-            "cpus=3",
-            "cpus=2",
-            "AssocGrpCpuLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTres,
-            "node=2",
-            "nodes=3",
-            "nodes=1-4",
-            "QOSMaxNodePerJobLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxTresPerNode,
-            "gres/gpu=1",
-            "gres=gpu:2",
-            "nodes=2 gres=gpu:1",
-            "QOSMaxGRESPerNode",
-        ),
-        (
-            qos("normal"),
-            Limit::MinTres,
-            "gres/gpu=1",
-            "",
-            "gpus=1",
-            "QOSMinGRES",
-        ),
+        (account("science"), Limit::MaxWall, "10", "time=11", "time=10", "AssocMaxWallDurationPerJobLimit"),
+        (account("lab"), Limit::MaxTres, "mem=1024", "mem=2G", "mem=1G", "AssocMaxMemPerJob"),
+        (account("lab"), Limit::MaxTresMins, "cpu=20", "cpus=3 time=7", "cpus=2 time=10", "AssocMaxCpuMinutesPerJobLimit"),
+        (account("lab"), Limit::GrpTres, "cpu=2", "cpus=3", "cpus=2", "AssocGrpCpuLimit"),
+        (qos("normal"), Limit::MaxTres, "node=2", "nodes=3", "nodes=1-4", "QOSMaxNodePerJobLimit"),
+        (qos("normal"), Limit::MaxTresPerNode, "gres/gpu=1", "gres=gpu:2", "nodes=2 gres=gpu:1", "QOSMaxGRESPerNode"),
+        (qos("normal"), Limit::MinTres, "gres/gpu=1", "", "gpus=1", "QOSMinGRES"),
     ];
     for (subject, kind, value, over, within, reason) in cases {
         let mut cluster = lab(with_gpus());
         cluster.set(subject, [limit(kind, value)]);
-        let (waiting, running) = (cluster.submit(over), cluster.submit(within));
+        let waiting = cluster.submit(over);
+        let running = cluster.submit(within);
         assert_eq!(
             [cluster.state(waiting), cluster.state(running)],
             [reason, "RUNNING"]
@@ -243,28 +85,13 @@ fn a_job_that_is_too_much_alone_waits_or_with_deny_on_limit_is_refused() {
 
 #[test]
 fn a_limit_on_submitted_jobs_refuses_and_counts_each_task_of_an_array() {
+    #[rustfmt::skip]
     let cases = [
-        (
-            account("science"),
-            Limit::GrpSubmit,
-            "AssocGrpSubmitJobsLimit",
-        ),
-        (
-            account("science"),
-            Limit::MaxSubmit,
-            "AssocMaxSubmitJobLimit",
-        ),
+        (account("science"), Limit::GrpSubmit, "AssocGrpSubmitJobsLimit"),
+        (account("science"), Limit::MaxSubmit, "AssocMaxSubmitJobLimit"),
         (qos("normal"), Limit::GrpSubmit, "QOSGrpSubmitJobsLimit"),
-        (
-            qos("normal"),
-            Limit::MaxSubmit,
-            "QOSMaxSubmitJobPerUserLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::MaxSubmitPerAccount,
-            "MaxSubmitJobsPerAccount",
-        ),
+        (qos("normal"), Limit::MaxSubmit, "QOSMaxSubmitJobPerUserLimit"),
+        (qos("normal"), Limit::MaxSubmitPerAccount, "MaxSubmitJobsPerAccount"),
     ];
     for (subject, kind, reason) in cases {
         let mut cluster = lab(enforcing(1));
@@ -287,7 +114,8 @@ fn a_limit_on_submitted_jobs_refuses_and_counts_each_task_of_an_array() {
 fn what_a_job_would_really_be_given_is_checked_too() {
     let mut cluster = lab(enforcing(1));
     cluster.set(account("lab"), [limit(Limit::GrpTres, "cpu=4")]);
-    let (whole, behind) = (cluster.submit("exclusive"), cluster.submit("cpus=4"));
+    let whole = cluster.submit("exclusive");
+    let behind = cluster.submit("cpus=4");
     assert_eq!(
         [cluster.state(whole), cluster.state(behind)],
         ["AssocGrpCpuLimit", "RUNNING"]
@@ -363,8 +191,8 @@ fn every_group_limit_on_the_way_up_holds_unless_a_qos_sets_its_own() {
 #[test]
 fn a_qos_can_lift_the_partitions_own_limits() {
     let mut setup = enforcing(2);
-    (setup.partitions[0].max_time, setup.partitions[0].max_nodes) =
-        (TimeLimit::Minutes(5), Some(1));
+    setup.partitions[0].max_time = TimeLimit::Minutes(5);
+    setup.partitions[0].max_nodes = Some(1);
     let mut cluster = lab(setup);
     cluster.add_qos("big", [flag(QosFlag::PartitionMaxNodes)]);
     let job = cluster.submit("qos=big nodes=2 time=9");
@@ -407,7 +235,8 @@ fn with_safe_a_job_starts_only_if_the_budget_covers_it_and_those_that_run() {
         qos("normal"),
         [limit(Limit::GrpTresMins, "cpu=100"), flag(QosFlag::NoDecay)],
     );
-    let (first, second) = (cluster.submit("time=60"), cluster.submit("time=60"));
+    let first = cluster.submit("time=60");
+    let second = cluster.submit("time=60");
     assert_eq!(cluster.state(second), "QOSGrpCPUMinutesLimit");
     cluster.wait_minutes(40);
     cluster.exit(first, 0);
@@ -418,7 +247,8 @@ fn with_safe_a_job_starts_only_if_the_budget_covers_it_and_those_that_run() {
 fn running_minutes_come_free_as_time_passes() {
     let mut cluster = lab(enforcing(1));
     cluster.set(account("lab"), [limit(Limit::GrpTresRunMins, "cpu=100")]);
-    let (_, second) = (cluster.submit("time=60"), cluster.submit("time=60"));
+    cluster.submit("time=60");
+    let second = cluster.submit("time=60");
     cluster.wait_minutes(15);
     assert_eq!(cluster.state(second), "AssocGrpCPURunMinutesLimit");
     cluster.wait_minutes(5);
@@ -513,31 +343,11 @@ fn no_node_is_emptied_for_a_job_that_may_not_have_all_of_it() {
 
 #[test]
 fn deny_on_limit_refuses_a_job_that_alone_would_overspend_a_budget() {
+    #[rustfmt::skip]
     let cases = [
-        (
-            qos("normal"),
-            Limit::GrpTresMins,
-            "cpu=10",
-            "tasks=2 time=6",
-            "tasks=2 time=5",
-            "QOSGrpCPUMinutesLimit",
-        ),
-        (
-            qos("normal"),
-            Limit::GrpWall,
-            "10",
-            "time=11",
-            "time=10",
-            "QOSGrpWallLimit",
-        ),
-        (
-            account("science"),
-            Limit::GrpTresMins,
-            "cpu=10",
-            "time=20 time-min=5",
-            "",
-            "AssocGrpCPUMinutesLimit",
-        ),
+        (qos("normal"), Limit::GrpTresMins, "cpu=10", "tasks=2 time=6", "tasks=2 time=5", "QOSGrpCPUMinutesLimit"),
+        (qos("normal"), Limit::GrpWall, "10", "time=11", "time=10", "QOSGrpWallLimit"),
+        (account("science"), Limit::GrpTresMins, "cpu=10", "time=20 time-min=5", "", "AssocGrpCPUMinutesLimit"),
     ];
     for (subject, kind, value, over, within, reason) in cases {
         let mut cluster = lab(enforcing(1));

@@ -109,10 +109,8 @@ fn the_classic_formula_makes_a_user_answer_for_part_of_their_siblings_usage() {
 #[test]
 fn usage_counts_while_a_job_runs_then_halves_each_half_life_with_nothing_awake() {
     let mut setup = by_fair_share();
-    (
-        setup.policy.priority.half_life_seconds,
-        setup.policy.min_job_age_seconds,
-    ) = (3600, 0);
+    setup.policy.priority.half_life_seconds = 3600;
+    setup.policy.min_job_age_seconds = 0;
     let mut cluster = lab(setup);
     let job = cluster.submit("cpus=2");
     cluster.wait_minutes(60);
@@ -226,10 +224,8 @@ fn usage_starts_again_at_each_reset() {
 fn the_queue_is_ranked_anew_each_period_without_writing_a_job() {
     let mut cluster = lab(by_fair_share());
     let blocker = cluster.submit("exclusive");
-    let (of_ann, of_bob) = (
-        cluster.submit("exclusive"),
-        cluster.submit_as(&BOB, "exclusive"),
-    );
+    let of_ann = cluster.submit("exclusive");
+    let of_bob = cluster.submit_as(&BOB, "exclusive");
     let written = cluster.rows_written;
     cluster.wait_minutes(4);
     assert_eq!(

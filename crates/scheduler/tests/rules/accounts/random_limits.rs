@@ -139,9 +139,12 @@ proptest! {
     #[test]
     fn no_start_passes_a_limit_and_every_job_runs_once_the_limits_are_lifted(events in prop::collection::vec(event(), 1..50)) {
         let mut setup = enforcing(3);
-        setup.nodes.iter_mut().for_each(|node| add_gpus(node, "a100", 2));
+        for node in &mut setup.nodes {
+            add_gpus(node, "a100", 2);
+        }
         setup.policy.priority.weights.fair_share = 100;
-        let (mut cluster, mut values) = (lab(setup), BTreeMap::new());
+        let mut cluster = lab(setup);
+        let mut values = BTreeMap::new();
         cluster.add(member("science", 3), []);
         cluster.add_qos("high", []);
         for event in events {
@@ -159,7 +162,9 @@ proptest! {
                 }
             }
         }
-        (0..rules().len()).for_each(|rule| apply(&mut cluster, Event::Set(rule, None), &mut values));
+        for rule in 0..rules().len() {
+            apply(&mut cluster, Event::Set(rule, None), &mut values);
+        }
         while let Some(job) = running(&cluster).first() {
             cluster.exit(job.label(), 0);
         }
