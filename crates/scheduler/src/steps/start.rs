@@ -50,14 +50,19 @@ impl Scheduler {
         self.waiting_steps.remove(retry_key);
     }
 
-    /// Tries again the waiting steps of the jobs that this batch has changed. It gives those that
+    /// Tries again the waiting steps of the jobs that this batch may have affected. It gives those that
     /// started, and those that never will.
     pub(crate) fn start_waiting_steps(&mut self) -> Vec<(RetryKey, Result<StepKey, Refusal>)> {
         let mut decided = Vec::new();
         if self.waiting_steps.is_empty() {
             return decided;
         }
-        for leader in self.leaders_of_changed_jobs() {
+        let mut leaders = self.leaders_of_changed_jobs();
+        leaders.extend(
+            self.waiting_steps
+                .jobs_to_retry_for_nodes(self.nodes.revision()),
+        );
+        for leader in leaders {
             // The first of each line, the oldest first.
             let mut to_try = self.waiting_steps.first_of_each_line(leader);
             while let Some((_, step)) = to_try.pop_first() {

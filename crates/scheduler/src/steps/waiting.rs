@@ -75,11 +75,22 @@ pub(crate) struct WaitingSteps {
     lines_by_job: BTreeMap<JobId, BTreeMap<LineKey, Line>>,
     positions: BTreeMap<RetryKey, Position>,
     last_arrival: Arrival,
+    /// The inventory's revision when the lines were last tried.
+    node_revision: u64,
 }
 
 impl WaitingSteps {
     pub(super) fn is_empty(&self) -> bool {
         self.positions.is_empty()
+    }
+
+    /// Every job that has waiting steps, if a node has changed since the last call, and otherwise none.
+    /// A node may go down or come back without any change to the records of its jobs.
+    pub(super) fn jobs_to_retry_for_nodes(&mut self, node_revision: u64) -> Vec<JobId> {
+        if std::mem::replace(&mut self.node_revision, node_revision) == node_revision {
+            return Vec::new();
+        }
+        self.lines_by_job.keys().copied().collect()
     }
 
     /// What holds back the line that such a request would join, if there is one.

@@ -245,10 +245,14 @@ proptest! {
                 Event::SetNode(transition) => _ = cluster.set_node("n2", transition),
             }
             cluster.conclude();
+            for (srun, _) in cluster.decided() {
+                prop_assert!(waiting.contains(&srun), "srun {srun} was not waiting");
+                waiting.retain(|other| *other != srun);
+            }
         }
         cluster.act(&ADMIN, job, JobAction::Cancel).unwrap();
-        let mut decided: Vec<u8> = cluster.decided().iter().map(|(srun, _)| *srun).collect();
-        decided.sort_unstable();
-        prop_assert_eq!(decided, waiting);
+        let mut refused: Vec<u8> = cluster.decided().iter().map(|(srun, _)| *srun).collect();
+        refused.sort_unstable();
+        prop_assert_eq!(refused, waiting);
     }
 }
