@@ -9,7 +9,7 @@ use crate::duration;
 
 /// Whose jobs a limit adds up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum LimitScope {
     /// None: it is about the job alone.
     Job,
     /// All those of the QOS, or of the association and everything below it.
@@ -43,7 +43,7 @@ pub enum Measure {
 }
 
 macro_rules! limits {
-    ($($number:tt $variant:ident $name:literal $extent:ident $measure:ident $reason:literal,)*) => {
+    ($($number:tt $variant:ident $name:literal $scope:ident $measure:ident $reason:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
         #[cbor(index_only)]
         pub enum Limit {
@@ -59,8 +59,8 @@ macro_rules! limits {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            pub fn extent(self) -> Extent {
-                match self { $(Self::$variant => Extent::$extent,)* }
+            pub fn scope(self) -> LimitScope {
+                match self { $(Self::$variant => LimitScope::$scope,)* }
             }
 
             pub fn measure(self) -> Measure {
@@ -75,7 +75,7 @@ macro_rules! limits {
     };
 }
 
-// The stored number, the variant, sacctmgr's name, the extent, the measure, and the pattern of the
+// The stored number, the variant, sacctmgr's name, the scope, the measure, and the pattern of the
 // reason for waiting.
 limits! {
     0 MaxWall "MaxWall" Job Wall "MaxWallDurationPerJobLimit",
@@ -140,11 +140,12 @@ impl Limit {
 
     /// Whether it bounds what a group's jobs have used over time: GrpWall or GrpTRESMins.
     pub fn is_budget(self) -> bool {
-        self.extent() == Extent::Group && matches!(self.measure(), Measure::Wall | Measure::Minutes)
+        self.scope() == LimitScope::Group
+            && matches!(self.measure(), Measure::Wall | Measure::Minutes)
     }
 
     pub fn is_only_for_qos(self) -> bool {
-        self.extent() == Extent::Account
+        self.scope() == LimitScope::Account
             || matches!(
                 self,
                 Self::MinTres | Self::MaxTresPerUser | Self::MaxTresRunMinsPerUser
@@ -154,7 +155,7 @@ impl Limit {
     /// Whether an association without a value has its parent's. A group's limit is instead shared
     /// with all below it.
     pub fn is_inherited(self) -> bool {
-        self.extent() != Extent::Group
+        self.scope() != LimitScope::Group
     }
 
     /// Slurm's `Reason` for a job that this limit holds back.
@@ -170,7 +171,7 @@ impl Limit {
             "license" => "License",
             _ => "Unknown",
         };
-        let prefix = if self.extent() == Extent::Account || self == Self::MaxTresRunMinsPerUser {
+        let prefix = if self.scope() == LimitScope::Account || self == Self::MaxTresRunMinsPerUser {
             ""
         } else if of_qos {
             "QOS"

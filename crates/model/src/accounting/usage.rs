@@ -12,7 +12,7 @@ use crate::{Shared, Timestamp};
 
 /// Whose usage is meant: an association or a QOS, by id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-pub enum UsedBy {
+pub enum Payer {
     #[n(0)]
     Association(#[n(0)] u32),
     #[n(1)]
@@ -22,14 +22,14 @@ pub enum UsedBy {
 /// Seconds of each resource, decayed up to a moment. Those of [`super::NO_RESOURCE`] are the time
 /// that jobs ran.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Used {
+pub struct DecayedUsage {
     #[n(0)]
     pub at: Timestamp,
     #[n(1)]
     pub seconds: BTreeMap<String, f64>,
 }
 
-impl Used {
+impl DecayedUsage {
     pub fn get(&self, resource: &str) -> f64 {
         self.seconds.get(resource).copied().unwrap_or(0.0)
     }
@@ -59,7 +59,7 @@ pub struct FairShare {
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Consumption {
     #[n(0)]
-    pub used: Used,
+    pub used: DecayedUsage,
     #[n(1)]
     pub submitted: u64,
     #[n(2)]

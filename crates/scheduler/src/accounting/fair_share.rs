@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use slalom_config::PrioritySettings;
-use slalom_model::accounting::{Association, BILLING, Directory, FairShare, Shares, UsedBy};
+use slalom_model::accounting::{Association, BILLING, Directory, FairShare, Payer, Shares};
 
 use super::usage::{Decay, UsageCounters};
 
@@ -88,7 +88,7 @@ fn build_tree<'a>(
         path.truncate(depth);
         let position = tree.len();
         let parent = path.last().copied();
-        let usage = counters.seconds(UsedBy::Association(association.id), BILLING, decay);
+        let usage = counters.seconds(Payer::Association(association.id), BILLING, decay);
         let cluster_usage = tree.get(ROOT).map_or(usage, |root| root.usage);
         tree.push(Branch {
             association,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Association, Extent, Qos, QosFlag};
+use slalom_model::accounting::{Association, LimitScope, Qos, QosFlag};
 use slalom_model::{Job, Partition, Shared};
 
 use super::AccountingState;
@@ -42,15 +42,15 @@ impl<'a> JobAssociation<'a> {
     }
 
     /// The jobs that count together with this one against a limit of the QOS.
-    pub fn group_in(&self, qos: &Qos, extent: Extent) -> Option<JobGroup> {
-        match extent {
-            Extent::Job => None,
-            Extent::Group => Some(JobGroup::Qos(qos.id)),
-            Extent::User => Some(JobGroup::UserInQos {
+    pub fn group_in(&self, qos: &Qos, scope: LimitScope) -> Option<JobGroup> {
+        match scope {
+            LimitScope::Job => None,
+            LimitScope::Group => Some(JobGroup::Qos(qos.id)),
+            LimitScope::User => Some(JobGroup::UserInQos {
                 qos: qos.id,
                 uid: self.uid,
             }),
-            Extent::Account => Some(JobGroup::AccountInQos {
+            LimitScope::Account => Some(JobGroup::AccountInQos {
                 qos: qos.id,
                 account: self.lineage.get(1)?.id,
             }),
@@ -64,8 +64,8 @@ impl<'a> JobAssociation<'a> {
             groups.insert(JobGroup::Association(association.id));
         }
         for qos in self.qos() {
-            for extent in [Extent::Group, Extent::User, Extent::Account] {
-                groups.extend(self.group_in(qos, extent));
+            for scope in [LimitScope::Group, LimitScope::User, LimitScope::Account] {
+                groups.extend(self.group_in(qos, scope));
             }
         }
         groups

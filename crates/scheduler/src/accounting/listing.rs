@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slalom_model::accounting::{
-    Amounts, Association, Consumption, Directory, PriorityWeights, Qos, RankedJob, Shareholder,
-    UsedBy,
+    Amounts, Association, Consumption, Directory, Payer, PriorityWeights, Qos, RankedJob,
+    Shareholder,
 };
 use slalom_model::{Job, JobFilter, JobState, PendingReason, Shared, Timestamp};
 
@@ -37,7 +37,7 @@ impl Snapshot {
                 rows.push(Shareholder {
                     association: directory.associations[&association.key].clone(),
                     share: fair_shares.get(&id).copied().unwrap_or_default(),
-                    consumption: accounting.consumption(UsedBy::Association(id), now, decay),
+                    consumption: accounting.consumption(Payer::Association(id), now, decay),
                 });
             }
         }
@@ -49,7 +49,7 @@ impl Snapshot {
         let decay = Decay::new(&self.accounting.priority_basis.settings, now);
         let mut rows = Vec::new();
         for qos in self.directory().qos.values() {
-            let consumption = self.accounting.consumption(UsedBy::Qos(qos.id), now, decay);
+            let consumption = self.accounting.consumption(Payer::Qos(qos.id), now, decay);
             rows.push((qos.clone(), consumption));
         }
         rows
@@ -103,14 +103,14 @@ impl AccountingState {
         }
     }
 
-    fn consumption(&self, payer: UsedBy, now: Timestamp, decay: Decay) -> Consumption {
+    fn consumption(&self, payer: Payer, now: Timestamp, decay: Decay) -> Consumption {
         let mut consumption = Consumption {
             used: self.usage.used(payer, decay),
             ..Consumption::default()
         };
         let group = match payer {
-            UsedBy::Association(id) => JobGroup::Association(id),
-            UsedBy::Qos(id) => JobGroup::Qos(id),
+            Payer::Association(id) => JobGroup::Association(id),
+            Payer::Qos(id) => JobGroup::Qos(id),
         };
         if let Some(in_use) = self.in_use.get(group) {
             consumption.submitted = in_use.submitted_jobs;

@@ -1,7 +1,7 @@
 //! Facts about the whole directory, kept up to date row by row so that no edit reads all of it.
 
 use imbl::OrdMap;
-use slalom_model::accounting::{Directory, Entry, Extent, Limits, Measure};
+use slalom_model::accounting::{Directory, Entry, LimitScope, Limits, Measure};
 
 use super::in_use::Change;
 
@@ -49,8 +49,8 @@ impl DirectorySummary {
 
     fn count_limits(&mut self, limits: &Limits, change: Change) {
         for (limit, _) in limits.iter() {
-            match (limit.extent(), limit.measure()) {
-                (Extent::Group, Measure::Wall | Measure::Minutes) => {
+            match (limit.scope(), limit.measure()) {
+                (LimitScope::Group, Measure::Wall | Measure::Minutes) => {
                     change.apply(&mut self.budgets);
                 }
                 (_, Measure::MinutesLeft) => change.apply(&mut self.run_minute_limits),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slalom_config::Policy;
-use slalom_model::accounting::{Amounts, BILLING, Entry, NO_RESOURCE, Qos, UsedBy};
+use slalom_model::accounting::{Amounts, BILLING, Entry, NO_RESOURCE, Payer, Qos};
 use slalom_model::{Job, JobState, Partition, Shared};
 
 use super::in_use::{Change, HeldResources, InUseByGroup, minutes_of};
@@ -149,8 +149,8 @@ impl AccountingState {
 
         let associations = association.lineage.iter();
         let payers = associations
-            .map(|association| UsedBy::Association(association.id))
-            .chain(association.qos().map(|qos| UsedBy::Qos(qos.id)))
+            .map(|association| Payer::Association(association.id))
+            .chain(association.qos().map(|qos| Payer::Qos(qos.id)))
             .collect();
         Some(Charge { payers, rates })
     }

@@ -11,7 +11,7 @@ use std::mem::take;
 
 use imbl::{OrdMap, OrdSet};
 use slalom_config::PrioritySettings;
-use slalom_model::accounting::{Directory, Entry, QosFlag, Used, UsedBy};
+use slalom_model::accounting::{DecayedUsage, Directory, Entry, Payer, QosFlag};
 use slalom_model::{Shared, Timestamp};
 
 use super::in_use::Change;
@@ -21,7 +21,7 @@ pub(super) type ByResource = BTreeMap<String, f64>;
 
 /// What a running job adds each second, and to whose counters.
 pub(super) struct Charge {
-    pub payers: Vec<UsedBy>,
+    pub payers: Vec<Payer>,
     pub rates: ByResource,
 }
 
@@ -74,20 +74,20 @@ impl Decay {
 
 #[derive(Clone, Default)]
 struct Counter {
-    used: Used,
+    used: DecayedUsage,
     rates: ByResource,
     running_jobs: u32,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct UsageCounters {
-    counters: OrdMap<UsedBy, Shared<Counter>>,
+    counters: OrdMap<Payer, Shared<Counter>>,
     /// Those that running jobs add to.
-    growing: OrdSet<UsedBy>,
+    growing: OrdSet<Payer>,
     /// The QOS with the flag NoDecay.
-    without_decay: OrdSet<UsedBy>,
+    without_decay: OrdSet<Payer>,
     /// Those that this batch has changed.
-    unsaved: BTreeSet<UsedBy>,
+    unsaved: BTreeSet<Payer>,
 }
 
 /// Adds `amounts` times `factor` to `sums`, none of which goes below zero.
@@ -116,7 +116,7 @@ impl UsageCounters {
         usage
     }
 
-    fn elapsed(&self, payer: UsedBy, since: Timestamp, mut decay: Decay) -> Elapsed {
+    fn elapsed(&self, payer: Payer, since: Timestamp, mut decay: Decay) -> Elapsed {
         if self.without_decay.contains(&payer) {
             decay.half_life_seconds = 0.0;
             decay.reset_at = None;
@@ -125,7 +125,7 @@ impl UsageCounters {
     }
 
     /// The decayed usage of one resource.
-    pub fn seconds(&self, payer: UsedBy, resource: &str, decay: Decay) -> f64 {
+    pub fn seconds(&self, payer: Payer, resource: &str, decay: Decay) -> f64 {
         let Some(counter) = self.counters.get(&payer) else {
             return 0.0;
         };
@@ -134,26 +134,26 @@ impl UsageCounters {
         counter.used.get(resource) * elapsed.fraction_left + rate * elapsed.decayed_seconds
     }
 
-    pub fn minutes(&self, payer: UsedBy, resource: &str, decay: Decay) -> f64 {
+    pub fn minutes(&self, payer: Payer, resource: &str, decay: Decay) -> f64 {
         self.seconds(payer, resource, decay) / 60.0
     }
 
     /// The decayed usage of every resource.
-    pub fn used(&self, payer: UsedBy, decay: Decay) -> Used {
+    pub fn used(&self, payer: Payer, decay: Decay) -> DecayedUsage {
         let mut seconds = ByResource::new();
         if let Some(counter) = self.counters.get(&payer) {
             let elapsed = self.elapsed(payer, counter.used.at, decay);
             add_scaled(&mut seconds, &counter.used.seconds, elapsed.fraction_left);
             add_scaled(&mut seconds, &counter.rates, elapsed.decayed_seconds);
         }
-        Used {
+        DecayedUsage {
             at: decay.now,
             seconds,
         }
     }
 
     /// The counter, brought up to the present and marked for saving.
-    fn edit(&mut self, payer: UsedBy, decay: Decay) -> &mut Counter {
+    fn edit(&mut self, payer: Payer, decay: Decay) -> &mut Counter {
         let brought_up = match self.counters.get(&payer) {
             Some(counter) if counter.used.at == decay.now => None,
             _ => Some(self.used(payer, decay)),
@@ -187,7 +187,7 @@ impl UsageCounters {
     /// Adds or takes back what a job with these rates would have used between `since` and now.
     pub fn count_past(
         &mut self,
-        payer: UsedBy,
+        payer: Payer,
         rates: &ByResource,
         since: Timestamp,
         change: Change,
@@ -198,16 +198,16 @@ impl UsageCounters {
     }
 
     /// Adds or takes back so many seconds.
-    pub fn adjust(&mut self, payer: UsedBy, seconds: &ByResource, change: Change, decay: Decay) {
+    pub fn adjust(&mut self, payer: Payer, seconds: &ByResource, change: Change, decay: Decay) {
         let used = &mut self.edit(payer, decay).used;
         add_scaled(&mut used.seconds, seconds, change.sign().into());
     }
 
-    pub fn set(&mut self, payer: UsedBy, seconds: ByResource, decay: Decay) {
+    pub fn set(&mut self, payer: Payer, seconds: ByResource, decay: Decay) {
         self.edit(payer, decay).used.seconds = seconds;
     }
 
-    pub fn remove(&mut self, payer: UsedBy) {
+    pub fn remove(&mut self, payer: Payer) {
         self.counters.remove(&payer);
         self.growing.remove(&payer);
         self.unsaved.remove(&payer);
@@ -228,7 +228,7 @@ impl UsageCounters {
             .qos
             .values()
             .filter(|qos| qos.has(QosFlag::NoDecay))
-            .map(|qos| UsedBy::Qos(qos.id))
+            .map(|qos| Payer::Qos(qos.id))
             .collect();
     }
 

@@ -13,8 +13,8 @@ use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 pub use self::filter::DirectoryFilter;
 use super::{
-    Account, AdminLevel, Association, AssociationKey, DEFAULT_QOS, Qos, QosList, ROOT, Used,
-    UsedBy, User,
+    Account, AdminLevel, Association, AssociationKey, DEFAULT_QOS, DecayedUsage, Payer, Qos,
+    QosList, ROOT, User,
 };
 use crate::Shared;
 
@@ -74,7 +74,7 @@ pub enum Entry {
     LastIds(#[n(0)] LastIds),
     /// Stored with the directory's rows, but no part of the directory.
     #[n(5)]
-    Used(#[n(0)] UsedBy, #[n(1)] Used),
+    Used(#[n(0)] Payer, #[n(1)] DecayedUsage),
 }
 
 impl Entry {
@@ -86,8 +86,8 @@ impl Entry {
             Self::Association(association) => format!("association {}", association.id),
             Self::Qos(qos) => format!("qos {}", qos.id),
             Self::LastIds(_) => "last ids".to_owned(),
-            Self::Used(UsedBy::Association(id), _) => format!("used by association {id}"),
-            Self::Used(UsedBy::Qos(id), _) => format!("used by qos {id}"),
+            Self::Used(Payer::Association(id), _) => format!("used by association {id}"),
+            Self::Used(Payer::Qos(id), _) => format!("used by qos {id}"),
         }
     }
 }

@@ -15,8 +15,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use slalom_model::accounting::{
-    Association, AssociationKey, BILLING, Directory, Edit, Entry, Setting, Subject, Used, UsedBy,
-    Verb,
+    Association, AssociationKey, BILLING, DecayedUsage, Directory, Edit, Entry, Payer, Setting,
+    Subject, Verb,
 };
 use slalom_model::{Fault, Refusal};
 
@@ -129,11 +129,11 @@ impl AccountingState {
 
     /// Drops the counters of what was removed. Its usage stays with the accounts above it.
     fn remove_usage(&mut self, draft: &Draft) {
-        let payers_in = |directory| -> BTreeSet<UsedBy> {
+        let payers_in = |directory| -> BTreeSet<Payer> {
             let rows = draft.touched_rows(directory).into_iter();
             rows.filter_map(|row| match row {
                 Entry::Association(association) => Some(payer(&association)),
-                Entry::Qos(qos) => Some(UsedBy::Qos(qos.id)),
+                Entry::Qos(qos) => Some(Payer::Qos(qos.id)),
                 _ => None,
             })
             .collect()
@@ -142,7 +142,7 @@ impl AccountingState {
         let after = payers_in(draft.new_directory());
         for &removed in before.difference(&after) {
             self.usage.remove(removed);
-            let key = Entry::Used(removed, Used::default()).key();
+            let key = Entry::Used(removed, DecayedUsage::default()).key();
             self.unsaved_rows.insert(key, None);
         }
     }
@@ -160,7 +160,7 @@ impl AccountingState {
         let directory = &self.directory;
         if let Subject::Qos(name) = &edit.subject {
             if let Some(qos) = directory.qos.get(name) {
-                self.usage.set(UsedBy::Qos(qos.id), seconds, decay);
+                self.usage.set(Payer::Qos(qos.id), seconds, decay);
             }
             return;
         }
@@ -181,8 +181,8 @@ impl AccountingState {
     }
 }
 
-fn payer(association: &Association) -> UsedBy {
-    UsedBy::Association(association.id)
+fn payer(association: &Association) -> Payer {
+    Payer::Association(association.id)
 }
 
 /// Whether a live job may now be in other associations than before.

@@ -1,6 +1,6 @@
 //! Compares what a job would take with each limit, given what other jobs hold and have used.
 
-use slalom_model::accounting::{Extent, Measure, NODE, QosFlag, UsedBy};
+use slalom_model::accounting::{LimitScope, Measure, NODE, Payer, QosFlag};
 use slalom_model::{Job, PendingReason};
 
 use super::in_force::LimitInForce;
@@ -167,7 +167,7 @@ impl ClusterView<'_> {
             Measure::MinutesLeft => (minutes_left(), charged(minutes, association)),
             Measure::ResourcesOnOneNode => (0, wanted.on_one_node.get(resource)),
             Measure::LeastResources => (0, amount),
-            Measure::Resources if resource == NODE && limit.kind.extent() != Extent::Job => {
+            Measure::Resources if resource == NODE && limit.kind.scope() != LimitScope::Job => {
                 let in_use = group.node_count();
                 let needs_sharing = in_use + amount > limit.value;
                 (
@@ -214,7 +214,7 @@ impl ClusterView<'_> {
             .count() as u64
     }
 
-    pub(super) fn minutes_used(&self, payer: UsedBy, resource: &str) -> f64 {
+    pub(super) fn minutes_used(&self, payer: Payer, resource: &str) -> f64 {
         let decay = Decay::new(&self.policy.priority, self.now);
         self.accounting().usage.minutes(payer, resource, decay)
     }

@@ -1,6 +1,6 @@
 //! Says in plain words which limit holds a job back, and by how much.
 
-use slalom_model::accounting::{Amounts, CPU, Extent, MEMORY, Measure, NO_RESOURCE, NODE};
+use slalom_model::accounting::{Amounts, CPU, LimitScope, MEMORY, Measure, NO_RESOURCE, NODE};
 use slalom_model::{Job, PendingReason, duration};
 
 use super::compare::{ExceededLimit, OtherJobs};
@@ -47,11 +47,11 @@ impl ExceededLimit<'_> {
         let value = limit.show(limit.value);
         let in_use = limit.show(self.in_use);
         let asked = limit.show(self.asked);
-        let whom = match limit.kind.extent() {
-            Extent::Job => "a job",
-            Extent::Group => "all its jobs together",
-            Extent::User => "each user",
-            Extent::Account => "each account",
+        let whom = match limit.kind.scope() {
+            LimitScope::Job => "a job",
+            LimitScope::Group => "all its jobs together",
+            LimitScope::User => "each user",
+            LimitScope::Account => "each account",
         };
         let allows = format!("{source} allows {whom} {value}");
         if limit.kind.is_budget() {

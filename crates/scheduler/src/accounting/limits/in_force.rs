@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Association, Extent, Limit, Limits, Measure, Qos, UsedBy};
+use slalom_model::accounting::{Association, Limit, LimitScope, Limits, Measure, Payer, Qos};
 
 use crate::accounting::in_use::JobGroup;
 use crate::accounting::job_association::JobAssociation;
@@ -41,13 +41,13 @@ impl LimitInForce<'_> {
     }
 
     /// If it is a budget (GrpWall or GrpTRESMins), whose usage counts against it.
-    pub fn budget(&self) -> Option<UsedBy> {
+    pub fn budget(&self) -> Option<Payer> {
         if !self.kind.is_budget() {
             return None;
         }
         Some(match self.set_by {
-            SetBy::Qos(qos) => UsedBy::Qos(qos.id),
-            SetBy::Association(association) => UsedBy::Association(association.id),
+            SetBy::Qos(qos) => Payer::Qos(qos.id),
+            SetBy::Association(association) => Payer::Association(association.id),
         })
     }
 }
@@ -74,7 +74,7 @@ impl<'a> JobAssociation<'a> {
         for set_by in self.limit_setters() {
             for (kind, amounts) in set_by.limits().iter() {
                 let overrides_later =
-                    matches!(set_by, SetBy::Qos(_)) || kind.extent() != Extent::Group;
+                    matches!(set_by, SetBy::Qos(_)) || kind.scope() != LimitScope::Group;
                 for (resource, value) in amounts.iter() {
                     if decided.contains(&(kind, resource)) {
                         continue;
@@ -94,7 +94,7 @@ impl<'a> JobAssociation<'a> {
         }
         // A job's reason names what it asks for by itself before what others use, and GRES last.
         in_force.sort_by_key(|limit| {
-            let counts_other_jobs = limit.kind.extent() != Extent::Job;
+            let counts_other_jobs = limit.kind.scope() != LimitScope::Job;
             (counts_other_jobs, limit.resource.contains('/'))
         });
         in_force
@@ -116,12 +116,14 @@ impl<'a> JobAssociation<'a> {
     }
 
     fn group_for(&self, kind: Limit, set_by: SetBy) -> Option<JobGroup> {
-        match (set_by, kind.extent()) {
-            (SetBy::Qos(qos), extent) => self.group_in(qos, extent),
-            (SetBy::Association(_), Extent::Job) => None,
-            (SetBy::Association(setter), Extent::Group) => Some(JobGroup::Association(setter.id)),
+        match (set_by, kind.scope()) {
+            (SetBy::Qos(qos), scope) => self.group_in(qos, scope),
+            (SetBy::Association(_), LimitScope::Job) => None,
+            (SetBy::Association(setter), LimitScope::Group) => {
+                Some(JobGroup::Association(setter.id))
+            }
             // Wherever it is inherited from, it counts the jobs of the user's own association.
-            (SetBy::Association(_), Extent::User | Extent::Account) => {
+            (SetBy::Association(_), LimitScope::User | LimitScope::Account) => {
                 Some(JobGroup::Association(self.lineage[0].id))
             }
         }
