@@ -35,7 +35,8 @@ pub struct Query<'a> {
     pub accounts_are_parents: bool,
     pub counts_jobs: bool,
     pub top_count: usize,
-    /// The number of CPUs at which each column after the first begins. `None` has a column for each size.
+    /// The number of CPUs at which each column after the first begins. `None` has a column for each
+    /// size.
     pub sizes: Option<Vec<u32>>,
 }
 

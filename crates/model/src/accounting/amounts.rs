@@ -1,4 +1,5 @@
-//! Trackable resources by name, and weights for them: `cpu=8,mem=4G,gres/gpu=2` and `CPU=1.0,Mem=0.25G`.
+//! Trackable resources by name, and weights for them: `cpu=8,mem=4G,gres/gpu=2` and
+//! `CPU=1.0,Mem=0.25G`.
 
 use std::collections::BTreeMap;
 use std::fmt;

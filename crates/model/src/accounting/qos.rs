@@ -1,4 +1,5 @@
-//! A quality of service: limits, a priority and rights of preemption that a job or a partition can take on.
+//! A quality of service: limits, a priority and rights of preemption that a job or a partition can
+//! take on.
 
 use std::collections::BTreeSet;
 

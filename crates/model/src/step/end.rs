@@ -25,7 +25,8 @@ pub enum Trouble {
     /// The job is at fault: a missing interpreter, an output file that its owner cannot write.
     #[n(0)]
     LaunchFailed(#[n(0)] String),
-    /// The node is at fault and nothing ran: a full spool, say. The node is drained until that is over.
+    /// The node is at fault and nothing ran: a full spool, say. The node is drained until that is
+    /// over.
     #[n(1)]
     NodeUnfit(#[n(0)] String),
     /// The supervisor or the node died without leaving a record.

@@ -94,7 +94,8 @@ pub struct Step {
     pub instructions: Option<Digest>,
     #[n(8)]
     pub retry_key: Option<RetryKey>,
-    /// Set if it is one part of a heterogeneous step. Its ranks then follow those of the part before.
+    /// Set if it is one part of a heterogeneous step. Its ranks then follow those of the part
+    /// before.
     #[n(9)]
     pub world: Option<crate::Shared<crate::World>>,
     /// Set while its job is suspended.

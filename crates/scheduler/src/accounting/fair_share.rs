@@ -1,8 +1,8 @@
 //! The fair-share factor of every association, by Fair Tree or by the classic formula.
 //!
-//! Fair Tree orders siblings by their shares divided by their usage, and ranks users in the order in
-//! which a walk down the tree meets them. So every user of a better served account comes after every
-//! user of a worse served one.
+//! Fair Tree orders siblings by their shares divided by their usage, and ranks users in the order
+//! in which a walk down the tree meets them. So every user of a better served account comes after
+//! every user of a worse served one.
 
 use std::collections::BTreeMap;
 

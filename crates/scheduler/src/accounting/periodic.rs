@@ -1,7 +1,7 @@
 //! What time alone changes: jobs' ages, fair shares, and what is left of budgets.
 //!
-//! They are looked at once in each PriorityCalcPeriod, and only while there is a job that they could
-//! matter to, so an idle cluster does not wake.
+//! They are looked at once in each PriorityCalcPeriod, and only while there is a job that they
+//! could matter to, so an idle cluster does not wake.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -130,7 +130,8 @@ impl AccountingState {
         self.revision += 1;
     }
 
-    /// The running jobs that draw on a budget that is used up, each with a sentence that says which.
+    /// The running jobs that draw on a budget that is used up, each with a sentence that says
+    /// which.
     pub(super) fn jobs_over_budget(&self, context: Context) -> Vec<(JobId, String)> {
         let mut found = Vec::new();
         if !self.budgets_can_run_out(context.policy) {
@@ -159,8 +160,8 @@ impl AccountingState {
 
     /// Applies MaxJobsAccrue and its kin, and gives the records that this changes.
     ///
-    /// Only so many of the oldest eligible jobs gain priority with age. Each of the others begins to
-    /// when one of those has left the queue.
+    /// Only so many of the oldest eligible jobs gain priority with age. Each of the others begins
+    /// to when one of those has left the queue.
     pub(super) fn limit_accrual(&self, context: Context) -> Vec<Shared<Job>> {
         let mut changed = Vec::new();
         let policy = context.policy;

@@ -60,7 +60,8 @@ impl Caller {
         self.rights.as_ref().map_or(&[], |rights| &rights.own_nodes)
     }
 
-    /// Whether the job now holds one of the caller's own nodes. It still does while its epilog runs.
+    /// Whether the job now holds one of the caller's own nodes. It still does while its epilog
+    /// runs.
     pub fn hosts(&self, job: &Job) -> bool {
         let Some(allocation) = job.allocation() else {
             return false;

@@ -1,9 +1,9 @@
 //! What each association and QOS has used, with decay.
 //!
 //! A counter holds an amount as of some moment, and the rate at which running jobs add to it. Its
-//! value at any later time follows from a formula, so it is written only when a job starts or stops,
-//! and nothing wakes to decay it. An account's counter includes everything below the account, and
-//! keeps the usage of users who have since left it.
+//! value at any later time follows from a formula, so it is written only when a job starts or
+//! stops, and nothing wakes to decay it. An account's counter includes everything below the
+//! account, and keeps the usage of users who have since left it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::LN_2;

@@ -50,8 +50,8 @@ impl Scheduler {
         self.waiting_steps.remove(retry_key);
     }
 
-    /// Tries again the waiting steps of the jobs that this batch may have affected. It gives those that
-    /// started, and those that never will.
+    /// Tries again the waiting steps of the jobs that this batch may have affected. It gives those
+    /// that started, and those that never will.
     pub(crate) fn start_waiting_steps(&mut self) -> Vec<(RetryKey, Result<StepKey, Refusal>)> {
         let mut decided = Vec::new();
         if self.waiting_steps.is_empty() {

@@ -84,8 +84,8 @@ impl WaitingSteps {
         self.positions.is_empty()
     }
 
-    /// Every job that has waiting steps, if a node has changed since the last call, and otherwise none.
-    /// A node may go down or come back without any change to the records of its jobs.
+    /// Every job that has waiting steps, if a node has changed since the last call, and otherwise
+    /// none. A node may go down or come back without any change to the records of its jobs.
     pub(super) fn jobs_to_retry_for_nodes(&mut self, node_revision: u64) -> Vec<JobId> {
         if std::mem::replace(&mut self.node_revision, node_revision) == node_revision {
             return Vec::new();

@@ -1,8 +1,9 @@
 //! strigger's triggers, each of which runs a program when something happens to a job or a node.
 //!
 //! [`Triggers`] holds them, and this file sets and clears them. No other code knows of them: at the
-//! end of each batch, `firing.rs` compares the jobs and nodes that it touched with what the triggers
-//! wait for, and gives the programs to run. `node_events.rs` finds what happened to the nodes.
+//! end of each batch, `firing.rs` compares the jobs and nodes that it touched with what the
+//! triggers wait for, and gives the programs to run. `node_events.rs` finds what happened to the
+//! nodes.
 
 mod firing;
 mod node_events;

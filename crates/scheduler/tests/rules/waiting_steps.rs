@@ -29,7 +29,8 @@ fn full_job() -> (Bench, JobId) {
 }
 
 impl Bench {
-    /// Sends the request of the srun with that number, and says whether it waits. The batch goes on.
+    /// Sends the request of the srun with that number, and says whether it waits. The batch goes
+    /// on.
     fn srun_waits(&mut self, srun: u8, job: JobId, spec: StepSpec) -> Result<bool, Fault> {
         let part = StepRequest {
             job,

@@ -31,7 +31,8 @@ impl Directory {
     ///
     /// Besides them it has their users and accounts, all the accounts above them, and every QOS. A
     /// user who has associations that were not chosen keeps one of those, which shows that the user
-    /// would stay if the chosen ones were removed. Accounts that `filter.users` coordinate come too.
+    /// would stay if the chosen ones were removed. Accounts that `filter.users` coordinate come
+    /// too.
     pub fn filtered(&self, filter: &DirectoryFilter) -> Self {
         let chosen = self.chosen_keys(filter);
         let mut part = Self::of([Entry::LastIds(self.last_ids)]);

@@ -1,6 +1,7 @@
 //! sacctmgr's changes to the directory: all of them, or none.
 //!
-//! 1. `apply.rs` makes each edit to a [`Draft`], a copy of the directory that notes the rows touched.
+//! 1. `apply.rs` makes each edit to a [`Draft`], a copy of the directory that notes the rows
+//!    touched.
 //! 2. `validate.rs` checks what must hold once all are made, looking only around those rows.
 //! 3. [`AccountingState::commit_edits`] puts the draft in the directory's place.
 //!

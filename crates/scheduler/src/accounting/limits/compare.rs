@@ -136,8 +136,8 @@ impl ClusterView<'_> {
         None
     }
 
-    /// How much of what the limit counts is in use, and how much more the job asks for. `None` for a
-    /// limit that does not keep jobs from starting.
+    /// How much of what the limit counts is in use, and how much more the job asks for. `None` for
+    /// a limit that does not keep jobs from starting.
     fn in_use_and_asked(
         &self,
         association: &JobAssociation,

@@ -1,7 +1,8 @@
 //! Whether starting a job would exceed a limit of its associations or its QOS.
 //!
-//! A job is checked twice: by its request before it is placed, and by what it would really be given,
-//! which can be more, just before it starts. This file has the questions that a scheduling pass asks.
+//! A job is checked twice: by its request before it is placed, and by what it would really be
+//! given, which can be more, just before it starts. This file has the questions that a scheduling
+//! pass asks.
 //!
 //! - `in_force.rs`: which limits apply to a job.
 //! - `wanted.rs`: what the job would take.
@@ -27,8 +28,8 @@ use crate::queue::priority_of;
 impl ClusterView<'_> {
     /// Those of `partitions` in which no limit holds the job back.
     ///
-    /// `jobs` are one job, or all the components of one, and `partitions` are for the first. If none
-    /// is left, the error is what is in the way in the first.
+    /// `jobs` are one job, or all the components of one, and `partitions` are for the first. If
+    /// none is left, the error is what is in the way in the first.
     pub(crate) fn allowed_by_limits(
         &self,
         jobs: &[Shared<Job>],

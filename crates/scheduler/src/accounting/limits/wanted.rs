@@ -26,8 +26,8 @@ pub(super) fn amount_of(amounts: &Amounts, resource: &str) -> u64 {
 }
 
 impl ClusterView<'_> {
-    /// What these totals are billed by the partition's TRESBillingWeights, in thousandths. `None` if
-    /// it has no weights, and so bills by CPUs.
+    /// What these totals are billed by the partition's TRESBillingWeights, in thousandths. `None`
+    /// if it has no weights, and so bills by CPUs.
     pub(crate) fn billed(&self, partition: &str, totals: &Totals, job: &Job) -> Option<u64> {
         let weights = &self.partition(partition)?.billing_weights;
         if weights.is_empty() {

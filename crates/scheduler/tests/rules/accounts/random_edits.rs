@@ -1,4 +1,5 @@
-//! Edits are checked only where they touch the directory. Here the whole of it is checked after each.
+//! Edits are checked only where they touch the directory. Here the whole of it is checked after
+//! each.
 
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,4 +1,5 @@
-//! No start passes a limit, by a count of the running jobs that owes nothing to the scheduler's own.
+//! No start passes a limit, by a count of the running jobs that owes nothing to the scheduler's
+//! own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,7 +31,8 @@ enum Event {
     Restart,
 }
 
-/// Limits of which none overrides another, each with the jobs that it counts along with a given one.
+/// Limits of which none overrides another, each with the jobs that it counts along with a given
+/// one.
 type CountsWith = fn(&Job, &Job) -> bool;
 fn rules() -> [(Subject, Limit, &'static str, CountsWith); 7] {
     [
@@ -155,7 +157,8 @@ proptest! {
                 for (rule, most) in values.iter().filter_map(|(rule, value)| Some((*rule, (*value)?))) {
                     let (_, limit, resource, counts_with) = rules()[rule];
                     let counted = || now.iter().filter(|other| counts_with(started, other));
-                    // A limit may have been lowered under jobs that were running, but then no more may be added.
+                    // A limit may have been lowered under jobs that were running, but then no more
+                    // may be added.
                     let earlier = held(counted().filter(|job| before.contains(&job.current_attempt())), resource);
                     let adds = held([started].into_iter(), resource) > 0;
                     prop_assert!(!adds || held(counted(), resource) <= most.max(earlier), "job {} passed {limit:?}", started.id);
