@@ -21,7 +21,7 @@ pub fn client() -> Result<Client, Failure> {
     }
     let contact = Contact::read(&Site::find(None)?)?;
     let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
-    if matches!(contact.site, Site::Cluster(_)) {
+    if !contact.mode.commands_start_daemon {
         return Ok(Client::new(contact));
     }
     if !in_a_job && Path::new(MEMBER_FILE).exists() {

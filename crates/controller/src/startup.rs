@@ -56,9 +56,10 @@ impl Listening {
         let epoch = store
             .take_epoch(now().seconds().unsigned_abs())
             .with_context(|| format!("cannot write to {location}"))?;
-        let port = match config.site.private_folder() {
-            Some(_) => None,
-            None => Some(listen::bind(&config)?),
+        let port = if config.mode.uses_network {
+            Some(listen::bind(&config)?)
+        } else {
+            None
         };
         Self::with(config, store, epoch, port, Progress::default())
     }

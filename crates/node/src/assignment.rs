@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use minicbor::{Decode, Encode};
+use slalom_config::{ModeSettings, Site};
 use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, StepNode, Usage};
 use slalom_protocol::{Account, Launch};
 
@@ -78,6 +79,7 @@ pub struct NodeSettings {
     /// slurm.conf, or a personal cluster's folder.
     #[n(3)]
     pub site: Bytes,
+    /// Only for [`Self::mode`].
     #[n(4)]
     pub is_personal: bool,
     #[n(5)]
@@ -126,10 +128,25 @@ pub struct NodeSettings {
 }
 
 impl NodeSettings {
+    pub fn site(&self) -> Site {
+        let path = self.site.as_path().to_owned();
+        if self.is_personal {
+            Site::Personal(path)
+        } else {
+            Site::Cluster(path)
+        }
+    }
+
+    /// These are worked out from the site rather than sent, so that an agent and a supervisor of
+    /// different versions agree on them.
+    pub fn mode(&self) -> ModeSettings {
+        self.site().mode().settings()
+    }
+
     pub fn binding_context(&self) -> crate::binding::BindingContext<'_> {
         crate::binding::BindingContext {
             name: &self.name,
-            is_personal: self.is_personal,
+            mode: self.mode(),
             machine: &self.machine,
             settings: &self.binding,
             confines_cpus: self.enforcement.cpus,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use minicbor::{Decode, Encode};
-use slalom_config::{CgroupPlugin, Config, Limits, Percent, Site};
+use slalom_config::{CgroupPlugin, Config, Limits, Percent};
 use slalom_model::{Attempt, GPU, IndexSet, JobId, Megabytes, StepId, StepKey};
 
 use crate::cgroup::{
@@ -138,7 +138,7 @@ impl Enforcement {
     /// enforced is an error.
     pub fn set_up(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
         let limits = &config.agent.limits;
-        if let Site::Personal(_) = config.site {
+        if config.mode.enforces_what_it_can {
             let wanted = Limits {
                 constrain_ram: true,
                 constrain_swap: true,
@@ -221,8 +221,9 @@ impl Enforcement {
 
     /// One line for `slalom status`, such as `CPUs by affinity; memory by cgroup v2`.
     pub fn describe(&self, config: &Config) -> String {
-        let is_personal = matches!(config.site, Site::Personal(_));
-        let swap = self.memory.as_ref().is_some_and(|rule| rule.swap.is_some()) && !is_personal;
+        let mode = config.mode;
+        let swap = self.memory.as_ref().is_some_and(|rule| rule.swap.is_some())
+            && !mode.enforces_what_it_can;
         let limited = [
             (self.cpus, "CPUs"),
             (self.memory.is_some(), "memory"),
@@ -234,7 +235,7 @@ impl Enforcement {
             .filter_map(|(is_on, name)| is_on.then_some(name))
             .collect();
         let mut parts = Vec::new();
-        if !self.cpus && (is_personal || config.agent.binding.is_on) {
+        if !self.cpus && (mode.binds_cpus_only_on_request || config.agent.binding.is_on) {
             parts.push("CPUs by affinity".to_owned());
         }
         if let Some(cgroup) = &self.cgroup {
@@ -243,7 +244,7 @@ impl Enforcement {
         if self.polls_memory {
             parts.push("memory by polling".to_owned());
         }
-        if is_personal {
+        if mode.limits_memory_only_on_request {
             parts.push("only where a job asks".to_owned());
         }
         if parts.is_empty() {

@@ -66,16 +66,18 @@ fn abstract_address(contact: &Contact, service: Service) -> io::Result<SocketAdd
 /// `AddrInUse` means that another daemon has that name. In personal mode the caller must hold the
 /// folder's lock.
 pub fn listen(contact: &Contact, service: Service) -> io::Result<UnixListener> {
-    match contact.site.private_folder() {
-        None => UnixListener::bind_addr(&abstract_address(contact, service)?),
-        Some(folder) => listen_in(folder, PERSONAL_SOCKET),
+    if contact.mode.has_socket_file {
+        listen_in(contact.site.folder(), PERSONAL_SOCKET)
+    } else {
+        UnixListener::bind_addr(&abstract_address(contact, service)?)
     }
 }
 
 /// To the controller if it is on this host, else to a relay. On a host with no controller any user
 /// can take its name, so whoever has that is not waited for until the relay has been tried.
 pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
-    if let Some(folder) = contact.site.private_folder() {
+    if contact.mode.has_socket_file {
+        let folder = contact.site.folder();
         return check_listener(contact, connect_in(folder, PERSONAL_SOCKET)?);
     }
     let connect_to = |service| {

@@ -57,7 +57,7 @@ impl Uplink {
 
     /// One try. An error's text says what is wrong, for the log.
     pub async fn connect(&self) -> io::Result<Stream> {
-        if self.contact.site.private_folder().is_some() {
+        if !self.contact.mode.uses_network {
             let stream = local::connect(&self.contact)?;
             stream.set_nonblocking(true)?;
             return Ok(Box::new(UnixStream::from_std(stream)?));

@@ -19,7 +19,7 @@ const MAKE_A_NEW_ONE: &str =
     "delete slalom.join from StateSaveLocation, and restart slurmctld for a new one";
 
 pub fn check(host: &Host) -> Vec<Finding> {
-    if host.config.site.private_folder().is_some() {
+    if !host.config.mode.uses_network {
         return vec![ok("this cluster needs none")];
     }
     let controllers_original = host.config.state_dir.join(JOIN_FILE);

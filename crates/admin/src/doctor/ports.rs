@@ -14,7 +14,7 @@ const LIVENESS_REQUEST: &[u8] = b"GET /livez HTTP/1.1\r\nHost: slalom\r\nConnect
 const LIVE_STATUS_LINE: &[u8] = b"HTTP/1.1 204";
 
 pub fn check(host: &Host) -> Vec<Finding> {
-    if host.config.site.private_folder().is_some() {
+    if !host.config.mode.uses_network {
         return vec![ok("this cluster's daemon opens none")];
     }
     let mut findings = probe_controllers(&host.config);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 
-use slalom_config::{Contact, Site};
+use slalom_config::{Contact, Mode, Site};
 use slalom_console::{Failure, output};
 use slalom_options::Table;
 use slalom_transport::{JOIN_FILE, join_file_text_for};
@@ -32,12 +32,13 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         ));
     }
     let contact = Contact::read(&Site::find(None)?)?;
-    if contact.site.sandbox().is_some() {
-        return Err(Failure::error("no other host can join a sandbox"));
-    }
-    if let Site::Personal(_) = contact.site {
-        return Err(Failure::error("a personal cluster has one host")
-            .hint("a cluster of several needs a slurm.conf"));
+    match contact.site.mode() {
+        Mode::Cluster => {}
+        Mode::Sandbox => return Err(Failure::error("no other host can join a sandbox")),
+        Mode::Personal => {
+            return Err(Failure::error("a personal cluster has one host")
+                .hint("a cluster of several needs a slurm.conf"));
+        }
     }
     let path = contact.state_dir.join(JOIN_FILE);
     let text = match hosts.first() {

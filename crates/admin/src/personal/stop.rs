@@ -40,7 +40,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     table().parse_without_operands(arguments)?;
     let contact = Contact::read(&Site::find(None)?)?;
     let contact = running_hidden_cluster(&contact.site).unwrap_or(contact);
-    if let Site::Cluster(_) = contact.site {
+    if !contact.mode.commands_start_daemon {
         return Err(Failure::error("this is not a personal cluster")
             .hint("an administrator stops a cluster with `scontrol shutdown`"));
     }

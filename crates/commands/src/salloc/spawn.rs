@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 
 use nix::unistd::{User, getuid};
 use slalom_client::Client;
-use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
+use slalom_config::{CLUSTER_VARIABLE, Contact};
 use slalom_console::Failure;
 use slalom_model::environment::{
     Gpus, Variables, component_variables, describes_a_job, inherited_gpu_variables, job_variables,
@@ -86,7 +86,7 @@ fn set_job_environment(
 /// The variables that limit the command to its job's GPUs. Only a personal cluster needs them:
 /// there the command runs on the node, and would otherwise take the GPUs of other jobs.
 fn gpu_variables(granted: &GrantedJob, client: &Client) -> Result<Variables, Failure> {
-    if !matches!(client.contact().site, Site::Personal(_)) {
+    if !client.contact().mode.hides_gpus_by_variables {
         return Ok(Variables::new());
     }
     let allocation = granted.job.allocation();

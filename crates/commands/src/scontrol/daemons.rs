@@ -5,7 +5,6 @@ use std::process::Command;
 
 use slalom_client::connect;
 use slalom_client::personal::launch::own_program;
-use slalom_config::Site;
 use slalom_console::Failure;
 use slalom_model::hostlist;
 use slalom_options::words::shortens;
@@ -61,7 +60,7 @@ pub fn shut_down(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
         return Err(Failure::bare(line));
     }
     let client = connect::client()?;
-    if let Site::Personal(_) = client.contact().site {
+    if client.contact().mode.commands_start_daemon {
         return stop_personal_cluster();
     }
     let agents_too = words.is_empty();

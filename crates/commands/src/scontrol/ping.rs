@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use slalom_client::connect;
-use slalom_config::{Contact, Site};
+use slalom_config::Contact;
 use slalom_console::{Failure, output};
 use slalom_protocol::calls::{self, Pong};
 use slalom_render::json;
@@ -73,10 +73,11 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let client = connect::client()?;
     let contact = client.contact();
     let sent_at = Instant::now();
-    let answer = match contact.site {
-        // A personal cluster counts as up if it can be started.
-        Site::Personal(_) => client.call(calls::ping()),
-        Site::Cluster(_) => client.call_once(calls::ping()),
+    // A personal cluster counts as up if it can be started.
+    let answer = if contact.mode.commands_start_daemon {
+        client.call(calls::ping())
+    } else {
+        client.call_once(calls::ping())
     };
     let latency = sent_at.elapsed();
     if let Err(refusal) = &answer

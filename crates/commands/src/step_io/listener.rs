@@ -31,9 +31,10 @@ pub enum Listener {
 impl Listener {
     /// Also returns the address at which the supervisors can reach it.
     pub fn bind(contact: &Contact) -> Result<(Self, Rendezvous), Failure> {
-        let result = match contact.site.private_folder() {
-            Some(_) => Self::bind_local(),
-            None => Self::bind_tcp(contact),
+        let result = if contact.mode.uses_network {
+            Self::bind_tcp(contact)
+        } else {
+            Self::bind_local()
         };
         result.map_err(|error| {
             let line = format!("unable to initialize step launch listening socket: {error}");

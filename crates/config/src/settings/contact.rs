@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Config, ControllerHost, Hooks, Launching, MpiOffer};
+use super::{Config, ControllerHost, Hooks, Launching, ModeSettings, MpiOffer};
 use crate::Site;
 
 /// What a command needs in order to reach its cluster, and srun in order to launch. It can be read
@@ -12,6 +12,7 @@ use crate::Site;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contact {
     pub site: Site,
+    pub mode: ModeSettings,
     pub cluster_name: String,
     pub controllers: Vec<ControllerHost>,
     pub controller_port: u16,
@@ -27,12 +28,14 @@ pub struct Contact {
 
 impl Config {
     pub fn contact(&self) -> Contact {
-        let daemon_users = match self.site {
-            Site::Cluster(_) => vec![self.slurm_user.clone(), self.agent.user.clone()],
-            Site::Personal(_) => Vec::new(),
+        let daemon_users = if self.mode.trusts_daemon_users {
+            vec![self.slurm_user.clone(), self.agent.user.clone()]
+        } else {
+            Vec::new()
         };
         Contact {
             site: self.site.clone(),
+            mode: self.mode,
             cluster_name: self.cluster_name.clone(),
             controllers: self.controllers.clone(),
             controller_port: self.controller_port,

@@ -2,7 +2,8 @@
 //!
 //! These are plain values, each with Slurm's defaults beside it. `keys/` fills them in. A field's
 //! comment names its key where the field's name does not. The two large parts are [`Policy`], which
-//! is all that the scheduler sees, and [`AgentSettings`], for a node's agent.
+//! is all that the scheduler sees, and [`AgentSettings`], for a node's agent. `mode.rs` has what
+//! differs in a personal cluster or a sandbox.
 
 mod accounting;
 mod agent;
@@ -11,6 +12,7 @@ mod daemon;
 mod hooks;
 mod launching;
 mod limits;
+mod mode;
 mod personal;
 mod policy;
 mod preemption;
@@ -29,6 +31,7 @@ pub(crate) use hooks::SUBMIT_SCRIPT;
 pub use hooks::{HealthCheck, Hooks, find_programs};
 pub use launching::Launching;
 pub use limits::{CgroupPlugin, Limits, Percent};
+pub use mode::{Mode, ModeSettings};
 pub use policy::{AllocationUnit, EnforceLimits, Policy, Strategy};
 pub use preemption::{PreemptBasis, PreemptionRules};
 use slalom_model::{NodeSpec, Partition, SyntaxError, hostlist};
@@ -43,6 +46,7 @@ const WEEK_SECONDS: u32 = 7 * DAY_SECONDS;
 pub struct Config {
     /// Where it came from.
     pub site: Site,
+    pub mode: ModeSettings,
     pub cluster_name: String,
     /// SlurmctldHost: the primary, and then the standbys.
     pub controllers: Vec<ControllerHost>,
@@ -104,8 +108,10 @@ pub(crate) struct Origin {
 impl Config {
     /// What an empty slurm.conf would give.
     pub(crate) fn defaults(site: Site) -> Self {
+        let mode = site.mode().settings();
         Self {
             site,
+            mode,
             cluster_name: String::new(),
             controllers: Vec::new(),
             controller_port: 6817,
@@ -123,7 +129,10 @@ impl Config {
             admin_hosts: Vec::new(),
             certificate_seconds: 90 * DAY_SECONDS,
             tracked_resources: Vec::new(),
-            policy: Policy::default(),
+            policy: Policy {
+                mode,
+                ..Policy::default()
+            },
             agent: AgentSettings::default(),
             nodes: Vec::new(),
             partitions: Vec::new(),

@@ -1,4 +1,5 @@
-//! The configuration of a personal cluster, which has no files.
+//! The configuration of a personal cluster, which has no files. It gives ordinary keys their
+//! values. What no key can say is in `mode.rs`.
 
 use std::path::Path;
 
@@ -36,7 +37,6 @@ impl Config {
         config.agent.files.log_file = Some(state_dir.join("agent.log"));
 
         let policy = &mut config.policy;
-        policy.lenient = true;
         policy.max_array_size = TaskSet::MAX_INDEX + 1;
         policy.max_job_count = 10_000_000;
         policy.node_timeout_seconds = 0;

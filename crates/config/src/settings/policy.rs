@@ -2,14 +2,14 @@
 
 use slalom_model::{LicenseCount, Megabytes, MemoryRequest, Switch, TimeLimit, TimeZone};
 
-use super::{Enforcement, Hooks, Launching, PreemptionRules, PrioritySettings, Privacy};
+use super::{
+    Enforcement, Hooks, Launching, Mode, ModeSettings, PreemptionRules, PrioritySettings, Privacy,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
-    /// Set in a personal cluster, so that scripts written for another cluster run. A partition,
-    /// account, QOS, reservation, feature or license that does not exist here is dropped with a
-    /// note, and a job that names no memory counts as its CPUs' share.
-    pub lenient: bool,
+    /// A copy of [`Config::mode`](super::Config::mode).
+    pub mode: ModeSettings,
     /// False in a personal cluster that was stopped, which only sees its running jobs to their end.
     pub starts_jobs: bool,
     pub first_job_id: u32,
@@ -94,7 +94,7 @@ pub struct Policy {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            lenient: false,
+            mode: Mode::Cluster.settings(),
             starts_jobs: true,
             first_job_id: 1,
             max_array_size: 1001,

@@ -109,12 +109,11 @@ impl Site {
         is_sandbox.then_some(folder)
     }
 
-    /// The folder of a personal cluster or a sandbox, which belongs to one user. Such a cluster has
-    /// no port: commands and agents reach it through a socket in this folder.
-    pub fn private_folder(&self) -> Option<&Path> {
+    /// The folder that has slurm.conf, or a personal cluster's state folder.
+    pub fn folder(&self) -> &Path {
         match self {
-            Self::Personal(folder) => Some(folder),
-            Self::Cluster(_) => self.sandbox(),
+            Self::Cluster(file) => file.parent().unwrap_or(file),
+            Self::Personal(folder) => folder,
         }
     }
 

@@ -158,8 +158,7 @@ impl Controller {
             return Ok(());
         };
         // The agents of a personal cluster or a sandbox have no certificates.
-        let may_be_agent =
-            self.config().site.private_folder().is_some() && peer.uid == geteuid().as_raw();
+        let may_be_agent = !self.config().mode.uses_network && peer.uid == geteuid().as_raw();
         match opening {
             Opening::Agent { node, report } if may_be_agent => {
                 self.serve_agent(node, report, stream).await

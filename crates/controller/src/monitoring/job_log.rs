@@ -12,8 +12,7 @@ use tracing::{Level, field, info, warn};
 
 #[derive(Default)]
 pub(super) struct JobLog {
-    /// Nobody rotates a personal cluster's log, so it has lines about jobs only at the level debug.
-    is_personal: bool,
+    logs_jobs_only_at_debug: bool,
     /// The reason that was last logged for each node that is out of service.
     reasons: HashMap<String, String>,
     activity: Activity,
@@ -22,12 +21,12 @@ pub(super) struct JobLog {
 }
 
 impl JobLog {
-    pub fn new(snapshot: &Snapshot, is_personal: bool) -> Self {
+    pub fn new(snapshot: &Snapshot, logs_jobs_only_at_debug: bool) -> Self {
         let reasons = snapshot
             .nodes()
             .filter_map(|node| Some((node.spec.name.clone(), node.service.reason.clone()?.text)));
         Self {
-            is_personal,
+            logs_jobs_only_at_debug,
             reasons: reasons.collect(),
             ..Self::default()
         }
@@ -35,7 +34,7 @@ impl JobLog {
 
     pub fn note(&mut self, activity: Activity, changes: &Changes) {
         self.nodes.clone_from(&changes.nodes);
-        if !self.is_personal || tracing::enabled!(Level::DEBUG) {
+        if !self.logs_jobs_only_at_debug || tracing::enabled!(Level::DEBUG) {
             self.activity = activity;
             self.finished.clone_from(&changes.finished);
         }

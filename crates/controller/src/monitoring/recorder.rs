@@ -4,7 +4,6 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slalom_config::Site;
 use slalom_model::{Ending, Job, Shared};
 use slalom_protocol::{Cycles, microseconds};
 use slalom_scheduler::{Activity, Conclusion, Scheduler};
@@ -29,10 +28,10 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(monitor: Arc<Monitor>, engine: &Engine) -> Self {
-        let is_personal = matches!(engine.config().site, Site::Personal(_));
+        let logs_jobs_only_at_debug = engine.config().mode.logs_jobs_only_at_debug;
         Self {
             monitor,
-            job_log: JobLog::new(engine.scheduler().view(), is_personal),
+            job_log: JobLog::new(engine.scheduler().view(), logs_jobs_only_at_debug),
             unsaved: None,
             was_spinning: false,
         }

@@ -38,9 +38,10 @@ pub(crate) async fn run_programs(controller: Arc<Controller>, mut firings: mpsc:
 async fn run(firing: &Firing, site: &Site) -> Result<(), Failure> {
     // With this one variable the program's commands find the cluster, as they must to set the
     // trigger again.
-    let cluster_variable = match site {
-        Site::Cluster(_) => "SLURM_CONF",
-        Site::Personal(_) => CLUSTER_VARIABLE,
+    let cluster_variable = if site.mode().settings().sets_slurm_conf_variable {
+        "SLURM_CONF"
+    } else {
+        CLUSTER_VARIABLE
     };
     let trigger = &firing.trigger;
     let mut words = trigger.spec.program.split_whitespace();

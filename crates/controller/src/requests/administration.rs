@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::unistd::geteuid;
-use slalom_config::{Config, Site};
+use slalom_config::Config;
 use slalom_daemon::log;
 use slalom_model::{Bytes, Fault, NodeChange, Refusal, TriggerSpec};
 use slalom_protocol::ToAgent;
@@ -115,12 +115,11 @@ impl Controller {
 
 /// The configuration and the submit hook, as their files have them now. It blocks.
 fn read_anew(old: Arc<Config>) -> Result<(Arc<Config>, Option<slalom_lua::Script>), Refusal> {
-    let config = match &old.site {
-        Site::Personal(_) => old.clone(),
-        Site::Cluster(path) => {
-            let loaded = Config::load(path);
-            Arc::new(loaded.map_err(|error| Fault::INVALID_VALUE.because(error.hint()))?)
-        }
+    let config = if old.mode.controller_reloads_configuration {
+        let loaded = Config::load(old.site.path());
+        Arc::new(loaded.map_err(|error| Fault::INVALID_VALUE.because(error.hint()))?)
+    } else {
+        old.clone()
     };
     if config.needs_restart_after(&old) {
         return Err(Fault::INVALID_VALUE.because(

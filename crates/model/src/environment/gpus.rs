@@ -127,16 +127,16 @@ impl<'a> Gpus<'a> {
     }
 
     /// The variables for the GPUs' drivers that are the same whichever GPUs a process is shown.
-    pub fn driver_variables(&self, is_personal: bool) -> Variables {
+    pub fn driver_variables(&self, hides_other_gpus: bool) -> Variables {
         let mut variables = self.device_order();
         let mut found = self
             .hardware
             .gpus()
             .filter(|gpu| !gpu.is_missing)
             .peekable();
-        // A personal cluster's job without GPUs gets empty lists, since nothing else keeps it off
-        // the GPUs of others. If none was found, the user's own variables stay.
-        if is_personal && self.all().is_empty() && found.peek().is_some() {
+        // A job without GPUs gets empty lists, if nothing else keeps it off the GPUs of others. If
+        // no GPU was found, the user's own variables stay.
+        if hides_other_gpus && self.all().is_empty() && found.peek().is_some() {
             let theirs = found.flat_map(|gpu| gpu.variables.iter().flatten().cloned());
             variables.extend(
                 theirs
@@ -162,9 +162,9 @@ impl<'a> Gpus<'a> {
     }
 
     /// For a process that has all of the job's share, such as a batch script.
-    pub fn job_variables(&self, is_personal: bool) -> Variables {
+    pub fn job_variables(&self, hides_other_gpus: bool) -> Variables {
         [
-            self.driver_variables(is_personal),
+            self.driver_variables(hides_other_gpus),
             self.variables(&self.all(), "SLURM_JOB_GPUS"),
         ]
         .concat()

@@ -58,6 +58,7 @@ impl ConfServer {
             hooks: Default::default(),
             launching: Default::default(),
             site: Site::Cluster(Path::new(JOIN_FOLDER).join("slurm.conf")),
+            mode: slalom_config::Mode::Cluster.settings(),
             cluster_name: String::new(),
             controllers: hosts
                 .map(|(host, _)| ControllerHost {

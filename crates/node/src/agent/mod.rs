@@ -172,7 +172,7 @@ impl Agent {
     }
 
     fn launch(&mut self, launch: Box<Launch>) {
-        if self.config.site.sandbox().is_some() {
+        if self.config.mode.nodes_start_empty {
             // If this fails, so does the launch.
             let _ = self.spool.make_folders();
         }
@@ -228,7 +228,7 @@ impl Agent {
 
     /// Tells the controller the node's load, and whether it can start jobs.
     fn send_heartbeat(&mut self) {
-        let checked = if self.config.site.sandbox().is_some() {
+        let checked = if self.config.mode.nodes_start_empty {
             Ok(())
         } else {
             self.spool.check_writable()

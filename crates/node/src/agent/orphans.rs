@@ -72,9 +72,9 @@ pub async fn kill_unrecorded(node: Shared<NodeSettings>, known: &[StepKey]) {
         let Some(tag) = environment.get(STEP_VARIABLE) else {
             return false;
         };
-        // A personal cluster has one node, whatever its name was.
-        let is_on_node =
-            node.is_personal || environment.get("SLURMD_NODENAME") == Some(node.name.as_bytes());
+        // Only a cluster of one node renames it.
+        let is_on_node = node.mode().node_may_be_renamed
+            || environment.get("SLURMD_NODENAME") == Some(node.name.as_bytes());
         is_on_node
             && environment.get(CLUSTER_VARIABLE) == Some(&node.site[..])
             && !known.iter().any(|step| tag.starts_with(step.as_bytes()))

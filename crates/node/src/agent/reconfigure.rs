@@ -1,6 +1,6 @@
 //! Applies a changed configuration, or changed GPUs, to a running agent.
 
-use slalom_config::{Config, Site, short_host_name};
+use slalom_config::{Config, short_host_name};
 use slalom_model::Bytes;
 use slalom_protocol::FromAgent;
 use tokio::time::Instant;
@@ -16,10 +16,10 @@ impl Agent {
     /// cannot be enforced.
     pub(super) fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) -> anyhow::Result<()> {
         self.gpu_scanner.request();
-        // Each of a sandbox's many agents would read, and keep, all the nodes.
-        let (Site::Cluster(path), None) = (&self.config.site, self.config.site.sandbox()) else {
+        if !self.config.mode.agents_reload_configuration {
             return Ok(());
-        };
+        }
+        let path = self.config.site.path();
         if let (Some(server), Some(files)) = (&self.conf_server, files)
             && let Err(error) = server.save(files)
         {

@@ -65,10 +65,8 @@ pub(super) async fn start_and_run(
 ) -> anyhow::Result<()> {
     let settings = config.agent.for_node(&node, &short_host_name());
     let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
-    // A sandbox's node has had no agent before, and gets a spool only with its first step. Most
-    // never have one.
-    let is_sandboxed = config.site.sandbox().is_some();
-    let _claim = if is_sandboxed {
+    let mode = config.mode;
+    let _claim = if mode.nodes_start_empty {
         None
     } else {
         Some(claim(&spool, &config).await?)
@@ -78,14 +76,14 @@ pub(super) async fn start_and_run(
         None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
     };
     let status = SharedStatus::default();
-    let _probe = if is_sandboxed {
-        None
-    } else {
+    let _probe = if mode.agents_report_health {
         Some(status.register())
+    } else {
+        None
     };
-    // These end with this function. Only a cluster with a slurm.conf of its own has them.
+    // These end with this function.
     let mut background = JoinSet::new();
-    if config.site.private_folder().is_none() {
+    if mode.agent_has_own_process {
         slalom_daemon::pool::configure(settings.pool);
         background.spawn(probes::serve(&config, &node, uplink.clone()));
         background.spawn(relay::serve(config.contact(), uplink.clone()));
@@ -93,7 +91,7 @@ pub(super) async fn start_and_run(
 
     let incarnation = spool.incarnation(&hardware::boot_id());
     host.hardware.tmp_disk = hardware::disk_size(&settings.tmp_dir);
-    let real_topology = if is_sandboxed {
+    let real_topology = if mode.hardware_is_made_up {
         None
     } else {
         Some(host.topology.clone())
@@ -113,7 +111,7 @@ pub(super) async fn start_and_run(
     let enforced = node_settings.enforcement.describe(&config);
 
     let steps = Steps::recover(spool.clone(), forks, node_settings.clone()).await?;
-    if incarnation.is_new && !is_sandboxed {
+    if incarnation.is_new && !mode.nodes_start_empty {
         let (running, _) = steps.report();
         orphans::kill_unrecorded(node_settings, &running).await;
     }

@@ -52,8 +52,9 @@ impl CpuBinding {
         };
 
         let has_asked = request.binds_cpus() || request.is_hinted || spec.implies_cpu_binding();
-        let is_enabled = (node.is_personal || settings.is_on) && !layout.threads.is_empty();
-        let is_bound = is_enabled && (has_asked || !node.is_personal);
+        let only_on_request = node.mode.binds_cpus_only_on_request;
+        let is_enabled = (only_on_request || settings.is_on) && !layout.threads.is_empty();
+        let is_bound = is_enabled && (has_asked || !only_on_request);
         let kind = if !is_bound {
             Some(CpuKind::Unit(BindUnit::None))
         } else if request.cpus.kind.is_some() {

@@ -19,6 +19,7 @@ mod settings;
 mod tests;
 mod verbose;
 
+use slalom_config::ModeSettings;
 use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables};
 use slalom_model::{EffectiveStepSpec, IndexSet, Job, NodeShare, Step, StepSpec};
 use slalom_os::pinning::Pinning;
@@ -36,7 +37,7 @@ const NO_AFFINITY: &str = "has no effect: TaskPlugin in slurm.conf does not name
 /// All that binding needs to know of a node.
 pub struct BindingContext<'a> {
     pub name: &'a str,
-    pub is_personal: bool,
+    pub mode: ModeSettings,
     pub machine: &'a Machine,
     pub settings: &'a Settings,
     /// A cgroup keeps a step to its CPUs.
@@ -102,7 +103,7 @@ pub fn bind_step(
         None => None,
     };
 
-    let mut step_variables = gpus.driver_variables(node.is_personal);
+    let mut step_variables = gpus.driver_variables(node.mode.hides_gpus_by_variables);
     step_variables.extend(cpu_binding.variables());
     if let Some(bind) = memory_bind {
         step_variables.extend(memory::variables(bind));
@@ -171,7 +172,7 @@ pub fn bind_step(
 
 /// Binds a batch script, which has all of its job's share of the node.
 pub fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskBinding {
-    let is_bound = if node.is_personal {
+    let is_bound = if node.mode.binds_cpus_only_on_request {
         job.admitted.resources.names_cpus()
     } else {
         node.settings.is_on
@@ -184,7 +185,7 @@ pub fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskB
     TaskBinding {
         pinning: Pinning::new(cpus.as_ref(), None, false),
         cpus,
-        variables: gpus.job_variables(node.is_personal),
+        variables: gpus.job_variables(node.mode.hides_gpus_by_variables),
         verbose_lines: Vec::new(),
     }
 }
@@ -205,7 +206,7 @@ pub fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variables {
 fn allowed_frequency(asked: &Frequency, node: &BindingContext) -> Result<Frequency, String> {
     let settings = node.settings;
     if let Some(governor) = &asked.governor
-        && !node.is_personal
+        && !node.mode.allows_any_governor
         && !settings.governors.contains(governor)
     {
         let allowed = settings.governors.join(", ");

@@ -232,7 +232,7 @@ impl Node {
         );
         let host = BindingContext {
             name: "n1",
-            is_personal: false,
+            mode: slalom_config::Mode::Cluster.settings(),
             machine: &self.machine,
             settings: &self.settings,
             confines_cpus: false,

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use slalom_config::{Config, Site};
+use slalom_config::Config;
 use slalom_model::{Device, GPU, GpuSource, GpuStatus, Hardware, NodeSpec};
 use slalom_os::visible_gpus::VisibleGpus;
 
@@ -26,9 +26,10 @@ impl GpuRules {
         Self {
             confines_devices: limits.uses_cgroups && limits.constrain_devices,
             believes_configuration: config.policy.believe_configured_hardware,
-            visible: match &config.site {
-                Site::Personal(state_dir) => VisibleGpus::load(state_dir),
-                Site::Cluster(_) => VisibleGpus::default(),
+            visible: if config.mode.takes_only_visible_gpus {
+                VisibleGpus::load(&config.state_dir)
+            } else {
+                VisibleGpus::default()
             },
         }
     }

@@ -52,7 +52,7 @@ impl Confinement {
                 ..Self::default()
             });
         };
-        if node.is_personal && memory.is_unlimited() {
+        if node.mode().limits_memory_only_on_request && memory.is_unlimited() {
             return Ok(Self::default());
         }
         let limits = limits_of(assignment, job_share, &step_node.share, memory)?;

@@ -11,7 +11,6 @@ use crate::assignment::Assignment;
 use crate::cgroup::OomScope;
 use crate::spool::Spool;
 
-const PERSONAL_INTERVAL_SECONDS: u32 = 1;
 /// For a cluster that takes no samples of usage.
 const SLOWEST_INTERVAL_SECONDS: u32 = 30;
 
@@ -29,7 +28,9 @@ impl EnforcedMemory {
     pub fn of(assignment: &Assignment, job: &NodeShare, step: &NodeShare) -> Self {
         let launch = &assignment.launch;
         let wanted = &launch.job.admitted.resources;
-        if assignment.node.is_personal && (wanted.memory.is_none() || wanted.memory_is_default) {
+        if assignment.node.mode().limits_memory_only_on_request
+            && (wanted.memory.is_none() || wanted.memory_is_default)
+        {
             let step_request = launch.step.spec.as_ref().and_then(|spec| spec.own_memory());
             let has_asked = step_request.is_some_and(|request| Some(request) != wanted.memory);
             return Self {
@@ -69,7 +70,7 @@ impl MemoryPoller {
             return None;
         }
         let seconds = match node.usage_interval_seconds {
-            _ if node.is_personal => PERSONAL_INTERVAL_SECONDS,
+            _ if node.mode().polls_memory_every_second => 1,
             0 => SLOWEST_INTERVAL_SECONDS,
             seconds => seconds,
         };

@@ -117,7 +117,7 @@ impl PreparedStep {
                 environment.unset(name);
             }
         }
-        if !node.is_personal {
+        if node.mode().sets_slurm_conf_variable {
             environment.set("SLURM_CONF", &node.site[..]);
         }
         super::mpi::forget_surrounding_step(&mut environment);

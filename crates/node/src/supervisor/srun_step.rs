@@ -178,9 +178,7 @@ fn add_step_variables(
         );
         environment.set("LD_LIBRARY_PATH", folders.join(&b':'));
     }
-    // With no PATH, programs search the system's folders, and a personal cluster's commands are
-    // rarely there.
-    if node.is_personal && environment.get("PATH").is_none() {
+    if node.mode().gives_steps_a_path && environment.get("PATH").is_none() {
         environment.set("PATH", minimal_path_with_commands(node));
     }
     environment.set("SLURM_UMASK", format!("{:04o}", instructions.context.umask));

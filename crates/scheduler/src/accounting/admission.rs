@@ -67,7 +67,7 @@ impl ClusterView<'_> {
         if association.is_none()
             && accounting.is_directory_stored
             && !self.policy.enforce.associations
-            && !self.policy.lenient
+            && self.policy.mode.falls_back_to_default_account
             && let Some(default) = association_with(default_account)
         {
             let charged = &default.key.account;

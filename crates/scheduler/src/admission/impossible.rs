@@ -131,7 +131,7 @@ impl PartitionHardware<'_> {
 
     /// A personal cluster has only the GPUs that were found, so it says why there are no more.
     fn refuse_gres(&self, gres: &GresRequest, cause: String) -> Refusal {
-        if gres.name == GPU && self.cluster.policy.lenient {
+        if gres.name == GPU && self.cluster.policy.mode.explains_missing_gpus {
             for status in self.nodes.iter().filter_map(|node| node.node.gpu_status()) {
                 if let Some(reason) = status.fault.as_ref().or(status.restriction.as_ref()) {
                     return refuse(format!("{cause}, because {reason}"));

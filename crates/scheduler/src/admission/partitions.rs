@@ -220,7 +220,8 @@ fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refu
     }
 
     let policy = cluster.policy;
-    let is_enforced = policy.lenient || policy.enforce_partition_limits != EnforceLimits::No;
+    let is_enforced = policy.mode.always_enforces_partition_limits
+        || policy.enforce_partition_limits != EnforceLimits::No;
     match exceeded {
         Some(reason) if is_enforced => {
             let fault = match reason {

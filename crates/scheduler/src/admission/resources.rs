@@ -88,7 +88,7 @@ fn default_memory(
     if let Some(configured) = partition.default_memory.or(policy.default_memory) {
         return Some(configured);
     }
-    if !policy.lenient {
+    if !policy.mode.shares_memory_by_cpu {
         return None;
     }
     // A personal cluster gives each CPU an equal share of its one node.

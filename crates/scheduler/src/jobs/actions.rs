@@ -365,7 +365,7 @@ impl Scheduler {
     /// An operator's hold can be lifted only by an operator, unless `as_user` (`scontrol uhold`).
     fn hold(&mut self, job: Shared<Job>, caller: &Caller, as_user: bool) {
         let is_admin_hold = if caller.is_operator() {
-            !as_user && !self.policy.lenient
+            !as_user && self.policy.mode.has_admin_holds
         } else {
             job.hold == Some(Hold::Admin)
         };

@@ -57,7 +57,7 @@ pub(crate) fn draft(
         return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
     }
     let mut notes = Vec::new();
-    if cluster.policy.lenient && !request.is_unallocated {
+    if cluster.policy.mode.drops_foreign_names && !request.is_unallocated {
         notes = drop_foreign_names(cluster, &mut request);
     }
     let mut job = Job {

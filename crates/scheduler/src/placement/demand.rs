@@ -248,7 +248,7 @@ impl<'a> Demand<'a> {
             && hardware.sockets >= wanted.sockets_per_node.unwrap_or(0)
             && hardware.cores_per_socket >= wanted.cores_per_socket.unwrap_or(0)
             && hardware.threads_per_core >= wanted.threads_per_core.unwrap_or(0)
-            && (has_disk || self.policy.lenient)
+            && (has_disk || self.policy.mode.ignores_tmp_disk)
     }
 
     /// The fewest and the most tasks that the node may run, if it is chosen.

@@ -169,7 +169,8 @@ fn a_node_taken_for_one_user_admits_only_that_user() {
 #[test]
 fn a_personal_cluster_runs_a_script_from_another_site() {
     let mut setup = cluster(1);
-    (setup.policy.lenient, setup.policy.default_memory) = (true, None);
+    setup.policy.mode = slalom_config::Mode::Personal.settings();
+    setup.policy.default_memory = None;
     add_gpus(&mut setup.nodes[0], "rtx", 1);
     let mut cluster = Bench::new(setup);
     let job = cluster

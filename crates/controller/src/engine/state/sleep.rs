@@ -72,7 +72,7 @@ pub(crate) fn machine_slept_seconds() -> i64 {
 
 /// Whether every node is on the host of the only controller.
 fn is_one_machine(config: &Config) -> bool {
-    if config.site.private_folder().is_some() {
+    if !config.mode.uses_network {
         return true;
     }
     let [controller] = &config.controllers[..] else {

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 
-use slalom_config::Site;
 use slalom_model::environment::Environment;
 
 use super::start::memory_file;
@@ -66,11 +65,12 @@ fn file_with(text: &[u8]) -> io::Result<File> {
 
 /// Puts this cluster's commands on `path`. A login's PATH may lead to another Slurm's, or to none.
 fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
-    match Site::Cluster(node.site.as_path().into()).sandbox() {
-        // Commands also know their sandbox by this entry.
-        Some(sandbox) => [sandbox.as_os_str().as_encoded_bytes(), b"/bin:", path].concat(),
-        None => command_links::put_on_path(&command_links::folder_in(node.spool.as_path()), path),
+    if !node.mode().has_commands_in_own_folder {
+        return command_links::put_on_path(&command_links::folder_in(node.spool.as_path()), path);
     }
+    // Commands also know their sandbox by this entry.
+    let bin = node.site().folder().join("bin");
+    [bin.as_os_str().as_encoded_bytes(), b":", path].concat()
 }
 
 pub fn minimal_path_with_commands(node: &NodeSettings) -> Vec<u8> {

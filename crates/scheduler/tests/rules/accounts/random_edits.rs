@@ -90,7 +90,7 @@ proptest! {
     ) {
         // Both jobs name the lab, which only Ann is in at first.
         let mut setup = cluster(1);
-        setup.policy.lenient = true;
+        setup.policy.mode = slalom_config::Mode::Personal.settings();
         setup.policy.priority.weights.fair_share = 100;
         let mut cluster = Bench::new(setup);
         cluster.add(account("lab"), []);
