@@ -39,7 +39,7 @@ use crate::Scheduler;
 use crate::cluster::ClusterView;
 use crate::placement::sharing::most_jobs_per_cpu;
 use crate::placement::{Applicant, Feasibility};
-use crate::planning::{Planner, time_limits_for, waits_for_nodes};
+use crate::planning::{Planner, Window, time_limits_for, waits_for_nodes};
 use crate::queue::{KnownFeasibility, QueueRank, Shape, ready_components};
 use crate::reservations;
 
@@ -91,6 +91,7 @@ impl<'a> Pass<'a> {
         pass.go_through(scope);
         if !matches!(scope, Scope::Arrivals(_)) {
             pass.drop_lapsed_claims();
+            pass.try_again_when_reservations_come_near();
         }
         pass.needs_another
     }
@@ -263,6 +264,22 @@ impl<'a> Pass<'a> {
         );
         self.note_failed_request(front, feasibility, reserved);
         reason
+    }
+
+    /// Time alone can bring a waiting job so near a reservation that it would no longer end before
+    /// it. It then has another reason to wait, and holds up fewer of the jobs behind it.
+    fn try_again_when_reservations_come_near(&mut self) {
+        let cluster = self.scheduler.cluster();
+        if cluster.calendar.is_empty() {
+            return;
+        }
+        let collisions = self.scheduler.index.queue.lines().filter_map(|(_, line)| {
+            let window = Window::for_limit(cluster.now, line.first().time_limit);
+            cluster.calendar.next_collision(window)
+        });
+        if let Some(at) = collisions.min() {
+            self.scheduler.ask_for_pass_at(at);
+        }
     }
 
     /// Reasons are kept beside the records, so a pass rewrites no job that goes on waiting.

@@ -80,7 +80,7 @@ impl Planner {
 
         // 5. Backfill: place the job again, on what the plans leave free for as long as it runs.
         match &self.schedule.timeline {
-            Some(timeline) => fill_gap(cluster, applicant, timeline),
+            Some(timeline) => fill_gap(cluster, applicant, timeline, |_| true),
             None => Some(allocations.into()),
         }
     }
@@ -98,14 +98,14 @@ impl Planner {
         if cluster.calendar.is_empty() {
             return None;
         }
-        let allocations = allocate_now(cluster, applicant, Some(least_limit), |_| true)?;
-        if !cluster.scheduling_policy().backfills() && self.contests_any_of(cluster, &allocations) {
-            return None;
-        }
+        // No plans are made for a job that would not fit anyway.
+        allocate_now(cluster, applicant, Some(least_limit), |_| true)?;
         self.plan_all_ahead_of(cluster, queue, rank);
+        let backfills = cluster.scheduling_policy().backfills();
+        let may_use = |node| backfills || !self.is_contested(node);
         match &self.schedule.timeline {
-            Some(timeline) => fill_gap(cluster, applicant, timeline),
-            None => fill_gap(cluster, applicant, &Timeline::new(cluster)),
+            Some(timeline) => fill_gap(cluster, applicant, timeline, may_use),
+            None => fill_gap(cluster, applicant, &Timeline::new(cluster), may_use),
         }
     }
 
@@ -174,12 +174,23 @@ fn allocate_now(
     )
 }
 
-/// An opening that begins now and overlaps no plan. If the job's own limit is too long for that,
-/// and it has `--time-min`, it gets the longest limit that fits.
-fn fill_gap(cluster: &ClusterView, applicant: Applicant, timeline: &Timeline) -> Option<Opening> {
+/// An opening on the nodes that `may_use`, which begins now and overlaps no plan. If the job's own
+/// limit is too long for that, and it has `--time-min`, it gets the longest limit that fits.
+fn fill_gap(
+    cluster: &ClusterView,
+    applicant: Applicant,
+    timeline: &Timeline,
+    may_use: impl Fn(NodeId) -> bool,
+) -> Option<Opening> {
     let opening_with = |shortened_limit| {
-        let allocations =
-            allocate_in_gap(cluster, applicant, timeline, cluster.now, shortened_limit)?;
+        let allocations = allocate_in_gap(
+            cluster,
+            applicant,
+            timeline,
+            cluster.now,
+            shortened_limit,
+            &may_use,
+        )?;
         Some(Opening {
             allocations,
             shortened_limit,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use slalom_model::{Allocation, Job, Shared, TimeLimit, Timestamp};
+use slalom_model::{Allocation, Job, NodeId, Shared, TimeLimit, Timestamp};
 
 use super::time::{planned_duration_ms, shortest_duration_ms, time_limit_in};
 use super::timeline::Timeline;
@@ -166,7 +166,9 @@ fn search(
             _ => later[number - 1].since,
         };
         effort.spent += effort_per_try;
-        if let Some(allocations) = allocate_in_gap(cluster, applicant, timeline, start, None) {
+        if let Some(allocations) =
+            allocate_in_gap(cluster, applicant, timeline, start, None, |_| true)
+        {
             earliest_found = Some(allocations);
             untried.end = number;
             stride = usize::MAX;
@@ -178,13 +180,15 @@ fn search(
     earliest_found
 }
 
-/// Allocations that the timeline leaves free from `start` on, for as long as the jobs would run.
+/// Allocations on the nodes that `may_use`, which the timeline leaves free from `start` on for as
+/// long as the jobs would run.
 pub(super) fn allocate_in_gap(
     cluster: &ClusterView,
     applicant: Applicant,
     timeline: &Timeline,
     start: Timestamp,
     shortened_limit: Option<TimeLimit>,
+    may_use: impl Fn(NodeId) -> bool,
 ) -> Option<Vec<Allocation>> {
     let starts_now = start <= cluster.now;
     let applicant = Applicant {
@@ -203,7 +207,7 @@ pub(super) fn allocate_in_gap(
             } else {
                 node.node.takes_jobs()
             };
-            if !is_open {
+            if !is_open || !may_use(index) {
                 return None;
             }
             Some(timeline.offer(index, node, Window::for_limit(start, limit.min(longest))))

@@ -156,11 +156,14 @@ impl Planner {
     ) {
         if let Some(timeline) = &mut self.schedule.timeline {
             let footprint = Footprint::new(cluster, jobs, allocations.to_vec());
-            timeline.book(
-                cluster.nodes,
-                &footprint,
-                Window::for_limit(cluster.now, limit),
-            );
+            let mut window = Window::for_limit(cluster.now, limit);
+            // It will be ended with its reservation.
+            if let [job] = jobs
+                && let Some(end) = reservations::job_ends_at(cluster, job)
+            {
+                window.until = window.until.min(end);
+            }
+            timeline.book(cluster.nodes, &footprint, window);
         }
     }
 

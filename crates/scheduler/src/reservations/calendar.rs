@@ -93,6 +93,8 @@ impl ReservedWindow {
 pub(crate) struct Calendar {
     /// Entry for entry as the reservations.
     pub(super) windows: Vec<ReservedWindow>,
+    /// Of all their periods, in order.
+    starts: Vec<Timestamp>,
     /// Each live job that names a reservation, with that name.
     members: BTreeSet<(String, JobId)>,
     /// For those with PURGE_COMP. After a restart the count starts again.
@@ -118,6 +120,9 @@ impl Calendar {
             .iter()
             .map(|reservation| ReservedWindow::new(reservation, inventory, policy, now))
             .collect();
+        let periods = self.windows.iter().flat_map(|window| &window.periods);
+        self.starts = periods.map(|period| period.start).collect();
+        self.starts.sort_unstable();
     }
 
     /// Whether the reservations have changed since this was last called.
@@ -201,6 +206,14 @@ impl Calendar {
     ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + use<'a> {
         self.closed_to(job, window)
             .filter(|(reserved, _)| !reserved.nodes.intersection(nodes).is_empty())
+    }
+
+    /// If a job could run in that window now: the first later start from which a run of that length
+    /// would reach into one more reserved period.
+    pub fn next_collision(&self, window: Window) -> Option<Timestamp> {
+        let reached = self.starts.partition_point(|start| *start < window.until);
+        let margin_ms = self.starts.get(reached)?.0 - window.until.0;
+        Some(Timestamp(window.from.0 + margin_ms + 1))
     }
 
     /// The next moment at which each reservation gives its nodes back.

@@ -61,6 +61,29 @@ fn on_a_full_cluster_hundreds_of_shapes_get_their_reasons_from_the_next_forecast
     );
 }
 
+/// A job with a deadline takes no shortcut, so a pass that comes to it tries it.
+#[test]
+fn a_submission_to_a_long_queue_is_the_only_job_that_is_tried() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("time=30");
+    let wide = cluster.submit("exclusive time=10");
+    for memory in 1..=250 {
+        cluster.submit(&format!("mem={memory} time=60 deadline=999"));
+    }
+    let tried_before = cluster.jobs_tried;
+    let [long, short] = ["time=31", "time=30"].map(|options| cluster.submit(options));
+    assert_eq!(cluster.jobs_tried - tried_before, 2);
+    assert_eq!(
+        [wide, long, short].map(|job| cluster.state(job)),
+        ["Resources", "Priority", "RUNNING"]
+    );
+
+    // One that goes to the front is not held up by the jobs that waited before it came.
+    let urgent = cluster.try_submit_as(&ADMIN, "time=60 nice=-5").unwrap();
+    assert_eq!(cluster.state(urgent), "RUNNING");
+    assert_eq!(cluster.jobs_tried - tried_before, 3);
+}
+
 #[test]
 fn jobs_without_limits_use_only_what_the_first_in_line_will_leave() {
     let mut setup = cluster(1);
@@ -202,7 +225,7 @@ fn waiting_jobs_are_shown_when_and_where_they_will_start() {
         "time=5",
         "time=6",
     ]
-    .map(|own| cluster.submit(own));
+    .map(|options| cluster.submit(options));
     cluster.wait_seconds(1);
     assert_eq!(
         jobs.map(|job| planned_minute(&cluster, job)),
@@ -306,9 +329,13 @@ proptest! {
         let (mut jobs, mut promised) = (Vec::new(), BTreeMap::new());
         for (request, minutes, pause) in requests {
             jobs.push(cluster.submit(&format!("{request} time={minutes}")));
-            (0..pause).for_each(|_| cluster.wait_minutes(1));
+            for _ in 0..pause {
+                cluster.wait_minutes(1);
+            }
             let planned = |job: &JobId| Some((*job, cluster.snapshot.job(*job)?.planned_start()?.at?));
-            jobs.iter().filter_map(planned).for_each(|(job, at)| _ = promised.entry(job).or_insert(at));
+            for (job, at) in jobs.iter().filter_map(planned) {
+                promised.entry(job).or_insert(at);
+            }
         }
         while let Some(at) = cluster.scheduler.next_wake() {
             cluster.wait_seconds((at.seconds() - cluster.now.seconds()).max(1));
@@ -332,8 +359,10 @@ proptest! {
             let before = planned(&cluster);
             jobs.push(cluster.submit(&format!("{request} time={minutes}")));
             cluster.wait_seconds(1);
-            prop_assert!(strategy == Strategy::Adaptive || planned(&cluster) == before);
-            promised.extend(first.zip(before).filter(|_| strategy != Strategy::Adaptive));
+            if strategy != Strategy::Adaptive {
+                prop_assert_eq!(planned(&cluster), before);
+                promised.extend(first.zip(before));
+            }
         }
         while let Some(at) = cluster.scheduler.next_wake() {
             cluster.wait_seconds((at.seconds() - cluster.now.seconds()).max(1));

@@ -201,6 +201,9 @@ pub struct Bench {
     pub decided_steps: Vec<(RetryKey, Result<StepKey, Refusal>)>,
     standing: slalom_model::TriggersAndCrontabs,
     pub rows_written: usize,
+    pub batches: usize,
+    /// How often a pass has tried a job, rather than taking a shortcut.
+    pub jobs_tried: u64,
     pub live: BTreeMap<JobId, Shared<Job>>,
     pub history: BTreeMap<Attempt, Shared<Job>>,
     pub steps: BTreeMap<StepKey, Shared<Step>>,
@@ -234,6 +237,8 @@ impl Bench {
             decided_steps: Vec::new(),
             standing: Default::default(),
             rows_written: 0,
+            batches: 0,
+            jobs_tried: 0,
             live: BTreeMap::new(),
             history: BTreeMap::new(),
             steps: BTreeMap::new(),
@@ -253,6 +258,8 @@ impl Bench {
     /// Ends the batch: saves it, and lets the agents act on its orders.
     pub fn conclude(&mut self) {
         let conclusion = self.scheduler.conclude();
+        self.batches += 1;
+        self.jobs_tried += conclusion.activity.jobs_tried;
         self.scheduler.check_invariants().unwrap();
         assert!(!conclusion.activity.is_spinning, "the passes do not end");
         let changes = conclusion.changes;

@@ -12,6 +12,7 @@ mod gpus;
 mod heterogeneous;
 mod life_cycle;
 mod limits;
+mod naive;
 mod nodes;
 mod patches;
 mod permissions;

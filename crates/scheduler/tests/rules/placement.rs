@@ -159,9 +159,9 @@ fn lighter_nodes_are_used_first() {
 fn a_node_taken_for_one_user_admits_only_that_user() {
     let mut cluster = Bench::new(cluster(2));
     cluster.submit("exclusive=user");
-    let (other, own) = (cluster.try_submit_as(&BOB, "").unwrap(), cluster.submit(""));
+    let (other, anns) = (cluster.try_submit_as(&BOB, "").unwrap(), cluster.submit(""));
     assert_eq!(
-        [cluster.layout(other), cluster.layout(own)],
+        [cluster.layout(other), cluster.layout(anns)],
         ["n2:0", "n1:1"]
     );
 }
@@ -186,10 +186,9 @@ fn a_personal_cluster_runs_a_script_from_another_site() {
 #[test]
 fn on_a_large_full_cluster_the_lightest_freed_node_is_found() {
     let mut setup = cluster(100);
-    setup
-        .nodes
-        .iter_mut()
-        .for_each(|node| node.weight = if node.name == "n90" { 1 } else { 2 });
+    for node in &mut setup.nodes {
+        node.weight = if node.name == "n90" { 1 } else { 2 };
+    }
     let mut cluster = Bench::new(setup);
     let pair = cluster.submit("on=n[10,90] exclusive");
     cluster.submit("nodes=98 exclusive");

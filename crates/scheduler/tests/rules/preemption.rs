@@ -30,10 +30,9 @@ pub fn tiered(nodes: u32) -> Setup {
 
 fn with_grace(nodes: u32) -> Bench {
     let mut setup = tiered(nodes);
-    setup
-        .partitions
-        .iter_mut()
-        .for_each(|partition| partition.grace_seconds = 60);
+    for partition in &mut setup.partitions {
+        partition.grace_seconds = 60;
+    }
     Bench::new(setup)
 }
 
@@ -314,7 +313,7 @@ fn room_is_made_for_many_tasks_at_once_on_as_few_nodes_as_they_need() {
     cluster.wait_minutes(1);
     let is_urgent = |job: &&Shared<Job>| {
         job.allocation()
-            .is_some_and(|own| own.partition == "urgent")
+            .is_some_and(|allocation| allocation.partition == "urgent")
     };
     assert_eq!(
         (

@@ -73,7 +73,7 @@ impl Bench {
                 .unwrap()
                 .nodes
                 .iter()
-                .map(|on| &on.name),
+                .map(|node| &node.name),
         )
     }
 
@@ -223,17 +223,17 @@ fn it_keeps_clear_of_jobs_and_of_other_reservations_unless_told_not_to() {
 #[test]
 fn counted_nodes_have_the_features_and_are_replaced_when_they_fail() {
     let mut setup = cluster(4);
-    setup.nodes[1..]
-        .iter_mut()
-        .for_each(|node| node.features = vec!["ib".into()]);
+    for node in &mut setup.nodes[1..] {
+        node.features = vec!["ib".into()];
+    }
     let mut cluster = Bench::new(setup);
     cluster.reserve("loose", "count=1 features=ib").unwrap();
     cluster
         .reserve("fixed", "count=1 features=ib STATIC")
         .unwrap();
-    ["n2", "n3"]
-        .into_iter()
-        .for_each(|node| cluster.set_node(node, NodeTransition::Drain).unwrap());
+    for node in ["n2", "n3"] {
+        cluster.set_node(node, NodeTransition::Drain).unwrap();
+    }
     assert_eq!(
         [
             cluster.reserved_nodes("loose"),
@@ -417,7 +417,7 @@ fn days_are_those_of_the_time_zone() {
         let next: Vec<_> = reservation
             .periods(period.end, &zone)
             .take(3)
-            .map(|own| own.start.iso(&zone))
+            .map(|period| period.start.iso(&zone))
             .collect();
         assert_eq!(next, days.map(|day| format!("2030-{day}T00:30:00")));
     }
@@ -472,4 +472,75 @@ fn a_plan_that_avoided_a_running_job_does_not_keep_the_last_open_node_idle_after
     assert_eq!(cluster.state(narrow), "Priority");
     cluster.exit(running, 0);
     assert_eq!(cluster.layout(narrow), "n3:0-7");
+}
+
+#[test]
+fn without_backfill_a_job_holds_nobody_up_once_it_would_run_into_a_reservation() {
+    let mut setup = cluster(1);
+    setup.policy.strategy = slalom_config::Strategy::Fcfs;
+    let mut cluster = Bench::new(setup);
+    cluster
+        .reserve("upgrade", "start=30 nodes=n1 MAINT")
+        .unwrap();
+    let [_, wide, short] =
+        ["time=30", "exclusive time=20", "time=5"].map(|options| cluster.submit(options));
+    cluster.wait_minutes(10);
+    assert_eq!(
+        [wide, short].map(|job| cluster.state(job)),
+        ["Resources", "Priority"]
+    );
+    cluster.wait_seconds(1);
+    assert_eq!(
+        [wide, short].map(|job| cluster.state(job)),
+        [MAINTENANCE, "RUNNING"]
+    );
+}
+
+#[test]
+fn without_backfill_a_shortened_job_takes_the_nodes_that_no_job_ahead_could_use() {
+    let mut setup = cluster(2);
+    setup.policy.strategy = slalom_config::Strategy::Fcfs;
+    let mut cluster = Bench::new(setup);
+    cluster
+        .reserve("upgrade", "start=30 nodes=ALL MAINT")
+        .unwrap();
+    cluster.submit("on=n1 time=10");
+    cluster.submit("on=n1 exclusive time=10");
+    let flexible = cluster.submit("time=60 time-min=5");
+    assert_eq!(cluster.layout(flexible), "n2:0");
+    assert_eq!(cluster.job(flexible).time_limit, TimeLimit::Minutes(30));
+}
+
+#[test]
+fn a_reservation_does_not_make_a_pass_try_every_line() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster.reserve("course", "nodes=n2").unwrap();
+    let [_, ending] = ["cpus=7 time=30", "time=30"].map(|options| cluster.submit(options));
+    for nice in 1..=20 {
+        cluster.submit(&format!("cpus=4 time=10 nice={nice}"));
+    }
+    let tried_before = cluster.jobs_tried;
+    cluster.exit(ending, 0);
+    assert_eq!(cluster.jobs_tried - tried_before, 1);
+}
+
+#[test]
+fn a_job_is_planned_for_the_end_of_a_reservation_that_cuts_short_a_job_that_has_just_started() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("cpus=4 time=20");
+    cluster
+        .reserve("course", "start=1 minutes=9 nodes=n1 IGNORE_JOBS")
+        .unwrap();
+    let [_, cut_short, outside] = [
+        "reservation=course cpus=5 time=5",
+        "reservation=course cpus=3 time=60",
+        "cpus=4 time=5",
+    ]
+    .map(|options| cluster.submit(options));
+    cluster.wait_minutes(1);
+    assert_eq!(cluster.state(cut_short), "RUNNING");
+    assert_eq!(
+        cluster.job(outside).planned_start().unwrap().at,
+        Some(at_minute(10))
+    );
 }

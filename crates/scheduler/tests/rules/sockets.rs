@@ -60,8 +60,8 @@ fn a_wide_task_gets_one_socket_and_the_fullest_that_has_room() {
 fn tasks_per_socket_waits_for_room_on_each_socket() {
     let mut cluster = Bench::new(cluster(1));
     let first = cluster.submit("cpus=3");
-    let job = submit(&mut cluster, "tasks=2 cpus=2", |own| {
-        own.tasks_per_socket = Some(1)
+    let job = submit(&mut cluster, "tasks=2 cpus=2", |resources| {
+        resources.tasks_per_socket = Some(1)
     });
     assert_eq!(cluster.state(job), "Resources");
     cluster.exit(first, 0);
@@ -94,8 +94,8 @@ fn enforced_binding_waits_where_a_preference_would_take_far_cpus() {
     let first = cluster.submit("cpus=4");
     assert_eq!(cluster.layout(first), "n1:0-3");
     cluster.submit("gpus=2");
-    let strict = submit(&mut cluster, "gpus=1", |own| {
-        own.cpus_near_gpus = Some(true)
+    let strict = submit(&mut cluster, "gpus=1", |resources| {
+        resources.cpus_near_gpus = Some(true)
     });
     assert_eq!(cluster.state(strict), "Resources");
     let lax = cluster.submit("gpus=1");
@@ -107,9 +107,9 @@ fn enforced_binding_waits_where_a_preference_would_take_far_cpus() {
 #[test]
 fn gpus_per_socket_come_from_different_sockets() {
     let mut cluster = Bench::new(with_gpus());
-    let job = submit(&mut cluster, "tasks=2", |own| {
-        (own.sockets_per_node, own.gres_per_socket) =
-            (Some(2), GresRequest::parse_gpus("1").unwrap());
+    let job = submit(&mut cluster, "tasks=2", |resources| {
+        resources.sockets_per_node = Some(2);
+        resources.gres_per_socket = GresRequest::parse_gpus("1").unwrap();
     });
     assert_eq!(cluster.layout(job), "n1:0,4/0,2");
 }
@@ -132,14 +132,12 @@ fn exact_steps_get_the_cpus_near_their_gpus() {
 #[test]
 fn a_gpu_is_given_out_whole_or_in_shards_but_never_both() {
     let mut setup = with_gpus();
-    setup.nodes[0]
-        .hardware
-        .devices
-        .iter_mut()
-        .for_each(|gpu| gpu.cores = IndexSet::default());
+    for gpu in &mut setup.nodes[0].hardware.devices {
+        gpu.cores = IndexSet::default();
+    }
     let mut cluster = Bench::new(setup);
-    let [three, whole, two, one] =
-        ["gres=shard:3", "gpus=2", "gres=shard:2", "gres=shard:1"].map(|own| cluster.submit(own));
+    let [three, whole, two, one] = ["gres=shard:3", "gpus=2", "gres=shard:2", "gres=shard:1"]
+        .map(|options| cluster.submit(options));
     assert_eq!(
         [three, two, one].map(|job| shards(&cluster, job)),
         ["0-2", "12-13", "3"]
@@ -159,20 +157,16 @@ fn a_gpu_is_given_out_whole_or_in_shards_but_never_both() {
 #[test]
 fn the_site_may_let_shards_span_gpus_and_prefer_the_emptiest() {
     let mut setup = with_gpus();
-    setup.nodes[0]
-        .hardware
-        .devices
-        .iter_mut()
-        .for_each(|gpu| gpu.cores = IndexSet::default());
-    (
-        setup.policy.shards_span_gpus,
-        setup.policy.shares_least_loaded_gpu,
-    ) = (true, true);
+    for gpu in &mut setup.nodes[0].hardware.devices {
+        gpu.cores = IndexSet::default();
+    }
+    setup.policy.shards_span_gpus = true;
+    setup.policy.shares_least_loaded_gpu = true;
     let mut cluster = Bench::new(setup);
     let [wide, small] = ["gres=shard:5", "gres=shard:1"].map(|options| cluster.submit(options));
-    let apart = submit(&mut cluster, "tasks=2", |own| {
-        (own.gres_per_task, own.one_task_per_gpu) =
-            (GresRequest::parse_list("shard:1").unwrap(), Some(true));
+    let apart = submit(&mut cluster, "tasks=2", |resources| {
+        resources.gres_per_task = GresRequest::parse_list("shard:1").unwrap();
+        resources.one_task_per_gpu = Some(true);
     });
     assert_eq!(
         [wide, small, apart].map(|job| shards(&cluster, job)),
@@ -200,9 +194,9 @@ fn a_resource_that_is_never_used_up_bounds_each_job_alone() {
         ["RUNNING"; 3]
     );
     assert!(cluster.try_submit_as(&ANN, "gres=disk:5").is_err());
-    [first, second, short]
-        .into_iter()
-        .for_each(|job| cluster.exit(job, 0));
+    for job in [first, second, short] {
+        cluster.exit(job, 0);
+    }
     assert_eq!(cluster.state(wide), "RUNNING");
 }
 

@@ -37,7 +37,7 @@ const OPTIONS: &[&str] = &[
 ];
 
 /// On a cluster with preemption, oversubscription and reservations, each job has one of these as well.
-const PLACES: &[&str] = &[
+const DESTINATIONS: &[&str] = &[
     "partition=urgent cpus=4",
     "partition=urgent",
     "partition=urgent nodes=2 exclusive",
@@ -76,7 +76,7 @@ pub fn limits() -> [(Subject, Limit, &'static str); 7] {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// The user's uid, one of [`PLACES`], and the options of each component.
+    /// The user's uid, one of [`DESTINATIONS`], and the options of each component.
     Submit(u32, &'static str, Vec<String>),
     /// On any job in memory, ended ones too.
     Act(Index, Scope, JobAction),
@@ -147,8 +147,8 @@ fn submission() -> impl Strategy<Value = Event> {
         4 => prop::collection::vec(component(3), 1),
         1 => prop::collection::vec(component(2), 2..4),
     ];
-    (1..=2_u32, select(PLACES), components)
-        .prop_map(|(uid, place, components)| Event::Submit(uid, place, components))
+    (1..=2_u32, select(DESTINATIONS), components)
+        .prop_map(|(uid, destination, components)| Event::Submit(uid, destination, components))
 }
 
 pub fn event() -> impl Strategy<Value = Event> {
@@ -179,12 +179,16 @@ pub fn event() -> impl Strategy<Value = Event> {
 pub fn apply(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
     let name = |node: usize| format!("n{}", node + 1);
     match event {
-        Event::Submit(uid, place, components) => {
-            let place = if site.is_special { place } else { "" };
+        Event::Submit(uid, destination, components) => {
+            let destination = if site.has_all_features {
+                destination
+            } else {
+                ""
+            };
             let components = Vec::from_iter(
                 components
                     .iter()
-                    .map(|options| format!("{place} {options}")),
+                    .map(|options| format!("{destination} {options}")),
             );
             return cluster
                 .try_submit_as(&Caller { uid, ..ANN }, &components.join(" : "))
@@ -210,7 +214,7 @@ pub fn apply(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
         Event::Disconnect(node) => cluster.disconnect(&name(node)),
         Event::Reboot(node) => cluster.reboot(&name(node)),
         Event::Node(node, transition) => drop(cluster.set_node(&name(node), transition)),
-        Event::Reserve(..) if !site.is_special => {}
+        Event::Reserve(..) if !site.has_all_features => {}
         Event::Reserve(number, words) => drop(cluster.reserve(&format!("r{number}"), words)),
         Event::Limit(which, value) => {
             let (subject, limit, resource) = limits()[which].clone();

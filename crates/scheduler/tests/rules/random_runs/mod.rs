@@ -16,7 +16,7 @@ use proptest::test_runner::{Config, RngSeed};
 use sites::{Revision, Site, site};
 use slalom_model::{
     Attempt, Condition, ExitStatus, Hook, Job, JobAction, JobFilter, JobId, JobState,
-    NodeTransition, PendingReason, Phase, Shared, StepId, StepKey, Submission,
+    NodeTransition, PendingReason, Phase, ReservedNode, Shared, StepId, StepKey, Submission,
 };
 use slalom_scheduler::Submitter;
 
@@ -59,24 +59,19 @@ fn listing(cluster: &Bench) -> String {
 
 /// A job in no reservation that has resources of one, at a time within its limit.
 fn trespasses(cluster: &Bench, job: &Job) -> bool {
-    let Some(run) = job.run().filter(|_| job.admitted.reservation.is_none()) else {
+    let (Some(run), None) = (job.run(), &job.admitted.reservation) else {
         return false;
     };
+    let holds_part_of =
+        |node: &ReservedNode| match (run.allocation.share_on(&node.name), &node.cpus) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(share), Some(cpus)) => !cpus.intersection(&share.cpus).is_empty(),
+        };
     let end = run.limit_reached_at(job.time_limit);
-    let mut coming = cluster
-        .snapshot
-        .reservations()
-        .iter()
-        .filter(|own| end.is_none_or(|end| end > own.period.start));
-    coming.any(|own| {
-        own.nodes.iter().any(|on| {
-            let share = run.allocation.share_on(&on.name);
-            share.is_some_and(|share| {
-                on.cpus
-                    .as_ref()
-                    .is_none_or(|cpus| !cpus.intersection(&share.cpus).is_empty())
-            })
-        })
+    cluster.snapshot.reservations().iter().any(|reservation| {
+        end.is_none_or(|end| end > reservation.period.start)
+            && reservation.nodes.iter().any(holds_part_of)
     })
 }
 
@@ -292,7 +287,7 @@ fn check_history(cluster: &mut Bench, accepted: &[JobId]) {
     }
 }
 
-fn cases() -> u32 {
+pub fn cases() -> u32 {
     std::env::var("SLALOM_CASES").map_or(400, |count| {
         count.parse().expect("SLALOM_CASES is a number")
     })

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use slalom_config::{Enforcement, Strategy as Backfill};
-use slalom_model::{Oversubscribe, PartitionState};
+use slalom_model::{Oversubscribe, PartitionState, Switch, hostlist};
 use slalom_scheduler::Setup;
 
 use crate::accounts::lab;
@@ -11,8 +11,8 @@ use crate::bench::*;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
-    /// It has preemption and oversubscription, and its runs make reservations.
-    pub is_special: bool,
+    /// It has preemption, oversubscription and switches, and its runs make reservations.
+    pub has_all_features: bool,
     pub has_limits: bool,
     pub has_hooks: bool,
     pub prolog_runs_at_allocation: bool,
@@ -40,10 +40,10 @@ pub const REVISIONS: &[Revision] = &[
 ];
 
 pub fn site() -> impl Strategy<Value = Site> {
-    let switches = (prop::bool::weighted(0.7), any::<[bool; 3]>());
-    (switches, select(&Backfill::ALL[..])).prop_map(
-        |((is_special, [has_limits, has_hooks, early]), backfill)| Site {
-            is_special,
+    let choices = (prop::bool::weighted(0.7), any::<[bool; 3]>());
+    (choices, select(&Backfill::ALL[..])).prop_map(
+        |((has_all_features, [has_limits, has_hooks, early]), backfill)| Site {
+            has_all_features,
             has_limits,
             has_hooks,
             prolog_runs_at_allocation: early,
@@ -61,7 +61,7 @@ impl Site {
     }
 
     pub fn setup(self, revision: Revision) -> Setup {
-        let mut setup = if self.is_special {
+        let mut setup = if self.has_all_features {
             crate::preemption::tiered(3)
         } else {
             cluster(3)
@@ -84,7 +84,15 @@ impl Site {
             policy.hooks.epilog = vec!["/hook".to_owned()];
         }
         policy.hooks.at_allocation = self.prolog_runs_at_allocation;
-        if self.is_special {
+        if self.has_all_features {
+            for (name, level, nodes) in [("a", 0, "n[1,3]"), ("b", 0, "n2"), ("top", 1, "n[1-3]")] {
+                policy.switches.push(Switch {
+                    name: name.into(),
+                    level,
+                    nodes: hostlist::expand(nodes).unwrap(),
+                    ..Switch::default()
+                });
+            }
             for partition in &mut setup.partitions {
                 match partition.name.as_str() {
                     "main" => partition.oversubscribe = Oversubscribe::Yes(3),
