@@ -12,7 +12,8 @@ use crate::{Scheduler, Snapshot};
 
 /// The cluster at one moment. Nothing can be changed through it.
 ///
-/// [`Scheduler::cluster`] gives one of the live state, and [`Snapshot::with_cluster`] of a snapshot.
+/// [`Scheduler::cluster`] gives one of the live state, and [`Snapshot::with_cluster`] of a
+/// snapshot.
 #[derive(Clone, Copy)]
 pub(crate) struct ClusterView<'a> {
     pub now: Timestamp,
@@ -80,8 +81,8 @@ impl Scheduler {
 impl Snapshot {
     /// Answers a question about the cluster as it was in this snapshot, if the time were `now`.
     ///
-    /// A snapshot has only the records, which is why taking one costs next to nothing. The indexes of
-    /// a view are built from them here, on the caller's thread, by a look at every node and job.
+    /// A snapshot has only the records, which is why taking one costs next to nothing. The indexes
+    /// of a view are built from them here, on the caller's thread, by a look at every node and job.
     pub(crate) fn with_cluster<T>(
         &self,
         now: Timestamp,
@@ -89,7 +90,9 @@ impl Snapshot {
     ) -> T {
         let policy = &*self.policy;
         let nodes = Inventory::from_snapshot(self, now);
-        let partition_nodes: Vec<PartitionNodes> = (self.partitions.iter())
+        let partition_nodes: Vec<PartitionNodes> = self
+            .partitions
+            .iter()
             .map(|partition| PartitionNodes::of(partition, &nodes))
             .collect();
         let mut calendar = Calendar::default();

@@ -1,8 +1,8 @@
 //! `slalom why`: why a job waits, in plain sentences.
 //!
 //! A snapshot and a job's id go in. The first sentence is about the job's reason for waiting
-//! (`reason.rs`). If that is only a lack of resources, more follow: who is ahead, who is in the way,
-//! when it should start, and what smaller request would start now (`queued.rs`).
+//! (`reason.rs`). If that is only a lack of resources, more follow: who is ahead, who is in the
+//! way, when it should start, and what smaller request would start now (`queued.rs`).
 
 mod queued;
 mod reason;

@@ -128,7 +128,9 @@ fn jobs_ahead(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> Vec<Job
 
 /// The running jobs on the plan's nodes that end before it starts, the soonest first.
 fn jobs_in_the_way(cluster: &ClusterView, plan: &Plan) -> Vec<JobId> {
-    let by_end: BTreeSet<_> = (plan.footprint.node_ids())
+    let by_end: BTreeSet<_> = plan
+        .footprint
+        .node_ids()
         .flat_map(|index| cluster.nodes.get(index).jobs.keys())
         .filter(|(ends_at, _)| *ends_at <= plan.window.from)
         .collect();
@@ -211,7 +213,10 @@ const REDUCIBLE_OPTIONS: [Reducible; 6] = [
 ];
 
 fn set_gpus(resources: &mut Resources, count: u64) {
-    let requests = (resources.gres_per_node.iter_mut()).chain(&mut resources.gres_per_job);
+    let requests = resources
+        .gres_per_node
+        .iter_mut()
+        .chain(&mut resources.gres_per_job);
     for gres in requests.filter(|gres| gres.name == GPU) {
         gres.count = count;
     }

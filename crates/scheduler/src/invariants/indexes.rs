@@ -23,7 +23,9 @@ pub(super) fn check(scheduler: &Scheduler) -> Check {
     check_licenses(&cluster)?;
     check_job_indexes(scheduler)?;
     ensure!(
-        (records.accounting).indexes_match(records.jobs.values(), &records.partitions),
+        records
+            .accounting
+            .indexes_match(records.jobs.values(), &records.partitions),
         "what accounts and QOS hold is not what their jobs do"
     );
     Ok(())
@@ -173,7 +175,8 @@ fn check_job_indexes(scheduler: &Scheduler) -> Check {
         "the list of suspended victims is stale"
     );
     for job in scheduler.records.jobs.values() {
-        // A timer that is due may have fired, and found that the job's node must be heard from first.
+        // A timer that is due may have fired, and found that the job's node must be heard from
+        // first.
         if let Some(at) = scheduler.wake_time(job)
             && at > scheduler.now
         {

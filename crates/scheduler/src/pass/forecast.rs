@@ -1,8 +1,8 @@
 //! Publishes planned starts, for `squeue --start` and `slalom why`.
 //!
-//! A *forecast* is a pass that goes on to make every plan. It follows a change at once, unless there
-//! has just been one: the pause after each grows with its cost, so that forecasts take a small share
-//! of the scheduler's time.
+//! A *forecast* is a pass that goes on to make every plan. It follows a change at once, unless
+//! there has just been one: the pause after each grows with its cost, so that forecasts take a
+//! small share of the scheduler's time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

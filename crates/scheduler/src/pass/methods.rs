@@ -56,7 +56,10 @@ fn in_magnetic_reservation(pass: &mut Pass, front: LineFront) -> StartResult {
 fn on_idle_cpus(pass: &mut Pass, front: LineFront) -> StartResult {
     let cluster = pass.scheduler.cluster();
     let queue = &pass.scheduler.index.queue;
-    match (pass.planner).find_opening(&cluster, queue, front.applicant, front.rank) {
+    match pass
+        .planner
+        .find_opening(&cluster, queue, front.applicant, front.rank)
+    {
         Some(opening) => pass.start_in(opening, front.applicant.jobs),
         None => Ok(StartOutcome::NoResources),
     }
@@ -86,8 +89,9 @@ fn on_shared_cpus(pass: &mut Pass, front: LineFront) -> StartResult {
         return Ok(StartOutcome::NoResources);
     }
     let queue = &pass.scheduler.index.queue;
-    let closed_nodes =
-        (pass.planner).nodes_closed_to_sharing(&cluster, queue, applicant, front.rank);
+    let closed_nodes = pass
+        .planner
+        .nodes_closed_to_sharing(&cluster, queue, applicant, front.rank);
     match allocate_shared(&cluster, applicant, &closed_nodes) {
         Some(allocations) => pass.start_on_busy_cpus(allocations.into(), applicant.jobs),
         None => Ok(StartOutcome::NoResources),
@@ -112,7 +116,10 @@ impl Pass<'_> {
 
     fn try_again_after_switch_wait(&mut self, applicant: Applicant) {
         let cluster = self.scheduler.cluster();
-        let ends = (applicant.jobs.iter()).filter_map(|job| switch_wait_ends_at(&cluster, job));
+        let ends = applicant
+            .jobs
+            .iter()
+            .filter_map(|job| switch_wait_ends_at(&cluster, job));
         if let Some(at) = ends.filter(|at| *at > cluster.now).min() {
             self.scheduler.ask_for_pass_at(at);
         }
@@ -151,9 +158,9 @@ impl Pass<'_> {
 
     /// Starts the jobs on CPUs that other jobs hold too.
     ///
-    /// The timeline then counts those CPUs twice, so another pass must make its plans anew. That pass
-    /// is asked for only once the jobs have started: if a limit refuses the start, the next pass
-    /// would only do the same again.
+    /// The timeline then counts those CPUs twice, so another pass must make its plans anew. That
+    /// pass is asked for only once the jobs have started: if a limit refuses the start, the next
+    /// pass would only do the same again.
     pub(super) fn start_on_busy_cpus(
         &mut self,
         opening: Opening,

@@ -1,9 +1,9 @@
-//! The scheduling pass: it goes down the queue, and starts every job that can start without delaying
-//! a job ahead of it.
+//! The scheduling pass: it goes down the queue, and starts every job that can start without
+//! delaying a job ahead of it.
 //!
 //! This folder is the coordinator, and the only part of scheduling that changes jobs. It asks
-//! [`crate::queue`] who is next, accounting whether limits allow the job, [`crate::planning`] whether
-//! it may have resources now, and [`crate::preemption`] whom it could displace.
+//! [`crate::queue`] who is next, accounting whether limits allow the job, [`crate::planning`]
+//! whether it may have resources now, and [`crate::preemption`] whom it could displace.
 //!
 //! | file | what it does |
 //! |---|---|
@@ -293,8 +293,8 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// Tells the planner that the line waits for nodes, and gives the reason to show. `reserved` is that
-/// reason if reservations would keep the job out even of empty nodes.
+/// Tells the planner that the line waits for nodes, and gives the reason to show. `reserved` is
+/// that reason if reservations would keep the job out even of empty nodes.
 fn wait_for_nodes(
     cluster: &ClusterView,
     planner: &mut Planner,
@@ -319,7 +319,8 @@ fn check_could_ever_start(
     feasibility: &Feasibility,
 ) -> Result<(), PendingReason> {
     let footprint = feasibility.footprint.as_ref().map_err(Clone::clone)?;
-    // Whole nodes or cores, or components together, may pass a limit that each request keeps within.
+    // Whole nodes or cores, or components together, may pass a limit that each request keeps
+    // within.
     let takes_more = footprint.cpus > applicant.least_cpus() || applicant.jobs.len() > 1;
     if cluster.policy.enforce.limits && takes_more {
         let limits = time_limits_for(cluster, applicant.jobs, &footprint.allocations);

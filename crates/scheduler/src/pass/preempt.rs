@@ -1,7 +1,8 @@
 //! The last way to start a job: make other jobs give way. [`crate::preemption`] chooses them.
 //!
-//! If all the victims are to be suspended, the job starts at once. Otherwise those that must end are
-//! told to, and the job *claims* what they will leave. It starts in a later pass, when they have gone.
+//! If all the victims are to be suspended, the job starts at once. Otherwise those that must end
+//! are told to, and the job *claims* what they will leave. It starts in a later pass, when they
+//! have gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -100,7 +101,8 @@ impl Pass<'_> {
                 || cluster.records.preemption_claims.has(Shape::of(other))
         };
         let queue = &self.scheduler.index.queue;
-        let planned_nodes = (self.planner)
+        let planned_nodes = self
+            .planner
             .nodes_planned_for_others(&cluster, queue, applicant, front.rank, gives_way);
         search.exclude(&planned_nodes.difference(claimed_nodes));
         self.clear_resources(front, &search, candidates)
@@ -109,12 +111,17 @@ impl Pass<'_> {
     /// Jobs with the same rights on the same nodes have the same candidates.
     fn candidates_for(&mut self, applicant: Applicant, tier: u16) -> Shared<Candidates> {
         let cluster = self.scheduler.cluster();
-        let rights: Vec<_> = (applicant.jobs.iter())
+        let rights: Vec<_> = applicant
+            .jobs
+            .iter()
             .map(|job| preemption::rights_of(&cluster, job))
             .collect();
         let nodes = usable_nodes_of_all(&cluster, applicant);
         let key = fingerprint((tier, rights, &nodes));
-        let candidates = (self.preemptions.candidates.entry(key))
+        let candidates = self
+            .preemptions
+            .candidates
+            .entry(key)
             .or_insert_with(|| Candidates::new(&cluster, applicant, tier, &nodes).into())
             .clone();
         if let Some(at) = candidates.more_at() {
@@ -191,7 +198,11 @@ impl Pass<'_> {
     ) {
         let scheduler = &mut *self.scheduler;
         let claims = scheduler.records.preemption_claims.edit();
-        for share in (choice.allocations.into_iter()).flat_map(|allocation| allocation.nodes) {
+        for share in choice
+            .allocations
+            .into_iter()
+            .flat_map(|allocation| allocation.nodes)
+        {
             if let Some(index) = scheduler.nodes.find(&share.node) {
                 claims.add(front.shape, front.applicant.partitions[0], index, share);
             }

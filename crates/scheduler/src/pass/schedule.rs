@@ -19,7 +19,8 @@ use crate::queue::{Position, Shape};
 use crate::timers::Timer;
 
 /// The most passes in one batch. The rest wait for a later batch, so requests are answered whatever
-/// the queue holds. Only a long chain of jobs that each wait for the start of another comes near it.
+/// the queue holds. Only a long chain of jobs that each wait for the start of another comes near
+/// it.
 const PASSES_LIMIT: u32 = 100;
 /// How long the rest wait.
 const PAUSE_MS: i64 = 50;

@@ -11,8 +11,8 @@ use crate::{Scheduler, reservations};
 impl Scheduler {
     /// Of a folded array, only the first task starts.
     ///
-    /// `record` is the job as it is to run. It differs from the queued one if a MAGNETIC reservation
-    /// takes it in.
+    /// `record` is the job as it is to run. It differs from the queued one if a MAGNETIC
+    /// reservation takes it in.
     pub(crate) fn start(
         &mut self,
         record: &Shared<Job>,

@@ -32,7 +32,8 @@ pub(crate) fn all_empty(_: NodeId, node: &NodeState) -> Option<Cow<'_, Capacity>
     Some(Cow::Borrowed(&node.total))
 }
 
-/// What is free on the node now. `None` if it is full, out of service, or closed to the job's owner.
+/// What is free on the node now. `None` if it is full, out of service, or closed to the job's
+/// owner.
 pub(crate) fn free_now<'a>(
     cluster: &ClusterView,
     job: &Job,
@@ -75,7 +76,8 @@ pub(crate) fn restrict<'a>(
     reservations::trim_offer(cluster, job, window, node_id, offer)
 }
 
-/// A later start to try, if a reservation or `--switches` rules out these allocations in the window.
+/// A later start to try, if a reservation or `--switches` rules out these allocations in the
+/// window.
 pub(crate) fn restricted_until(
     cluster: &ClusterView,
     jobs: &[Shared<Job>],

@@ -142,7 +142,8 @@ impl CpuNeed<'_> {
         Some(())
     }
 
-    /// Takes what is still needed. A job with devices keeps to the sockets that it has, while they last.
+    /// Takes what is still needed. A job with devices keeps to the sockets that it has, while they
+    /// last.
     fn take_the_rest(&self, sockets: &mut [Socket], has_devices: bool) -> Option<()> {
         let spreads = if has_devices {
             sockets.iter().filter(|socket| socket.taken > 0).count() > 1

@@ -1,9 +1,9 @@
 //! The adaptive policy: jobs that are likely to be short and small go first.
 //!
 //! A second of waiting adds 1/run to a job's slowdown, and a job keeps others waiting in proportion
-//! to its CPUs times its run. So jobs go in order of the first over the second (Smith's rule), raised
-//! by how far each has been slowed already. Two rules bound the wait: an *overdue* job goes to the
-//! front, and the oldest job is *promised* a start.
+//! to its CPUs times its run. So jobs go in order of the first over the second (Smith's rule),
+//! raised by how far each has been slowed already. Two rules bound the wait: an *overdue* job goes
+//! to the front, and the oldest job is *promised* a start.
 //!
 //! Run times are guessed from the owner's last jobs, and only for the order: plans still go by time
 //! limits. The constants were tuned once, on three public traces and on the same at other loads.
@@ -95,7 +95,8 @@ struct UserHistory {
     by_kind: VecDeque<(JobKind, RunEstimate)>,
 }
 
-/// How long each user's jobs have run. It is not stored: an average forgets within a few jobs anyway.
+/// How long each user's jobs have run. It is not stored: an average forgets within a few jobs
+/// anyway.
 #[derive(Clone, Default)]
 pub(crate) struct RunHistory {
     by_uid: OrdMap<u32, Shared<UserHistory>>,

@@ -19,8 +19,8 @@
 //! `tests/rules/backfill.rs` runs this example.
 //!
 //! A pass ([`crate::pass`]) goes through the queue in order of priority. For each job it asks the
-//! [`Planner`] for an *opening*, which is an allocation that the job may have now. If there is none,
-//! it tells the planner that the job waits. The planner only reads the cluster and the queue.
+//! [`Planner`] for an *opening*, which is an allocation that the job may have now. If there is
+//! none, it tells the planner that the job waits. The planner only reads the cluster and the queue.
 //!
 //! Start reading at [`Planner::find_opening`].
 //!

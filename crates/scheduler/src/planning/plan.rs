@@ -112,10 +112,14 @@ fn plan_on(
     mut from: Timestamp,
 ) -> Option<Plan> {
     let allocations = &footprint.allocations;
-    let limits = (applicant.jobs.iter().zip(allocations))
+    let limits = applicant
+        .jobs
+        .iter()
+        .zip(allocations)
         .map(|(job, allocation)| time_limit_in(cluster, job, &allocation.partition));
     let duration_ms = planned_duration_ms(limits.max().unwrap_or_default());
-    // Each round moves past a reserved period or a wait for switches, of which there are finitely many.
+    // Each round moves past a reserved period or a wait for switches, of which there are finitely
+    // many.
     loop {
         let start = timeline.earliest(cluster.nodes, &footprint, from, duration_ms)?;
         let window = Window::lasting(start, duration_ms);
@@ -134,9 +138,10 @@ fn count_nodes(cluster: &ClusterView, applicant: Applicant) -> usize {
 
 /// Allocations for as early a start within the window as a few tries can find.
 ///
-/// Only moments at which something changes are worth trying. It tries the first few one by one, then
-/// strides ever further until one succeeds, and then bisects. While only running jobs are in the
-/// way, what is free only grows, so this finds the earliest. Among plans it may miss a narrow gap.
+/// Only moments at which something changes are worth trying. It tries the first few one by one,
+/// then strides ever further until one succeeds, and then bisects. While only running jobs are in
+/// the way, what is free only grows, so this finds the earliest. Among plans it may miss a narrow
+/// gap.
 fn search(
     cluster: &ClusterView,
     applicant: Applicant,

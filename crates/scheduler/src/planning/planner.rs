@@ -189,7 +189,8 @@ impl Planner {
     }
 }
 
-/// Licenses are not on the timeline. Those that a waiting job needs are kept from the jobs behind it.
+/// Licenses are not on the timeline. Those that a waiting job needs are kept from the jobs behind
+/// it.
 impl Planner {
     /// Whether the applicant's licenses are free, beyond those of reservations and of jobs ahead.
     pub fn leaves_licenses_for(&self, cluster: &ClusterView, applicant: Applicant) -> bool {
@@ -244,8 +245,8 @@ impl Planner {
 
 /// Making plans.
 impl Planner {
-    /// Plans for the best waiting job that has no plan yet, if that is ahead of `ahead_of`. False if
-    /// there is no such job, or the policy allows no more plans.
+    /// Plans for the best waiting job that has no plan yet, if that is ahead of `ahead_of`. False
+    /// if there is no such job, or the policy allows no more plans.
     pub(super) fn plan_next(
         &mut self,
         cluster: &ClusterView,
@@ -445,8 +446,8 @@ impl Planner {
         }
     }
 
-    /// For a job that turns out to wait for something other than nodes. True if it held the promise:
-    /// the jobs before it have then kept off nodes in vain, and should be tried again.
+    /// For a job that turns out to wait for something other than nodes. True if it held the
+    /// promise: the jobs before it have then kept off nodes in vain, and should be tried again.
     pub fn forfeit_promise(&mut self, job: &Job, shape: Shape) -> bool {
         self.schedule.promised_job == Some(job.id) && self.forfeited_promises.insert(shape)
     }

@@ -6,7 +6,8 @@ use crate::cluster::ClusterView;
 use crate::placement::Applicant;
 use crate::preemption::cut_off_time;
 
-/// The soonest that a running job without a time limit is taken to end: long after any that has one.
+/// The soonest that a running job without a time limit is taken to end: long after any that has
+/// one.
 pub(crate) const FAR_OFF: Timestamp = Timestamp(1 << 49);
 
 /// Up to this many jobs without a limit that start in one millisecond are taken to end one by one.
@@ -44,7 +45,8 @@ pub(super) fn planned_duration_ms(limit: TimeLimit) -> i64 {
     }
 }
 
-/// When a job will have given back what it holds. For one that is already ending, that is long past.
+/// When a job will have given back what it holds. For one that is already ending, that is long
+/// past.
 pub(crate) fn release_time(job: &Job) -> Timestamp {
     let JobState::Running { run } = &job.state else {
         return Timestamp(0);

@@ -10,14 +10,15 @@ use super::{Amounts, Footprint, Window};
 use crate::cluster::ClusterView;
 use crate::nodes::{Inventory, NodeState};
 
-/// With more running jobs than this, the whole cluster's profile takes them in groups, each of which
-/// ends with its first job. It then shows too much as free, which the nodes' own profiles put right,
-/// and a booking costs the same on any cluster.
+/// With more running jobs than this, the whole cluster's profile takes them in groups, each of
+/// which ends with its first job. It then shows too much as free, which the nodes' own profiles put
+/// right, and a booking costs the same on any cluster.
 const CLUSTER_STEPS_LIMIT: usize = 512;
 
 pub(super) struct Timeline {
     now: Timestamp,
-    /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to tell.
+    /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to
+    /// tell.
     cluster_cpus: Profile,
     /// By the node's index, and only for those that planning has touched.
     nodes: BTreeMap<NodeId, Profile>,

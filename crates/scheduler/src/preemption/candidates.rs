@@ -9,8 +9,8 @@ use crate::cluster::ClusterView;
 use crate::nodes::NodeSet;
 use crate::placement::Applicant;
 
-/// After a restart, what a job needs may be free on a node whose agent has yet to connect. No job is
-/// preempted until the agent has had this long.
+/// After a restart, what a job needs may be free on a node whose agent has yet to connect. No job
+/// is preempted until the agent has had this long.
 const RECONNECT_SECONDS: i64 = 30;
 
 /// A job that could give way. A heterogeneous job gives way as a whole.

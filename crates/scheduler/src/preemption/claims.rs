@@ -1,6 +1,7 @@
 //! The resources that victims are leaving, kept for the lines that preempted them.
 //!
-//! Claims are not stored. A line makes its own anew in each pass, or else they lapse with that pass.
+//! Claims are not stored. A line makes its own anew in each pass, or else they lapse with that
+//! pass.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};

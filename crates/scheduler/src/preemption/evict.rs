@@ -16,8 +16,8 @@ pub(crate) fn cut_off_time(run: &Run) -> Option<Timestamp> {
     ends.chain(run.reservation_ends_at).min()
 }
 
-/// If the job has been told to leave: the outcome that replaces `outcome`, and whether the job is to
-/// be requeued.
+/// If the job has been told to leave: the outcome that replaces `outcome`, and whether the job is
+/// to be requeued.
 pub(crate) fn as_victim(run: &Run, outcome: &Outcome) -> Option<(Outcome, bool)> {
     let preemption = run.preemption?;
     if preemption.mode == PreemptMode::Suspend {

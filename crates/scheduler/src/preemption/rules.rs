@@ -123,7 +123,9 @@ pub(super) fn preempt_mode(cluster: &ClusterView, job: &Job, run: &Run) -> Preem
 
 /// When the job will have run for PreemptExemptTime. Before that it can only be suspended.
 pub(super) fn exempt_until(cluster: &ClusterView, job: &Job, run: &Run) -> Timestamp {
-    let of_qos = (cluster.qos_of(job)).and_then(|qos| qos.preempt_exempt_seconds);
+    let of_qos = cluster
+        .qos_of(job)
+        .and_then(|qos| qos.preempt_exempt_seconds);
     let seconds = i64::from(of_qos.unwrap_or(cluster.policy.preemption.exempt_seconds));
     if run.suspended_since.is_some() && run.elapsed_seconds(cluster.now) < seconds {
         return Timestamp::NEVER;

@@ -2,8 +2,8 @@
 //! not needed.
 //!
 //! The candidates are put in an order. The search finds the shortest front of that order with which
-//! the applicant fits, and then spares every victim that it can do without. It does so for up to two
-//! orders, and keeps the choice that does the least harm.
+//! the applicant fits, and then spares every victim that it can do without. It does so for up to
+//! two orders, and keeps the choice that does the least harm.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -31,7 +31,9 @@ pub(crate) struct Choice {
 
 impl Choice {
     pub fn only_suspends(&self) -> bool {
-        (self.victims.iter()).all(|victim| victim.mode == PreemptMode::Suspend)
+        self.victims
+            .iter()
+            .all(|victim| victim.mode == PreemptMode::Suspend)
     }
 
     /// The highest rank, the number and the CPUs of the jobs that it newly preempts.
@@ -45,7 +47,8 @@ impl Choice {
     }
 }
 
-/// What stays the same while victims are chosen for one job of a line after another, in one partition.
+/// What stays the same while victims are chosen for one job of a line after another, in one
+/// partition.
 pub(crate) struct PreemptionSearch<'a> {
     applicant: Applicant<'a>,
     /// Victims were chosen for this line in an earlier pass.
@@ -236,7 +239,8 @@ impl<'r, 'a> Round<'r, 'a> {
         )
     }
 
-    /// For each node, the most CPUs that the applicant could have there if nobody more were preempted.
+    /// For each node, the most CPUs that the applicant could have there if nobody more were
+    /// preempted.
     fn spare_cpus(&self) -> NodeTable<u64> {
         let nodes = self.cluster.nodes;
         let victims = &self.candidates.victims;
@@ -264,8 +268,10 @@ impl<'r, 'a> Round<'r, 'a> {
     ) -> Option<Choice> {
         let victims = &self.candidates.victims;
         let needed_cpus = self.search.applicant.least_cpus();
-        let orders =
-            (self.search.orders).get_or_init(|| orders_of(self.cluster, victims, needed_cpus));
+        let orders = self
+            .search
+            .orders
+            .get_or_init(|| orders_of(self.cluster, victims, needed_cpus));
         let choices = orders.iter().filter_map(|order| {
             let mut order = order.clone();
             order.retain(|position| {
@@ -276,8 +282,8 @@ impl<'r, 'a> Round<'r, 'a> {
         choices.min_by_key(Choice::harm)
     }
 
-    /// Takes the shortest front of `order` that is enough, and then spares whom it can. Jobs that are
-    /// preempted already count as coming before the order.
+    /// Takes the shortest front of `order` that is enough, and then spares whom it can. Jobs that
+    /// are preempted already count as coming before the order.
     fn fewest_victims(&self, spare_cpus: &NodeTable<u64>, order: &[usize]) -> Option<Choice> {
         let victims = &self.candidates.victims;
         let bounds = self.cpu_bounds(spare_cpus, order)?;
@@ -375,7 +381,8 @@ impl<'r, 'a> Round<'r, 'a> {
         needs
     }
 
-    /// Those of `chosen` without which the needs are not met. The last in the order is spared first.
+    /// Those of `chosen` without which the needs are not met. The last in the order is spared
+    /// first.
     fn spare_the_unneeded(
         &self,
         chosen: &BTreeSet<usize>,

@@ -161,7 +161,8 @@ impl Line {
         is_current.then_some(&known.feasibility)
     }
 
-    /// Known once a pass has found that nothing but a lack of resources keeps the first job waiting.
+    /// Known once a pass has found that nothing but a lack of resources keeps the first job
+    /// waiting.
     pub fn request_key(&self, cluster: &ClusterView) -> Option<RequestKey> {
         let known = self.feasibility.as_ref()?.request_key.as_ref()?;
         let is_current = known.accounting_revision == cluster.records.accounting.revision()

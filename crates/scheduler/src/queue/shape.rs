@@ -4,7 +4,8 @@ use slalom_model::Job;
 
 use crate::jobs::fingerprint;
 
-/// A hash of all that decides whether a job can start, and of all but age that decides its priority.
+/// A hash of all that decides whether a job can start, and of all but age that decides its
+/// priority.
 ///
 /// A new option that affects either must be added here. Those in `Resources` are already. A
 /// collision would only make a job wait behind one that is not like it.

@@ -47,7 +47,9 @@ impl ReservedWindow {
         if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
             last.end = FAR_OFF;
         }
-        let partly_reserved = (reservation.nodes.iter())
+        let partly_reserved = reservation
+            .nodes
+            .iter()
             .filter_map(|node| Some((inventory.find(&node.name)?, node.cpus.clone()?)));
         Self {
             reservation: reservation.clone(),

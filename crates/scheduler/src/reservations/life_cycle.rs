@@ -97,7 +97,8 @@ impl Scheduler {
     /// Part of building the indexes anew, before any job is entered.
     pub(crate) fn index_reservations(&mut self) {
         let reservations = &self.records.reservations;
-        (self.calendar).set_reservations(reservations, &self.nodes, &self.policy, self.now);
+        self.calendar
+            .set_reservations(reservations, &self.nodes, &self.policy, self.now);
         for reservation in reservations.iter() {
             let period = reservation.period;
             let next_change = if period.start > self.now {

@@ -48,7 +48,8 @@ pub(crate) fn trim_offer<'a>(
             ReservedPart::WholeNode => return None,
         };
         offer.to_mut().cpus = if window.from > cluster.now {
-            // What is free later is known only by count, so it is taken to include the reserved CPUs.
+            // What is free later is known only by count, so it is taken to include the reserved
+            // CPUs.
             let left = offer.cpus.len().saturating_sub(reserved_cpus.len());
             offer.cpus.first_n(left)
         } else {
@@ -99,14 +100,16 @@ pub(crate) fn blocked_until(
             ReservedPart::WholeNode => true,
         })
     };
-    (cluster.calendar)
+    cluster
+        .calendar
         .closed_to(job, cut_at_own_end(cluster, job, window))
         .filter(|(reserved, _)| leaves_too_little(reserved))
         .map(|(_, period)| period.end)
         .max()
 }
 
-/// The reason to show, if reservations would keep the applicant from starting now even on empty nodes.
+/// The reason to show, if reservations would keep the applicant from starting now even on empty
+/// nodes.
 pub(crate) fn reason_if_shut_out(
     cluster: &ClusterView,
     applicant: Applicant,
@@ -145,7 +148,8 @@ pub(crate) fn shut_out_until(
     let closed = cluster.calendar.closed_to(applicant.leader(), window);
     let first_end = closed.clone().map(|(_, period)| period.end).min()?;
     let lacks_licenses = cluster.records.licenses.iter().any(|license| {
-        let reserved: u64 = (closed.clone())
+        let reserved: u64 = closed
+            .clone()
             .map(|(reserved, _)| license_count(&reserved.reservation.licenses, &license.name))
             .sum();
         license_count(wanted, &license.name) > u64::from(license.total).saturating_sub(reserved)
@@ -167,7 +171,9 @@ pub(crate) fn reserved_licenses(
         if reserved == 0 {
             continue;
         }
-        let held: u64 = (cluster.calendar.members_of(&reservation.name))
+        let held: u64 = cluster
+            .calendar
+            .members_of(&reservation.name)
             .filter_map(|id| cluster.records.jobs[&id].allocation())
             .map(|allocation| license_count(&allocation.licenses, license))
             .sum();

@@ -96,8 +96,8 @@ fn pool(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     }
 }
 
-/// The nodes of a reservation that gives no count: those that it lists, or all of its pool that have
-/// its features.
+/// The nodes of a reservation that gives no count: those that it lists, or all of its pool that
+/// have its features.
 fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     let takes_its_pool = reservation.has(AllNodes)
         || reservation.has(PartitionNodes)
@@ -218,8 +218,10 @@ impl<'a> Selection<'a> {
             let total = licenses
                 .find(|license| license.name == *name)
                 .map_or(0, |license| license.total);
-            let reserved =
-                (self.rivals.iter()).map(|rival| license_count(&rival.reservation.licenses, name));
+            let reserved = self
+                .rivals
+                .iter()
+                .map(|rival| license_count(&rival.reservation.licenses, name));
             let left = u64::from(total).saturating_sub(reserved.sum());
             if u64::from(wanted.count) > left {
                 let cause =
@@ -230,7 +232,8 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// The node's CPUs that no rival has, and that no job will still have when the reservation begins.
+    /// The node's CPUs that no rival has, and that no job will still have when the reservation
+    /// begins.
     fn free_cpus(&self, node_id: NodeId) -> IndexSet {
         let node = self.cluster.nodes.get(node_id);
         let mut free = node.total.cpus.clone();
@@ -279,8 +282,9 @@ impl<'a> Selection<'a> {
         let wanted = WantedCounts::of(self.new);
         let candidates = self.candidates(wanted.least_cores_per_node);
         let plans = self.new.features.clone().unwrap_or_default().plans();
-        let picked =
-            (plans.iter()).find_map(|plan| self.pick_with_features(&candidates, plan, &wanted));
+        let picked = plans
+            .iter()
+            .find_map(|plan| self.pick_with_features(&candidates, plan, &wanted));
         picked.ok_or_else(|| {
             Fault::NODES_BUSY.because(
                 "too few nodes suit it and are clear of other reservations and of jobs at that \
@@ -354,8 +358,9 @@ impl<'a> Selection<'a> {
             picked = picked.union(&having);
         }
 
-        let (mut chosen, others): (Vec<Candidate>, Vec<Candidate>) =
-            (suitable.iter()).partition(|candidate| picked.contains(candidate.node_id));
+        let (mut chosen, others): (Vec<Candidate>, Vec<Candidate>) = suitable
+            .iter()
+            .partition(|candidate| picked.contains(candidate.node_id));
         let mut cores: u32 = chosen.iter().map(|candidate| candidate.free_cores).sum();
         let mut others = others.into_iter();
         while match wanted.nodes {
@@ -384,7 +389,8 @@ impl<'a> Selection<'a> {
                 )));
             }
         }
-        let busy: NodeSet = (nodes.iter())
+        let busy: NodeSet = nodes
+            .iter()
             .filter(|node_id| !self.is_wholly_free(*node_id))
             .collect();
         if !busy.is_empty() {
@@ -400,7 +406,8 @@ impl<'a> Selection<'a> {
         let nodes = in_order(self.cluster, nodes);
         let too_few =
             || Fault::NODES_BUSY.because("those nodes cannot spare that many cores at that time");
-        let free_cores: Vec<u64> = (nodes.iter())
+        let free_cores: Vec<u64> = nodes
+            .iter()
             .map(|node_id| self.count_free_cores(*node_id).into())
             .collect();
         let cores_by_node = match self.new.core_counts[..] {

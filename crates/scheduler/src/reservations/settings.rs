@@ -1,5 +1,5 @@
-//! Applies the settings of `scontrol create reservation` and `scontrol update ReservationName=`, and
-//! checks the result.
+//! Applies the settings of `scontrol create reservation` and `scontrol update ReservationName=`,
+//! and checks the result.
 
 use std::collections::BTreeSet;
 
@@ -86,7 +86,10 @@ pub(super) fn changed_reservation(
 
 /// Its first account, user or group, with the lowest number that is not taken.
 fn made_up_name(cluster: &ClusterView, reservation: &Reservation) -> String {
-    let mut people = (reservation.accounts.names.iter())
+    let mut people = reservation
+        .accounts
+        .names
+        .iter()
         .chain(&reservation.users.names)
         .chain(&reservation.groups);
     let stem = people.next().map_or("resv", String::as_str);

@@ -178,7 +178,8 @@ impl Pair {
         }
     }
 
-    /// Queues many different jobs behind all others, on a node that the naive scheduler does not have.
+    /// Queues many different jobs behind all others, on a node that the naive scheduler does not
+    /// have.
     fn fill_queue(&mut self) {
         let submitter = submitter(&ADMIN);
         for number in 0..=FILLER_LINES {
@@ -216,8 +217,9 @@ impl Pair {
 
     /// Lets both do all that they can, and compares them.
     ///
-    /// Time passing, or the start of a job behind it, may leave a waiting job at its limit or without
-    /// licenses. The real scheduler sees that only in its next pass, so here it is given one.
+    /// Time passing, or the start of a job behind it, may leave a waiting job at its limit or
+    /// without licenses. The real scheduler sees that only in its next pass, so here it is given
+    /// one.
     fn settle(&mut self) {
         self.naive.settle();
         let is_held_back = |job: &scheduler::Job| {
@@ -321,7 +323,10 @@ impl Pair {
                 other => panic!("job {id} waits for {other}"),
             }),
             JobState::Running { run } => State::Running {
-                nodes: (run.allocation.nodes.iter())
+                nodes: run
+                    .allocation
+                    .nodes
+                    .iter()
                     .map(|share| share.node[1..].parse::<usize>().unwrap() - 1)
                     .collect(),
                 minutes: job.time_limit.minutes().unwrap().into(),
@@ -395,8 +400,8 @@ proptest! {
 proptest! {
     #![proptest_config(config(cases() / 40))]
 
-    /// The jobs that a newcomer ranks ahead of would learn of it only from the next forecast, so here
-    /// each ranks behind those before it.
+    /// The jobs that a newcomer ranks ahead of would learn of it only from the next forecast, so
+    /// here each ranks behind those before it.
     #[test]
     fn so_it_is_in_a_long_queue_where_a_submission_is_looked_at_alone(
         site in site(),

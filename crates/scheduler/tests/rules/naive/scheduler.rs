@@ -1,7 +1,7 @@
 //! A naive scheduler, which is the specification of a pass.
 //!
-//! It shares no code with the real one, and has no lines, caches or shortcuts. For every waiting job
-//! it works out every plan afresh, by trying every moment. Start reading at [`Naive::pass`].
+//! It shares no code with the real one, and has no lines, caches or shortcuts. For every waiting
+//! job it works out every plan afresh, by trying every moment. Start reading at [`Naive::pass`].
 //!
 //! The cluster is four nodes, two under each leaf switch. Times are in milliseconds.
 
@@ -535,8 +535,8 @@ impl Naive {
 
 /// Choosing nodes.
 impl Naive {
-    /// The nodes that the job would get, of those that it `may_have`: the ones that it names; or else
-    /// the first under the fullest leaf that has enough; or else the first.
+    /// The nodes that the job would get, of those that it `may_have`: the ones that it names; or
+    /// else the first under the fullest leaf that has enough; or else the first.
     fn place(&self, job: &Job, may_have: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
         let first_of = |nodes: &[usize], count: usize| {
             let allowed = nodes.iter().copied().filter(|node| may_have(*node));
@@ -657,8 +657,8 @@ impl Naive {
         self.is_reserved(job, node, self.now, self.now + job.request.minutes * MINUTE)
     }
 
-    /// Whether there are enough beside those in use, and those kept for jobs ahead. Jobs that ask for
-    /// the very same count as one, and fare as the first of them did.
+    /// Whether there are enough beside those in use, and those kept for jobs ahead. Jobs that ask
+    /// for the very same count as one, and fare as the first of them did.
     fn has_licenses(&self, job: &Job, ahead: &Ahead) -> bool {
         if let Some(first) = self.first_alike(job, ahead) {
             return first.state != State::Waiting(Reason::Licenses);

@@ -36,7 +36,8 @@ const OPTIONS: &[&str] = &[
     "qos=high",
 ];
 
-/// On a cluster with preemption, oversubscription and reservations, each job has one of these as well.
+/// On a cluster with preemption, oversubscription and reservations, each job has one of these as
+/// well.
 const DESTINATIONS: &[&str] = &[
     "partition=urgent cpus=4",
     "partition=urgent",

@@ -1,7 +1,8 @@
 //! Random requests, changes of policy and faults, in combination.
 //!
-//! After every batch the bench checks the scheduler's invariants, and that its passes came to an end. The checks here
-//! add that nothing starts where it may not, that no job which could run is left waiting, and that none is lost.
+//! After every batch the bench checks the scheduler's invariants, and that its passes came to an
+//! end. The checks here add that nothing starts where it may not, that no job which could run is
+//! left waiting, and that none is lost.
 //!
 //! `SLALOM_CASES=20000` makes a longer run.
 
@@ -159,8 +160,8 @@ fn play(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
     accepted
 }
 
-/// Brings the agents back, and lets all that can run do so, without any change that would make the scheduler look
-/// at every job again.
+/// Brings the agents back, and lets all that can run do so, without any change that would make the
+/// scheduler look at every job again.
 fn run_until_quiet(cluster: &mut Bench) {
     cluster.ends_at_once = true;
     cluster.connect_all();
@@ -208,7 +209,8 @@ fn would_be_refused(cluster: &Bench, job: &Job) -> bool {
         .is_err()
 }
 
-/// Lifts all that an administrator could. What is left must be too large, or wait for a job that failed or is left.
+/// Lifts all that an administrator could. What is left must be too large, or wait for a job that
+/// failed or is left.
 fn run_everything(cluster: &mut Bench, site: Site) {
     apply(cluster, site, Event::Reconfigure(Revision::Unchanged));
     for which in 0..limits().len() {
