@@ -58,13 +58,10 @@ fn apply(scheduler: &mut Scheduler, request: Request) -> Result<(), Refusal> {
                 )?;
             }
             match parts.len() {
-                _ if submit.test_only => {
-                    let now = slalom_model::Timestamp::default();
-                    scheduler
-                        .view()
-                        .trial(now, &submitter, parts, &[])
-                        .map(drop)
-                }
+                _ if submit.test_only => scheduler
+                    .view()
+                    .trial(NOW, &submitter, parts, &[])
+                    .map(drop),
                 1 => scheduler.submit(&submitter, parts.remove(0)).map(drop),
                 _ => scheduler.submit_together(&submitter, parts).map(drop),
             }
