@@ -180,7 +180,7 @@ pub fn examples() -> Vec<Request> {
         { gres_per_job: gpus(), tasks_per_gpu: one, cpus_per_gpu: one, memory: Some(MemoryRequest::PerGpu(size)) }
         { tasks: one, gres_per_task: gpus(), tmp_disk: Some(Megabytes(0)), distribution: Some(Distribution::Plane(1)) }
         { tasks: Some(9), overcommit: true, gres_per_node: gpus(), licenses: LicenseCount::parse_list("solver").unwrap() }
-        { tasks: one, distribution: Some(Distribution::Arbitrary), required_nodes: vec!["n1".into()] }
+        { tasks: one, distribution: Some(Distribution::Arbitrary), required_nodes: "n1".parse().unwrap() }
         { constraint: "[a*1]".parse().ok(), switches: "1@1".parse().ok() }
     };
     let step = |resources: &Resources| {

@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{Constraint, GresRequest, LicenseCount, Megabytes};
+use crate::{Constraint, GresRequest, HostList, LicenseCount, Megabytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(map)]
@@ -54,11 +54,11 @@ pub struct Resources {
     pub constraint: Option<Constraint>,
     #[n(21)]
     pub prefer: Option<Constraint>,
-    /// Expanded. With the arbitrary distribution it has one name for each rank, in order.
+    /// With the arbitrary distribution it has one name for each rank, in order.
     #[n(22)]
-    pub required_nodes: Vec<String>,
+    pub required_nodes: HostList,
     #[n(23)]
-    pub excluded_nodes: Vec<String>,
+    pub excluded_nodes: HostList,
     #[n(24)]
     pub sharing: Sharing,
     #[n(25)]

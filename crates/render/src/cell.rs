@@ -50,9 +50,9 @@ impl<'a> Cell<'a> {
         Self::Ranked(rank.try_into().unwrap_or(i64::MAX), text.into())
     }
 
-    pub fn hosts<'n>(names: impl IntoIterator<Item = &'n String>) -> Self {
+    pub fn hosts(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut names = names.into_iter().peekable();
-        let Some(first) = names.peek().map(|first| first.to_string()) else {
+        let Some(first) = names.peek().map(|first| first.as_ref().to_owned()) else {
             return "".into();
         };
         Self::Hosts(Hosts {

@@ -8,7 +8,7 @@ use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
     GresRequest, KeptOption, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
-    SyntaxError, TimeLimit, Timestamp, duration, hostlist,
+    SyntaxError, TimeLimit, Timestamp, duration,
 };
 use slalom_options::words::shortens;
 use slalom_os::clock;
@@ -46,7 +46,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Deadline"], deadline),
     key(&["Dependency"], |text| Ok(JobChange::Dependency(text.parse()?))),
     key(&["EndTime"], |text| Ok(JobChange::EndTime(future_time(text)?))),
-    key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(hostlist::expand(text)?)))),
+    key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(text.parse()?)))),
     key(&["Extra"], |text| kept(KeptOption::Extra, text)),
     key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
     key(&["Gres", "TresPerNode"], |text| Ok(Resources(ResourceChange::GresPerNode(GresRequest::parse_list(text)?)))),
@@ -68,7 +68,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Prefer"], |text| Ok(Resources(ResourceChange::Prefer(unless_empty(text)?)))),
     key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))),
     key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
-    key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(hostlist::expand(text)?)))),
+    key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(text.parse()?)))),
     key(&["Requeue"], |text| Ok(JobChange::Requeue(yes_or_no(text)?))),
     key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
     key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
@@ -211,7 +211,7 @@ mod tests {
         );
         assert_eq!(
             read("ExcNodeList="),
-            Ok(Resources(ResourceChange::ExcludedNodes(Vec::new())))
+            Ok(Resources(ResourceChange::ExcludedNodes(Default::default())))
         );
         assert_eq!(
             read("Gres="),

@@ -137,8 +137,8 @@ macro_rules! hosts {
         direct!(
             $name,
             resources.$field,
-            |hosts| FieldValue::from_text(hostlist::fold(hosts)),
-            |value| value.into_list(hostlist::expand)?
+            |hosts| FieldValue::from_text(hosts.to_string()),
+            |value| value.into_list(hostlist::expand)?.into_iter().collect()
         )
     };
 }

@@ -3,8 +3,8 @@
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Bytes, Constraint, Dependency, GresRequest, LicenseCount, MailEvents, Megabytes, MemoryRequest,
-    NodeRange, Sharing, SwitchLimit, TimeLimit, Timestamp,
+    Bytes, Constraint, Dependency, GresRequest, HostList, LicenseCount, MailEvents, Megabytes,
+    MemoryRequest, NodeRange, Sharing, SwitchLimit, TimeLimit, Timestamp,
 };
 
 /// One key of `scontrol update JobId=`. `None` or an empty value clears the field.
@@ -95,9 +95,9 @@ pub enum ResourceChange {
     #[n(11)]
     Prefer(#[n(0)] Option<Constraint>),
     #[n(12)]
-    RequiredNodes(#[n(0)] Vec<String>),
+    RequiredNodes(#[n(0)] HostList),
     #[n(13)]
-    ExcludedNodes(#[n(0)] Vec<String>),
+    ExcludedNodes(#[n(0)] HostList),
     #[n(14)]
     Sharing(#[n(0)] Sharing),
     #[n(15)]

@@ -210,8 +210,12 @@ fn resource_changes(resources: &Resources) -> impl Iterator<Item = ResourceChang
         unless_empty(&resources.licenses).map(Licenses),
         resources.constraint.clone().map(Some).map(Constraint),
         resources.prefer.clone().map(Some).map(Prefer),
-        unless_empty(&resources.required_nodes).map(RequiredNodes),
-        unless_empty(&resources.excluded_nodes).map(ExcludedNodes),
+        Some(resources.required_nodes.clone())
+            .filter(|nodes| !nodes.is_empty())
+            .map(RequiredNodes),
+        Some(resources.excluded_nodes.clone())
+            .filter(|nodes| !nodes.is_empty())
+            .map(ExcludedNodes),
         names_sharing.then_some(ResourceChange::Sharing(resources.sharing)),
         resources.contiguous.then_some(Contiguous(true)),
         resources.switches.map(Switches),

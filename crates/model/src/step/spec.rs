@@ -60,7 +60,7 @@ impl StepSpec {
             resources: Resources {
                 tasks_per_node: Some(1),
                 overcommit: true,
-                required_nodes: nodes,
+                required_nodes: nodes.into_iter().collect(),
                 ..Resources::default()
             },
             overlap: true,

@@ -34,6 +34,7 @@ pub use dependency::{Condition, Dependency, DependencyKind};
 pub use error::SyntaxError;
 pub use file_pattern::PatternValues;
 pub use gres::GresRequest;
+pub use hostlist::HostList;
 pub use index_set::IndexSet;
 pub use jiff::tz::TimeZone;
 pub use job_ref::{JobId, JobRef, StepId};

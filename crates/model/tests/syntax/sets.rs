@@ -76,3 +76,23 @@ fn sets_that_arrive_malformed_are_refused() {
         assert!(minicbor::decode::<IndexSet>(&minicbor::to_vec(edges).unwrap()).is_err());
     }
 }
+
+#[test]
+fn a_host_list_stays_folded_and_keeps_its_order_and_repeats() {
+    use slalom_model::HostList;
+    let large: HostList = "n[1-100000]".parse().unwrap();
+    assert_eq!(large.len(), 100_000);
+    let encoded = minicbor::to_vec(&large).unwrap();
+    assert!(encoded.len() < 20);
+    assert_eq!(minicbor::decode::<HostList>(&encoded).unwrap(), large);
+
+    let mixed: HostList = "b,r[1-2]n[09-10]-ib,n2,n1,n1".parse().unwrap();
+    let names = [
+        "b", "r1n09-ib", "r1n10-ib", "r2n09-ib", "r2n10-ib", "n2", "n1", "n1",
+    ];
+    assert_eq!(Vec::from_iter(mixed.iter()), names);
+    // Release 0.1.0 wrote each name by itself.
+    let spelt_out = minicbor::to_vec(names).unwrap();
+    assert_eq!(minicbor::decode::<HostList>(&spelt_out).unwrap(), mixed);
+    assert!(minicbor::decode::<HostList>(&minicbor::to_vec(["n[1-"]).unwrap()).is_err());
+}

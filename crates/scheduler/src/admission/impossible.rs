@@ -1,7 +1,7 @@
 //! Says what it is about a request that a partition could never give.
 
 use slalom_model::{
-    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources, hostlist,
+    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources,
 };
 
 use crate::cluster::ClusterView;
@@ -22,8 +22,8 @@ pub(super) fn check_one_node(
     let resources = &job.admitted.resources;
     let name = &cluster.records.partitions[partition_index].name;
     let members = &cluster.partition_nodes[partition_index];
-    for required in &resources.required_nodes {
-        if let Some(node) = cluster.nodes.find(required)
+    for required in resources.required_nodes.iter() {
+        if let Some(node) = cluster.nodes.find(&required)
             && !members.nodes.contains(node)
         {
             return Err(refuse(format!("{required} is not in partition {name:?}")));
@@ -180,11 +180,10 @@ pub(crate) fn describe(job: &Job) -> String {
         parts.push(format!("features {constraint}"));
     }
     if !resources.required_nodes.is_empty() {
-        let nodes = hostlist::fold(&resources.required_nodes);
-        parts.push(format!("including {nodes}"));
+        parts.push(format!("including {}", resources.required_nodes));
     }
     if !resources.excluded_nodes.is_empty() {
-        parts.push(format!("not {}", hostlist::fold(&resources.excluded_nodes)));
+        parts.push(format!("not {}", resources.excluded_nodes));
     }
     parts.join(", ")
 }

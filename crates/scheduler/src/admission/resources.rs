@@ -13,9 +13,9 @@ pub(super) fn check_names_and_counts(
     for name in resources
         .required_nodes
         .iter()
-        .chain(&resources.excluded_nodes)
+        .chain(resources.excluded_nodes.iter())
     {
-        if cluster.nodes.find(name).is_none() {
+        if cluster.nodes.find(&name).is_none() {
             let cause = format!("there is no node called {name:?}; `sinfo -N` lists them");
             return Err(Fault::INVALID_NODE.because(cause));
         }

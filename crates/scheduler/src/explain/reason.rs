@@ -106,7 +106,7 @@ fn explain_hold(hold: Hold, label: &str) -> String {
     }
 }
 
-fn first_removed_node<'a>(cluster: &ClusterView, job: &'a Job) -> Option<&'a String> {
+fn first_removed_node(cluster: &ClusterView, job: &Job) -> Option<String> {
     let mut named = job.admitted.resources.required_nodes.iter();
     named.find(|name| cluster.nodes.find(name).is_none())
 }

@@ -20,11 +20,11 @@ pub(super) fn admit_unallocated(cluster: &ClusterView, job: &Job) -> Result<Admi
         let cause = "--no-allocate starts at once, and cannot be made to wait";
         return Err(Fault::INVALID_VALUE.because(cause));
     }
-    for name in &resources.required_nodes {
-        if cluster.nodes.find(name).is_none() {
+    for name in resources.required_nodes.iter() {
+        if cluster.nodes.find(&name).is_none() {
             return Err(Fault::INVALID_NODE.because(format!("there is no node {name}")));
         }
-        if !cluster.nodes.is_up(name) {
+        if !cluster.nodes.is_up(&name) {
             let cause = format!("the slurmd of {name} is not connected");
             return Err(Fault::NODE_CONFIGURATION.because(cause));
         }
@@ -48,7 +48,7 @@ impl Scheduler {
     /// Spreads the job's tasks evenly over its nodes, and starts it.
     pub(super) fn start_unallocated(&mut self, job: &Shared<Job>) {
         let resources = &job.admitted.resources;
-        let mut names = resources.required_nodes.clone();
+        let mut names: Vec<String> = resources.required_nodes.iter().collect();
         names.sort_by_key(|name| {
             let node = self.nodes.find(name);
             node.map(|node| self.nodes.position(node))

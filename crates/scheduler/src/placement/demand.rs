@@ -1,11 +1,11 @@
 //! Reduces a request's many options to numbers of nodes, tasks and GPUs, for one partition.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Policy;
 use slalom_model::{
-    ConstraintPlan, Distribution, GPU, GresRequest, Megabytes, MemoryRequest, NodeId, NodeRange,
-    Partition, Resources, Totals, gpus_in,
+    ConstraintPlan, Distribution, GPU, GresRequest, HostList, Megabytes, MemoryRequest, NodeId,
+    NodeRange, Partition, Resources, Totals, gpus_in,
 };
 
 use super::capacity::{including, scaled};
@@ -36,6 +36,8 @@ pub(crate) struct Demand<'a> {
     /// The only nodes that it may have.
     pool: Option<NodeSet>,
     excluded: NodeSet,
+    /// With the arbitrary distribution, how often `--nodelist` names each node.
+    named_tasks: BTreeMap<NodeId, u32>,
 }
 
 fn saturating_u32(count: u64) -> u32 {
@@ -153,13 +155,25 @@ fn nodes_for_features(resources: &Resources) -> u32 {
     constraint.plans().iter().map(nodes_in).min().unwrap_or(1)
 }
 
+fn named_tasks(nodes: &Inventory, resources: &Resources) -> BTreeMap<NodeId, u32> {
+    let mut tasks = BTreeMap::new();
+    if resources.distribution == Some(Distribution::Arbitrary) {
+        for name in resources.required_nodes.iter() {
+            if let Some(id) = nodes.find(&name) {
+                *tasks.entry(id).or_default() += 1;
+            }
+        }
+    }
+    tasks
+}
+
 /// What `--nodelist` means: the nodes that the job must have, and the only ones that it may have.
 fn required_and_pool(
     nodes: &Inventory,
-    names: &[String],
+    names: &HostList,
     max_nodes: Option<u32>,
 ) -> (NodeSet, Option<NodeSet>) {
-    let existing = nodes.find_all(names);
+    let existing = nodes.find_all(names.iter());
     // A node may have been removed from the configuration since the job was accepted.
     let removed = BTreeSet::from_iter(names.iter().filter(|name| nodes.find(name).is_none()));
     if max_nodes.is_some_and(|max| existing.len() + removed.len() as u32 > max) {
@@ -224,7 +238,8 @@ impl<'a> Demand<'a> {
             gres_per_node: counts.gres_per_node,
             required,
             pool,
-            excluded: cluster.nodes.find_all(&resources.excluded_nodes),
+            named_tasks: named_tasks(cluster.nodes, resources),
+            excluded: cluster.nodes.find_all(resources.excluded_nodes.iter()),
         }
     }
 
@@ -256,8 +271,7 @@ impl<'a> Demand<'a> {
         let spec = &node.node.spec;
         let wanted = self.resources;
         if self.is_arbitrary() {
-            let names = wanted.required_nodes.iter();
-            let count = names.filter(|name| **name == spec.name).count() as u32;
+            let count = self.named_tasks.get(&node.node.id).copied().unwrap_or(0);
             return (count, count);
         }
         let sockets = wanted.sockets_per_node.unwrap_or(spec.hardware.sockets);

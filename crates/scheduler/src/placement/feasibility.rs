@@ -94,7 +94,7 @@ pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -
 pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> NodeSet {
     let named = cluster
         .nodes
-        .find_all(&job.admitted.resources.required_nodes);
+        .find_all(job.admitted.resources.required_nodes.iter());
     if named.len() >= job.requested.nodes {
         return named;
     }

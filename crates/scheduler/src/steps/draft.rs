@@ -2,7 +2,6 @@
 //! drafted before any is started.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use slalom_model::{
     Fault, Job, JobState, NodeRange, Refusal, RetryKey, Run, Shared, Step, StepId, StepKey,
@@ -166,11 +165,11 @@ impl Siblings<'_> {
         }
         let mut most_nodes = job_nodes.saturating_sub(avoided.len());
         for later in &self.later {
-            avoided.extend_from_slice(&later.resources.required_nodes);
+            avoided.extend(later.resources.required_nodes.iter());
             most_nodes = most_nodes.saturating_sub(fewest_nodes(later));
         }
         let required = &spec.resources.required_nodes;
-        if most_nodes < fewest_nodes(spec) || required.iter().any(|name| avoided.contains(name)) {
+        if most_nodes < fewest_nodes(spec) || required.iter().any(|name| avoided.contains(&name)) {
             return Err(Fault::NODE_CONFIGURATION.because(
                 "in an ordinary job, each part of a heterogeneous step needs nodes of its own",
             ));
@@ -178,7 +177,7 @@ impl Siblings<'_> {
 
         let mut narrowed = spec.clone();
         let resources = &mut narrowed.resources;
-        resources.excluded_nodes.extend(avoided);
+        resources.excluded_nodes = resources.excluded_nodes.iter().chain(avoided).collect();
         if required.is_empty() {
             let range = resources.nodes.get_or_insert(NodeRange {
                 min: 1,
@@ -193,7 +192,7 @@ impl Siblings<'_> {
 fn fewest_nodes(spec: &StepSpec) -> usize {
     let count = match spec.resources.nodes {
         Some(range) => range.min as usize,
-        None => BTreeSet::from_iter(&spec.resources.required_nodes).len(),
+        None => spec.resources.required_nodes.to_set().len(),
     };
     count.max(1)
 }

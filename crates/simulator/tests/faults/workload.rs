@@ -66,7 +66,7 @@ impl World {
             resources.sharing = Sharing::Exclusive;
         }
         if has(self, "-w n2", 6) {
-            resources.required_nodes = vec!["n2".to_owned()];
+            resources.required_nodes = "n2".parse().unwrap();
         }
         if has(self, "--reservation", 8) {
             spec.reservation = Some(RESERVATION.to_owned());

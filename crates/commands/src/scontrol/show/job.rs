@@ -157,7 +157,7 @@ fn add_placement(out: &mut Record, view: JobView) {
     let spec = &view.job.spec;
     let resources = view.resources();
     let totals = view.totals();
-    let hosts = |names: &[String]| (!names.is_empty()).then(|| hostlist::fold(names));
+    let hosts = |names: &slalom_model::HostList| (!names.is_empty()).then(|| names.to_string());
     let submitted_from = format!("{}:{}", spec.submit_host, spec.submit_session);
     let node_count = match view.max_nodes() {
         Some(max) => format!("{}-{max}", totals.nodes),

@@ -44,8 +44,8 @@ impl Request {
         } else {
             sort_and_dedup(&mut required);
         }
-        self.resources.required_nodes = required;
-        self.resources.excluded_nodes = excluded;
+        self.resources.required_nodes = required.into_iter().collect();
+        self.resources.excluded_nodes = excluded.into_iter().collect();
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! What a step needs: its request made definite, with a number of tasks and a range of nodes.
 
+use std::collections::BTreeSet;
+
 use slalom_config::Policy;
 use slalom_model::{
     Dealing, EffectiveStepSpec, Fault, NodeRange, Refusal, Resources, Spacing, StepSpec,
@@ -62,15 +64,15 @@ pub(super) fn usable<'a, 'b>(
     spec: &StepSpec,
     offers: &'a [Offer<'b>],
 ) -> impl Iterator<Item = &'a Offer<'b>> {
-    offers
-        .iter()
-        .skip(spec.relative.unwrap_or(0) as usize)
-        .filter(|offer| !spec.resources.excluded_nodes.contains(&offer.whole.node))
+    let excluded = spec.resources.excluded_nodes.to_set();
+    let from_relative = offers.iter().skip(spec.relative.unwrap_or(0) as usize);
+    from_relative.filter(move |offer| !excluded.contains(&offer.whole.node))
 }
 
 /// How many of the offers `--nodelist` names.
 pub(super) fn count_named(asked: &Resources, offers: &[Offer]) -> u32 {
-    let is_named = |offer: &&Offer| asked.required_nodes.contains(&offer.whole.node);
+    let named = asked.required_nodes.to_set();
+    let is_named = |offer: &&Offer| named.contains(&offer.whole.node);
     offers.iter().filter(is_named).count() as u32
 }
 
@@ -78,8 +80,13 @@ pub(super) fn count_named(asked: &Resources, offers: &[Offer]) -> u32 {
 fn node_range(spec: &StepSpec, offers: &[Offer]) -> Result<NodeRange, Refusal> {
     let refuse = |cause: String| Err(Fault::NODE_CONFIGURATION.because(cause));
     let asked = &spec.resources;
-    for name in &asked.required_nodes {
-        if offers.iter().all(|offer| offer.whole.node != *name) {
+    if !asked.required_nodes.is_empty() {
+        let of_job: BTreeSet<&String> = offers.iter().map(|offer| &offer.whole.node).collect();
+        if let Some(name) = asked
+            .required_nodes
+            .iter()
+            .find(|name| !of_job.contains(name))
+        {
             return refuse(format!("{name} is not one of the job's nodes"));
         }
     }

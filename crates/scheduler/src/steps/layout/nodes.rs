@@ -23,13 +23,14 @@ pub(super) struct Candidate<'a> {
 /// It takes as many nodes as it may: those that it names, then the job's first ones. If the tasks
 /// would not fit on those, it takes the nodes with the most room instead.
 pub(super) fn choose_nodes<'a>(need: &Need, offers: &'a [Offer]) -> Option<Vec<Candidate<'a>>> {
+    let named = need.asked.required_nodes.to_set();
     let mut candidates = Vec::new();
     for (order, offer) in usable(need.spec.step, offers).enumerate() {
         if let Some(most_tasks) = most_tasks_on(need, offer) {
             candidates.push(Candidate {
                 offer,
                 most_tasks,
-                is_named: need.asked.required_nodes.contains(&offer.whole.node),
+                is_named: named.contains(&offer.whole.node),
                 order,
             });
         }

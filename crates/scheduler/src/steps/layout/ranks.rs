@@ -1,6 +1,8 @@
 //! Which ranks run on each of a step's nodes: the first level of `--distribution`.
 
-use slalom_model::{Distribution, IndexSet};
+use std::collections::BTreeMap;
+
+use slalom_model::{Distribution, HostList, IndexSet};
 
 use super::need::Need;
 use super::nodes::Candidate;
@@ -22,8 +24,7 @@ pub(super) fn assign_ranks(
     distribution: Distribution,
 ) -> Option<Vec<IndexSet>> {
     if need.spec.names_node_of_each_task() {
-        let names = &need.asked.required_nodes;
-        return Some(nodes.iter().map(|node| ranks_named(names, node)).collect());
+        return Some(ranks_as_named(&need.asked.required_nodes, nodes));
     }
     // How many ranks in a row a node gets, before the next node has its turn.
     let run_length = match distribution {
@@ -45,12 +46,17 @@ pub(super) fn assign_ranks(
     Some(ranks.into_iter().map(IndexSet::from_iter).collect())
 }
 
-/// `names` has the node of each rank.
-fn ranks_named(names: &[String], node: &Candidate) -> IndexSet {
-    (0..)
-        .zip(names)
-        .filter(|(_, name)| **name == node.offer.whole.node)
-        .map(|(rank, _)| rank)
+/// With the arbitrary distribution, each rank runs on the node at its position in `--nodelist`.
+fn ranks_as_named(names: &HostList, nodes: &[Candidate]) -> Vec<IndexSet> {
+    let mut by_node: BTreeMap<String, Vec<u32>> = BTreeMap::new();
+    for (rank, name) in (0..).zip(names.iter()) {
+        by_node.entry(name).or_default().push(rank);
+    }
+    let ranks_on = |node: &Candidate| by_node.remove(&node.offer.whole.node).unwrap_or_default();
+    nodes
+        .iter()
+        .map(ranks_on)
+        .map(IndexSet::from_iter)
         .collect()
 }
 

@@ -78,7 +78,7 @@ fn trespasses(cluster: &Bench, job: &Job) -> bool {
 
 fn check_start(cluster: &Bench, job: &Job) {
     let allocation = job.allocation().unwrap();
-    for node in &job.admitted.resources.required_nodes {
+    for node in &Vec::from_iter(job.admitted.resources.required_nodes.iter()) {
         assert!(
             allocation.share_on(node).is_some(),
             "job {} started without {node}",
