@@ -29,20 +29,23 @@ pub struct NodeShare {
     pub gres: Vec<GresShare>,
     #[n(4)]
     pub tasks: u32,
-    /// Those above the node, from the top down: `spine.leaf2`.
+    /// The network switches above the node, from the top down: `spine.leaf2`.
     #[n(5)]
     pub switches: Option<String>,
 }
 
+/// Some of one generic resource (GRES) on one node: what a job holds, or all that the node has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct GresShare {
     #[n(0)]
     pub name: String,
+    /// Its type, as `a100` in `gpu:a100:2`.
     #[n(1)]
     pub kind: Option<String>,
     #[n(2)]
     pub count: u64,
-    /// Which of the node's devices of this name, counted across types. Empty for a resource that is only a count.
+    /// Indexes among the node's devices of this name, counted across types. Empty for a resource
+    /// that is only a count.
     #[n(3)]
     pub devices: IndexSet,
     /// `no_consume`: each job may ask for up to `count`, whatever the others hold.
@@ -50,7 +53,7 @@ pub struct GresShare {
     pub is_never_used_up: bool,
 }
 
-/// A request or an allocation added up: what Slurm calls its trackable resources.
+/// A request or an allocation added up over its nodes: Slurm's trackable resources (TRES).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Totals {
     #[n(0)]
@@ -64,12 +67,13 @@ pub struct Totals {
     /// One entry for each name and type.
     #[n(4)]
     pub gres: Vec<GresRequest>,
-    /// By the partition's TRESBillingWeights. Without those, it is the CPUs.
+    /// Weighted by the partition's TRESBillingWeights. Without those, it is the number of CPUs.
     #[n(5)]
     pub billing: Option<u64>,
 }
 
 impl NodeShare {
+    /// The indexes of the whole GPUs that it holds.
     pub fn gpus(&self) -> IndexSet {
         let gpus = self.gres.iter().filter(|gres| gres.name == GPU);
         gpus.fold(IndexSet::default(), |all, gres| all.union(&gres.devices))
@@ -77,7 +81,7 @@ impl NodeShare {
 }
 
 impl Allocation {
-    /// The folded host list.
+    /// The folded host list: `n[1-4]`.
     pub fn node_list(&self) -> String {
         hostlist::fold(self.nodes.iter().map(|share| &share.node))
     }
@@ -99,20 +103,16 @@ impl Totals {
             totals.cpus = totals.cpus.saturating_add(share.cpus.len());
             totals.tasks = totals.tasks.saturating_add(share.tasks);
             totals.memory.0 = totals.memory.0.saturating_add(share.memory.0);
-            share
-                .gres
-                .iter()
-                .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+            for gres in &share.gres {
+                totals.add_gres(&gres.name, &gres.kind, gres.count);
+            }
         }
         totals
     }
 
     pub fn add_gres(&mut self, name: &str, kind: &Option<String>, count: u64) {
-        match self
-            .gres
-            .iter_mut()
-            .find(|gres| gres.name == name && gres.kind == *kind)
-        {
+        let is_same = |gres: &&mut GresRequest| gres.name == name && gres.kind == *kind;
+        match self.gres.iter_mut().find(is_same) {
             Some(gres) => gres.count = gres.count.saturating_add(count),
             None => self.gres.push(GresRequest {
                 name: name.to_owned(),

@@ -1,4 +1,4 @@
-//! Paths, arguments, environments and scripts, which need not be UTF-8, and the digests and keys that name things.
+//! Strings of bytes, and the fixed-size digests and keys that name things.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -10,6 +10,7 @@ use minicbor::{Decode, Encode};
 
 use crate::Shared;
 
+/// A path, argument, variable or script, none of which need be UTF-8. It displays lossily.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Bytes(#[cbor(n(0), with = "minicbor::bytes")] pub Vec<u8>);
@@ -91,7 +92,8 @@ impl fmt::Debug for Bytes {
 #[cbor(transparent)]
 pub struct Digest(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);
 
-/// Chosen at random by a client, so that a request that it has to send again takes effect once.
+/// Chosen at random by a client for a request, so that the request takes effect only once however
+/// often it is sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct RetryKey(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);

@@ -7,6 +7,7 @@ use crate::{Digest, JobId};
 /// One user's table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Crontab {
+    /// As the user wrote it, but for the entries that have been disabled.
     #[n(0)]
     pub text: String,
     /// The entries whose jobs still recur.
@@ -18,11 +19,11 @@ pub struct Crontab {
 pub struct CrontabEntry {
     #[n(0)]
     pub job: JobId,
-    /// The numbers of its `#SCRON` lines, then that of its own line.
+    /// The line numbers, from 1, of its `#SCRON` lines and then of its own line.
     #[n(1)]
     pub lines: Vec<u32>,
-    /// A hash of all that the job was made from. An edit elsewhere in the table leaves it, and so
-    /// the job, alone.
+    /// A hash of all that the job was made from. An edit elsewhere in the table does not change it,
+    /// so the job is kept.
     #[n(2)]
     pub digest: Digest,
 }
@@ -35,7 +36,7 @@ impl Crontab {
         self.entries.iter().any(|entry| entry.job == job)
     }
 
-    /// Comments out the job's lines.
+    /// Drops the job's entry, and comments out its lines.
     pub fn disable(&mut self, job: JobId) {
         let Some(entry) = self.entries.extract_if(.., |entry| entry.job == job).next() else {
             return;

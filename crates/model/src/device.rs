@@ -1,4 +1,6 @@
-//! A node's devices one by one, and how its CPUs group into cores and sockets.
+//! A node's GPUs and other devices, and how its CPUs group into cores and sockets.
+//!
+//! `gpu_detection.rs` matches the configured GPUs to those that an agent finds.
 
 use std::ops::Range;
 
@@ -6,7 +8,8 @@ use minicbor::{Decode, Encode};
 
 use crate::{GPU, GresShare, Hardware, IndexSet, NodeShare, NodeSpec};
 
-/// The resources that are parts of GPUs. Each part has a number, so that they are counted as devices are.
+/// The generic resources that are parts of a GPU. Each part has an index, so parts are allocated as
+/// devices are.
 pub const GPU_PARTS: [&str; 2] = [SHARD, MPS];
 pub const SHARD: &str = "shard";
 pub const MPS: &str = "mps";
@@ -14,16 +17,20 @@ pub const MPS: &str = "mps";
 /// The most devices of one kind that a node may have.
 pub const MAX_DEVICES: u64 = 1024;
 
+/// One device of a node, as gres.conf lists it or as the agent found it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Device {
+    /// The generic resource that it is one of, such as `gpu`.
     #[n(0)]
     pub name: String,
     /// Its number in [`GresShare::devices`].
     #[n(1)]
     pub index: u32,
+    /// Its type, such as `a100`.
     #[n(2)]
     pub kind: Option<String>,
+    /// Its device files, such as `/dev/nvidia0`.
     #[n(3)]
     pub files: Vec<String>,
     /// The cores that are near it, numbered socket by socket. Empty means all.
@@ -32,13 +39,15 @@ pub struct Device {
     /// The numbers of the shards, or units of MPS, that are parts of it.
     #[n(5)]
     pub parts: IndexSet,
-    /// What a card that was found is known by.
+    /// The driver's id for it, if it was detected.
     #[n(6)]
     pub uuid: Option<String>,
-    /// The variables that name it to a program. `None` is those of every vendor.
+    /// The variables, such as `CUDA_VISIBLE_DEVICES`, that name it to a program. `None` means those
+    /// of every vendor.
     #[n(7)]
     pub variables: Option<Vec<String>>,
-    /// What CUDA or ROCm numbers it now, among all the host's GPUs. `None` if that is unknown or may change.
+    /// The number that CUDA or ROCm gives it among all the host's GPUs. `None` if that is unknown
+    /// or may change.
     #[n(8)]
     pub number: Option<u32>,
     /// It is configured or was found before, and the last scan did not find it.
@@ -98,6 +107,7 @@ impl Hardware {
         (self.cpus / self.sockets.max(1)).max(1)
     }
 
+    /// The CPUs of one socket.
     pub fn socket_cpus(&self, socket: u32) -> Range<u32> {
         socket * self.cpus_per_socket()..(socket + 1) * self.cpus_per_socket()
     }
@@ -107,12 +117,15 @@ impl Hardware {
         if device.cores.is_empty() {
             return IndexSet::below(self.cpus);
         }
-        let (cores, cpus) = (self.cores_per_socket.max(1), self.cpus_per_socket());
-        let sockets = device
-            .cores
-            .ranges()
-            .map(|near| near.start / cores * cpus..near.end.div_ceil(cores) * cpus);
-        sockets.fold(IndexSet::default(), |all, cpus| all.union(&cpus.into()))
+        let cores_per_socket = self.cores_per_socket.max(1);
+        let cpus_per_socket = self.cpus_per_socket();
+        let mut near = IndexSet::default();
+        for cores in device.cores.ranges() {
+            let sockets = cores.start / cores_per_socket..cores.end.div_ceil(cores_per_socket);
+            let cpus = sockets.start * cpus_per_socket..sockets.end * cpus_per_socket;
+            near = near.union(&cpus.into());
+        }
+        near
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &Device> + Clone {
@@ -135,110 +148,24 @@ impl Hardware {
         hardware.gres.retain(|gres| gres.name != GPU);
         hardware.devices.retain(|device| device.name != GPU);
         for gpu in gpus {
-            let own = IndexSet::from(gpu.index..gpu.index.saturating_add(1));
-            match hardware
-                .gres
-                .iter_mut()
-                .find(|gres| gres.name == GPU && gres.kind == gpu.kind)
-            {
-                Some(gres) => {
-                    gres.count += 1;
-                    gres.devices = gres.devices.union(&own);
-                }
-                None => {
-                    let (name, kind) = (GPU.to_owned(), gpu.kind.clone());
-                    hardware.gres.push(GresShare {
-                        name,
-                        kind,
-                        count: 1,
-                        devices: own,
-                        is_never_used_up: false,
-                    });
-                }
+            let index = IndexSet::from(gpu.index..gpu.index.saturating_add(1));
+            let is_same_type = |gres: &&mut GresShare| gres.name == GPU && gres.kind == gpu.kind;
+            if let Some(gres) = hardware.gres.iter_mut().find(is_same_type) {
+                gres.count += 1;
+                gres.devices = gres.devices.union(&index);
+            } else {
+                hardware.gres.push(GresShare {
+                    name: GPU.to_owned(),
+                    kind: gpu.kind.clone(),
+                    count: 1,
+                    devices: index,
+                    is_never_used_up: false,
+                });
             }
             hardware.devices.push(gpu);
         }
         hardware
     }
-
-    /// Takes the cards that an agent found for the GPUs that are configured. A configured type stands for any found
-    /// type that contains it. If there are too few, the rest are marked as missing, and the error says how many.
-    pub fn adopt_gpus(&mut self, found: &Self) -> Result<(), String> {
-        let mut listed: Vec<Device> = self.gpus().cloned().collect();
-        // The longest types go first, so that `a100` cannot take what `a100_3g.20gb` needs.
-        listed.sort_by_key(|gpu| std::cmp::Reverse(gpu.kind.as_ref().map(String::len)));
-        let cards = match_cards(&listed, found);
-        let mut next_index = found
-            .gpus()
-            .map(|card| card.index.saturating_add(1))
-            .max()
-            .unwrap_or(0);
-        let mut adopted = Vec::new();
-        for (gpu, card) in listed.iter().zip(cards) {
-            let Some(card) = card else {
-                adopted.push(Device {
-                    index: next_index,
-                    is_missing: true,
-                    ..gpu.clone()
-                });
-                next_index = next_index.saturating_add(1);
-                continue;
-            };
-            let mut device = Device {
-                kind: gpu.kind.clone(),
-                parts: gpu.parts.clone(),
-                ..card.clone()
-            };
-            if !gpu.cores.is_empty() || found.cores() != self.cores() {
-                device.cores = gpu.cores.clone();
-            }
-            device.variables = gpu.variables.clone().or(device.variables);
-            adopted.push(device);
-        }
-
-        let mut outcome = Ok(());
-        for gres in self.gres.iter_mut().filter(|gres| gres.name == GPU) {
-            let own = adopted.iter().filter(|gpu| gpu.kind == gres.kind);
-            gres.devices = own.clone().map(|gpu| gpu.index).collect();
-            let present = own.filter(|gpu| !gpu.is_missing).count() as u64;
-            if present < gres.count && outcome.is_ok() {
-                let kind = gres
-                    .kind
-                    .as_ref()
-                    .map_or(String::new(), |kind| format!(":{kind}"));
-                outcome = Err(format!(
-                    "gres/gpu{kind} count reported lower than configured ({present} < {})",
-                    gres.count
-                ));
-            }
-        }
-        adopted.sort_by_key(|device| device.index);
-        self.devices.retain(|device| device.name != GPU);
-        self.devices.append(&mut adopted);
-        outcome
-    }
-}
-
-/// The card for each of the `listed` GPUs.
-///
-/// Missing cards are matched too, so that the others keep their types and shards. Only then does a spare card take the
-/// place of one that is missing.
-fn match_cards<'a>(listed: &[Device], found: &'a Hardware) -> Vec<Option<&'a Device>> {
-    let mut left: Vec<&Device> = found.gpus().collect();
-    let mut take = |is_right: &dyn Fn(&Device) -> bool| {
-        let place = left.iter().position(|card| is_right(card))?;
-        Some(left.remove(place))
-    };
-    let mut cards: Vec<_> = listed
-        .iter()
-        .map(|gpu| take(&|card| gpu.describes(card)))
-        .collect();
-    for (gpu, card) in listed.iter().zip(&mut cards) {
-        if card.is_some_and(|card| card.is_missing) {
-            *card = take(&|spare| !spare.is_missing && gpu.describes(spare)).or(*card);
-        }
-    }
-    cards
 }
 
 impl Device {
@@ -255,24 +182,12 @@ impl Device {
         }
     }
 
+    /// Whether the share has this device, or a part of it.
     pub fn is_in(&self, gres: &GresShare) -> bool {
-        match GPU_PARTS.contains(&gres.name.as_str()) {
-            true => !self.parts.intersection(&gres.devices).is_empty(),
-            false => self.name == gres.name && gres.devices.contains(self.index),
+        if GPU_PARTS.contains(&gres.name.as_str()) {
+            !self.parts.intersection(&gres.devices).is_empty()
+        } else {
+            self.name == gres.name && gres.devices.contains(self.index)
         }
-    }
-
-    /// A line that names files means those, whatever type it gives them.
-    fn describes(&self, found: &Self) -> bool {
-        if !self.files.is_empty() {
-            return self.files.iter().all(|file| found.files.contains(file));
-        }
-        let contains = |kind: &String| {
-            found
-                .kind
-                .as_ref()
-                .is_some_and(|own| own.contains(&kind.to_lowercase()))
-        };
-        self.kind.as_ref().is_none_or(contains)
     }
 }

@@ -1,4 +1,4 @@
-//! Which jobs a query or a cancellation means. Within a list any entry may match; all lists that are not empty must.
+//! Which jobs a query or a cancellation means.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{ArrayTasks, Job, JobId, JobRef, Phase, Timestamp};
 
+/// A job must match every list that is not empty. Within a list, any one entry is enough.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct JobFilter {
@@ -45,6 +46,8 @@ pub struct JobFilter {
     pub cancels_cron_jobs: bool,
 }
 
+/// A query of past and present jobs: those that were in the queue at some time between `from` and
+/// `until`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct HistoryFilter {
     /// Its phases select the jobs that were in one of them at some time in the window.
@@ -64,18 +67,21 @@ pub struct HistoryFilter {
     pub in_pages: bool,
 }
 
-fn allows<T>(list: &[T], test: impl FnMut(&T) -> bool) -> bool {
+/// An empty list in a filter matches everything.
+fn is_empty_or_any<T>(list: &[T], test: impl FnMut(&T) -> bool) -> bool {
     list.is_empty() || list.iter().any(test)
 }
 
 impl JobRef {
     /// Whether this names the record, or any task in it.
     pub fn touches(&self, job: &Job) -> bool {
+        // `12+1`. The first component, `12+0`, has the leader's id, and is matched below.
+        if self.component.is_some_and(|component| component > 0) {
+            return self.tasks.is_none()
+                && self.job == job.leader()
+                && self.component == job.component();
+        }
         match (&self.tasks, &job.array) {
-            _ if self.component > Some(0) => {
-                self.tasks.is_none()
-                    && (self.job, self.component) == (job.leader(), job.component())
-            }
             (None, None) => {
                 self.job == job.id || (self.job == job.leader() && self.component.is_none())
             }
@@ -90,7 +96,8 @@ impl JobRef {
     }
 }
 
-/// A filter's list of jobs, indexed so that testing a record costs the same however long it is.
+/// A filter's list of jobs, indexed so that testing a record costs the same however long the list
+/// is.
 pub struct NamedJobs(BTreeMap<JobId, Vec<JobRef>>);
 
 impl NamedJobs {
@@ -134,67 +141,68 @@ impl JobFilter {
             + self.associations.len()
     }
 
-    /// Everything but `jobs`, which callers answer from an index.
+    /// Whether the job matches every list but `jobs`, which callers answer from an index.
     pub fn admits(&self, job: &Job) -> bool {
         let holds = |node: &String| {
             job.run()
                 .is_some_and(|run| run.held_shares().any(|share| share.node == *node))
         };
-        allows(&self.phases, |phase| *phase == job.phase())
+        is_empty_or_any(&self.phases, |phase| *phase == job.phase())
             && self.admits_in_any_phase(job)
-            && allows(&self.nodes, holds)
+            && is_empty_or_any(&self.nodes, holds)
     }
 
+    /// The tests that are the same for the queue and for history.
     fn admits_in_any_phase(&self, job: &Job) -> bool {
         let spec = &job.spec;
-        let is = |wanted: &String, value: &Option<String>| {
-            value
-                .as_ref()
-                .is_some_and(|v| v.eq_ignore_ascii_case(wanted))
+        let is_named = |wanted: &String, name: &Option<String>| {
+            name.as_ref()
+                .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
         };
-        allows(&self.users, |uid| *uid == job.owner.uid)
-            && allows(&self.groups, |gid| *gid == job.owner.gid)
-            && allows(&self.names, |name| *name == spec.name)
-            && allows(&self.partitions, |name| job.partitions().contains(name))
-            && allows(&self.accounts, |name| is(name, &job.admitted.account))
-            && allows(&self.associations, |id| *id == job.standing.association)
-            && allows(&self.qos, |name| is(name, &job.admitted.qos))
-            && allows(&self.reservations, |name| {
-                is(name, &job.admitted.reservation)
+        is_empty_or_any(&self.users, |uid| *uid == job.owner.uid)
+            && is_empty_or_any(&self.groups, |gid| *gid == job.owner.gid)
+            && is_empty_or_any(&self.names, |name| *name == spec.name)
+            && is_empty_or_any(&self.partitions, |name| job.partitions().contains(name))
+            && is_empty_or_any(&self.accounts, |name| is_named(name, &job.admitted.account))
+            && is_empty_or_any(&self.associations, |id| *id == job.standing.association)
+            && is_empty_or_any(&self.qos, |name| is_named(name, &job.admitted.qos))
+            && is_empty_or_any(&self.reservations, |name| {
+                is_named(name, &job.admitted.reservation)
             })
-            && allows(&self.licenses, |name| {
+            && is_empty_or_any(&self.licenses, |name| {
                 job.admitted
                     .resources
                     .licenses
                     .iter()
                     .any(|license| license.name == *name)
             })
-            && allows(&self.kept_options, |(key, value)| {
+            && is_empty_or_any(&self.kept_options, |(key, value)| {
                 spec.kept_options.get(key) == Some(value)
             })
-            && allows(&self.nodes, |node| {
+            && is_empty_or_any(&self.nodes, |node| {
                 job.allocation()
-                    .is_some_and(|held| held.share_on(node).is_some())
+                    .is_some_and(|allocation| allocation.share_on(node).is_some())
             })
     }
 }
 
 impl HistoryFilter {
-    /// Everything but the list of jobs.
+    /// Whether the job matches everything but the list of job ids.
     pub fn admits(&self, job: &Job) -> bool {
-        // Users give whole seconds, and mean all of the last one.
+        // Users give whole seconds, and `until` includes all of its second.
         let from = self.from.map_or(i64::MIN, Timestamp::seconds);
         let until = self.until.map_or(i64::MAX, Timestamp::seconds);
         let overlaps = |first: Timestamp, last: Option<Timestamp>| {
             first.seconds() <= until && last.is_none_or(|last| last.seconds() >= from)
         };
         let started_at = job.run().map(|run| run.started_at);
-        let ended_at = job
-            .outcome()
-            .filter(|_| job.is_ended())
-            .map(|outcome| outcome.at);
+        let ended_at = match job.outcome() {
+            Some(outcome) if job.is_ended() => Some(outcome.at),
+            _ => None,
+        };
         let was_in = |phase: &Phase| match phase {
             Phase::Pending => {
+                // A job that started in the second of its submission never counts as pending.
                 let left_at = started_at.or(ended_at);
                 overlaps(job.submitted_at, left_at)
                     && left_at.is_none_or(|at| at.seconds() > job.submitted_at.seconds())
@@ -206,7 +214,7 @@ impl HistoryFilter {
             }
         };
         overlaps(job.submitted_at, ended_at)
-            && allows(&self.jobs.phases, was_in)
+            && is_empty_or_any(&self.jobs.phases, was_in)
             && self.jobs.admits_in_any_phase(job)
     }
 }

@@ -1,4 +1,5 @@
-//! Heterogeneous jobs, whose components are jobs with consecutive ids, and steps whose tasks span several of them.
+//! Heterogeneous jobs, whose components are jobs with consecutive ids, and steps whose tasks span
+//! several components.
 
 use std::collections::HashMap;
 
@@ -33,12 +34,14 @@ impl Components {
 impl Job {
     /// Which component it is, from 0.
     pub fn component(&self) -> Option<u32> {
-        self.components.map(|all| self.id.0 - all.leader.0)
+        self.components
+            .map(|components| self.id.0 - components.leader.0)
     }
 
-    /// An ordinary job leads itself.
+    /// The id of its first component, which for an ordinary job is its own.
     pub fn leader(&self) -> JobId {
-        self.components.map_or(self.id, |all| all.leader)
+        self.components
+            .map_or(self.id, |components| components.leader)
     }
 
     pub fn is_follower(&self) -> bool {
@@ -53,7 +56,9 @@ impl Job {
     /// The id that names this record and no other.
     pub fn reference(&self) -> JobRef {
         let tasks = self.array.as_ref().map(|array| array.tasks.to_set());
-        let job = self.components.map_or(self.family(), |all| all.leader);
+        let job = self
+            .components
+            .map_or(self.family(), |components| components.leader);
         JobRef {
             job,
             tasks,
@@ -63,10 +68,11 @@ impl Job {
     }
 }
 
-/// The steps that one srun started as one, with ranks that count on from each to the next.
+/// The steps that one `srun a : b` starts, named after MPI's world. Each is a *part*, and its ranks
+/// follow those of the part before.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct World {
-    /// Each with its ranks.
+    /// Each step with its ranks.
     #[n(0)]
     pub parts: Vec<(StepKey, IndexSet)>,
     /// Each node once, with the ranks that all the parts have there.
@@ -76,7 +82,8 @@ pub struct World {
 
 impl World {
     pub fn of(parts: &[Step]) -> Self {
-        let (mut hosts, mut positions) = (Vec::<(String, IndexSet)>::new(), HashMap::new());
+        let mut hosts: Vec<(String, IndexSet)> = Vec::new();
+        let mut positions = HashMap::new();
         for node in parts.iter().flat_map(|part| &part.nodes) {
             let position = *positions.entry(&node.share.node).or_insert(hosts.len());
             match hosts.get_mut(position) {
@@ -98,7 +105,7 @@ impl World {
 }
 
 impl Step {
-    /// An ordinary step is a world to itself.
+    /// The world that it is a part of. An ordinary step is the only part of its own.
     pub fn world(&self) -> Shared<World> {
         self.world
             .clone()
@@ -113,7 +120,8 @@ impl Step {
         }
     }
 
-    /// What the supervisor on one of its nodes calls itself to srun. Two parts of a world may share a node.
+    /// The name by which srun knows the supervisor on one of the step's nodes. In a world the name
+    /// has the first rank too, because two parts may share a node.
     pub fn supervisor_name(&self, node: &StepNode) -> String {
         match (&self.world, node.ranks.iter().next()) {
             (Some(_), Some(rank)) => format!("{}/{rank}", node.share.node),
@@ -121,18 +129,23 @@ impl Step {
         }
     }
 
-    /// A world as srun sees it: one step, which is ending or over only when all its parts are.
+    /// This step and the `others` of its world as one step, which is how srun sees them. It is
+    /// ending, or over, only when all its parts are.
     pub fn joined(mut self, others: &[Shared<Self>]) -> Self {
-        let is_going = |step: &Self| step.ending.is_none() && step.outcome.is_none();
-        let goes_on = is_going(&self) || others.iter().any(|other| is_going(other));
+        let is_running = |step: &Self| step.ending.is_none() && step.outcome.is_none();
+        let any_is_running = is_running(&self) || others.iter().any(|other| is_running(other));
         for other in others {
             self.nodes.extend_from_slice(&other.nodes);
-            self.ending = self.ending.or_else(|| other.ending.clone());
-            self.outcome = self.outcome.filter(|_| other.outcome.is_some());
+            if self.ending.is_none() {
+                self.ending = other.ending.clone();
+            }
+            if other.outcome.is_none() {
+                self.outcome = None;
+            }
         }
-        Self {
-            ending: self.ending.filter(|_| !goes_on),
-            ..self
+        if any_is_running {
+            self.ending = None;
         }
+        self
     }
 }

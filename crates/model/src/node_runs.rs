@@ -1,5 +1,8 @@
-//! The encoding of a job's or a step's nodes. Each node is sent the whole list, so a list that grew with the nodes
-//! would make a launch cost their square. Nodes that have the same share, and are numbered in order, are one entry.
+//! A run-length encoding for the nodes of a job or a step.
+//!
+//! Each node is sent the whole list, so if the list grew with the nodes, a launch would cost the
+//! square of their number. Instead, nodes that have equal shares and consecutive names are one
+//! entry. Fields use this with `#[cbor(with = "crate::node_runs")]`.
 
 use minicbor::decode::{self, Decoder};
 use minicbor::encode::{self, Encoder};
@@ -7,21 +10,26 @@ use minicbor::{Decode, Encode};
 
 use crate::{NodeShare, StepNode};
 
-/// More than any cluster has. A damaged count cannot ask for all the memory there is.
+/// More than any cluster has. It keeps a damaged count from using up all memory.
 const NODES_LIMIT: usize = 1 << 20;
 
-pub trait OnNode: Clone {
+/// What a job or a step has on one node.
+pub trait RunItem: Clone {
     fn name(&self) -> &str;
-    /// How far its ranks are beyond those of the one before, if nothing else but the name differs.
-    fn shift_from(&self, previous: &Self) -> Option<u32>;
-    fn moved(&self, name: String, shift: u32) -> Option<Self>;
+    /// How far its ranks are beyond those of `previous`. `None` if anything differs besides the
+    /// ranks and the name.
+    fn rank_shift_from(&self, previous: &Self) -> Option<u32>;
+    /// The same on the node called `name`, with its ranks `shift` higher.
+    fn copy_to(&self, name: String, shift: u32) -> Option<Self>;
 }
 
 #[derive(Encode, Decode)]
 enum Entry<T> {
+    /// One node in full.
     #[n(0)]
     Whole(#[n(0)] T),
-    /// Each is like the node before it, and has the next name. The first may be named instead.
+    /// `count` nodes. Each is like the one before it, but has the next name, and ranks that are
+    /// `shift` higher. The first has `first_name` instead, if that is given.
     #[n(1)]
     Alike {
         #[n(0)]
@@ -33,12 +41,13 @@ enum Entry<T> {
     },
 }
 
-impl OnNode for NodeShare {
+impl RunItem for NodeShare {
     fn name(&self) -> &str {
         &self.node
     }
 
-    fn shift_from(&self, previous: &Self) -> Option<u32> {
+    fn rank_shift_from(&self, previous: &Self) -> Option<u32> {
+        // Every field is named, so that a new one cannot be forgotten here.
         let Self {
             node: _,
             cpus,
@@ -47,55 +56,43 @@ impl OnNode for NodeShare {
             tasks,
             switches,
         } = previous;
-        let is_alike = (cpus, memory, gres, tasks, switches)
-            == (
-                &self.cpus,
-                &self.memory,
-                &self.gres,
-                &self.tasks,
-                &self.switches,
-            );
+        let is_alike = *cpus == self.cpus
+            && *memory == self.memory
+            && *gres == self.gres
+            && *tasks == self.tasks
+            && *switches == self.switches;
         is_alike.then_some(0)
     }
 
-    fn moved(&self, node: String, _: u32) -> Option<Self> {
-        let Self {
-            node: _,
-            cpus,
-            memory,
-            gres,
-            tasks,
-            switches,
-        } = self;
-        let (cpus, gres, switches) = (cpus.clone(), gres.clone(), switches.clone());
+    fn copy_to(&self, node: String, _: u32) -> Option<Self> {
         Some(Self {
             node,
-            cpus,
-            memory: *memory,
-            gres,
-            tasks: *tasks,
-            switches,
+            cpus: self.cpus.clone(),
+            memory: self.memory,
+            gres: self.gres.clone(),
+            tasks: self.tasks,
+            switches: self.switches.clone(),
         })
     }
 }
 
-impl OnNode for StepNode {
+impl RunItem for StepNode {
     fn name(&self) -> &str {
         &self.share.node
     }
 
-    fn shift_from(&self, previous: &Self) -> Option<u32> {
-        self.share
-            .shift_from(&previous.share)
-            .filter(|_| self.end == previous.end)?;
-        let first = |node: &Self| node.ranks.iter().next().unwrap_or(0);
-        let shift = first(self).checked_sub(first(previous))?;
+    fn rank_shift_from(&self, previous: &Self) -> Option<u32> {
+        if self.share.rank_shift_from(&previous.share).is_none() || self.end != previous.end {
+            return None;
+        }
+        let first_rank = |node: &Self| node.ranks.iter().next().unwrap_or(0);
+        let shift = first_rank(self).checked_sub(first_rank(previous))?;
         (previous.ranks.shifted(shift)? == self.ranks).then_some(shift)
     }
 
-    fn moved(&self, name: String, shift: u32) -> Option<Self> {
+    fn copy_to(&self, name: String, shift: u32) -> Option<Self> {
         Some(Self {
-            share: self.share.moved(name, 0)?,
+            share: self.share.copy_to(name, 0)?,
             ranks: self.ranks.shifted(shift)?,
             end: self.end.clone(),
         })
@@ -106,21 +103,19 @@ impl OnNode for StepNode {
 fn next_name(name: &str) -> Option<String> {
     let prefix = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let digits = &name[prefix.len()..];
-    Some(format!(
-        "{prefix}{:01$}",
-        digits.parse::<u64>().ok()?.checked_add(1)?,
-        digits.len()
-    ))
+    let next = digits.parse::<u64>().ok()?.checked_add(1)?;
+    let width = digits.len();
+    Some(format!("{prefix}{next:0width$}"))
 }
 
-pub fn encode<C, T: OnNode + Encode<C>, W: encode::Write>(
+pub fn encode<C, T: RunItem + Encode<C>, W: encode::Write>(
     nodes: &[T],
     out: &mut Encoder<W>,
     context: &mut C,
 ) -> Result<(), encode::Error<W::Error>> {
     let mut entries: Vec<Entry<&T>> = nodes.first().map(Entry::Whole).into_iter().collect();
     for (previous, node) in nodes.iter().zip(nodes.iter().skip(1)) {
-        let Some(shift) = node.shift_from(previous) else {
+        let Some(shift) = node.rank_shift_from(previous) else {
             entries.push(Entry::Whole(node));
             continue;
         };
@@ -128,9 +123,9 @@ pub fn encode<C, T: OnNode + Encode<C>, W: encode::Write>(
         match entries.last_mut() {
             Some(Entry::Alike {
                 count,
-                shift: so_far,
+                shift: run_shift,
                 ..
-            }) if is_next && shift == *so_far => *count += 1,
+            }) if is_next && shift == *run_shift => *count += 1,
             _ => entries.push(Entry::Alike {
                 count: 1,
                 shift,
@@ -141,7 +136,7 @@ pub fn encode<C, T: OnNode + Encode<C>, W: encode::Write>(
     entries.encode(out, context)
 }
 
-pub fn decode<'b, C, T: OnNode + Decode<'b, C>>(
+pub fn decode<'b, C, T: RunItem + Decode<'b, C>>(
     input: &mut Decoder<'b>,
     context: &mut C,
 ) -> Result<Vec<T>, decode::Error> {
@@ -155,21 +150,25 @@ pub fn decode<'b, C, T: OnNode + Decode<'b, C>>(
                 mut first_name,
             } => {
                 for _ in 0..count {
-                    let previous = nodes.last().filter(|_| nodes.len() < NODES_LIMIT);
-                    let next = previous.and_then(|previous| {
-                        previous.moved(
-                            first_name.take().or_else(|| next_name(previous.name()))?,
-                            shift,
-                        )
-                    });
-                    nodes.push(next.ok_or_else(|| {
-                        decode::Error::message("a run of nodes cannot be continued")
-                    })?);
+                    let Some(next) = continue_run(&nodes, first_name.take(), shift) else {
+                        return Err(decode::Error::message("a run of nodes cannot be continued"));
+                    };
+                    nodes.push(next);
                 }
             }
         }
     }
     Ok(nodes)
+}
+
+/// The node that follows the last of `nodes`. `None` means that the encoding is damaged.
+fn continue_run<T: RunItem>(nodes: &[T], name: Option<String>, shift: u32) -> Option<T> {
+    if nodes.len() >= NODES_LIMIT {
+        return None;
+    }
+    let previous = nodes.last()?;
+    let name = name.or_else(|| next_name(previous.name()))?;
+    previous.copy_to(name, shift)
 }
 
 #[cfg(test)]
@@ -214,14 +213,18 @@ mod tests {
 
         #[test]
         fn any_list_comes_back_as_it_was(
-            drawn in prop::collection::vec((0..3_usize, 8..12_u32, 1..3_u32, 0..4_u32, 0..3_u32), 0..30),
+            drawn in prop::collection::vec(
+                (0..3_usize, 8..12_u32, 1..3_u32, 0..4_u32, 0..3_u32),
+                0..30,
+            ),
         ) {
             let nodes = drawn.into_iter().map(|(style, number, cpus, first, ranks)| {
-                let name = [format!("n{number}"), format!("n{number:02}"), "login".to_owned()][style].clone();
-                node(name, cpus, (first..first + ranks).into())
+                let names = [format!("n{number}"), format!("n{number:02}"), "login".to_owned()];
+                node(names[style].clone(), cpus, (first..first + ranks).into())
             });
             let nodes = Nodes(nodes.collect());
-            prop_assert_eq!(minicbor::decode::<Nodes>(&minicbor::to_vec(&nodes).unwrap()).unwrap(), nodes);
+            let bytes = minicbor::to_vec(&nodes).unwrap();
+            prop_assert_eq!(minicbor::decode::<Nodes>(&bytes).unwrap(), nodes);
         }
     }
 }

@@ -1,8 +1,10 @@
-//! A node's state in Slurm's words.
+//! A node's state as Slurm names it: a base state and flags, as in `MIXED+DRAIN`.
+//!
+//! It is never stored. [`State::of`] derives it from the node's record.
 
 use crate::{Cause, Link, Node};
 
-/// In the order that sinfo sorts them.
+/// A node is in exactly one of these. They are in the order that sinfo sorts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
     Unknown,
@@ -18,6 +20,7 @@ pub struct State {
     pub base: Base,
     pub draining: bool,
     pub completing: bool,
+    /// NOT_RESPONDING.
     pub silent: bool,
     pub failing: bool,
     pub reboot_requested: bool,
@@ -42,15 +45,19 @@ impl Base {
 impl State {
     pub fn of(node: &Node) -> Self {
         let service = &node.service;
-        let base = match node.link {
-            _ if service.future => Base::Future,
-            _ if service.down || service.reboot.is_some_and(|reboot| reboot.issued) => Base::Down,
-            _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => {
-                Base::Allocated
+        let base = if service.future {
+            Base::Future
+        } else if service.down || service.reboot.is_some_and(|reboot| reboot.issued) {
+            Base::Down
+        } else if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus {
+            Base::Allocated
+        } else if node.jobs > 0 {
+            Base::Mixed
+        } else {
+            match node.link {
+                Link::Unknown { .. } => Base::Unknown,
+                Link::Up | Link::Silent { .. } => Base::Idle,
             }
-            _ if node.jobs > 0 => Base::Mixed,
-            Link::Unknown { .. } => Base::Unknown,
-            Link::Up | Link::Silent { .. } => Base::Idle,
         };
         let silent = match node.link {
             Link::Up => false,
@@ -71,7 +78,7 @@ impl State {
             maintenance: node
                 .reservation
                 .as_ref()
-                .is_some_and(|own| own.is_maintenance),
+                .is_some_and(|reservation| reservation.is_maintenance),
             reboot_requested: service.reboot.is_some_and(|reboot| !reboot.issued),
             reboot_issued: service.reboot.is_some_and(|reboot| reboot.issued),
         }
@@ -88,6 +95,7 @@ impl State {
             && !self.failing
     }
 
+    /// Each flag's name, and whether it is set, in the order that they are shown.
     fn flags(self) -> [(&'static str, bool); 8] {
         [
             ("RESERVED", self.reserved),
@@ -103,21 +111,25 @@ impl State {
 
     /// `["MIXED", "DRAIN"]`.
     pub fn words(self) -> Vec<&'static str> {
-        let flags = self
-            .flags()
-            .into_iter()
-            .filter_map(|(flag, is_set)| is_set.then_some(flag));
-        [self.base.name()].into_iter().chain(flags).collect()
+        let mut words = vec![self.base.name()];
+        for (flag, is_set) in self.flags() {
+            if is_set {
+                words.push(flag);
+            }
+        }
+        words
     }
 
-    /// Flags weigh more than the base, and later flags more than earlier ones.
+    /// A number to sort by. Flags weigh more than the base, and later flags more than earlier ones.
     pub fn rank(self) -> i64 {
-        self.flags()
-            .iter()
-            .rev()
-            .fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set))
-            * 8
-            + self.base as i64
+        const BASE_BITS: usize = 3;
+        let mut rank = self.base as i64;
+        for (position, (_, is_set)) in self.flags().into_iter().enumerate() {
+            if is_set {
+                rank |= 1 << (BASE_BITS + position);
+            }
+        }
+        rank
     }
 
     /// `draining*`.
@@ -151,19 +163,17 @@ impl State {
             Base::Mixed => ("mixed", "mix"),
             Base::Future => ("future", "futr"),
         };
-        let marks = [
-            ("$", self.maintenance && long != "maint"),
-            ("^", self.reboot_issued),
-            ("@", self.reboot_requested && !rebooting),
-            ("*", self.silent),
-        ];
-        (
-            long,
-            compact,
-            marks
-                .into_iter()
-                .find(|(_, applies)| *applies)
-                .map_or("", |(mark, _)| mark),
-        )
+        let mark = if self.maintenance && long != "maint" {
+            "$"
+        } else if self.reboot_issued {
+            "^"
+        } else if self.reboot_requested && !rebooting {
+            "@"
+        } else if self.silent {
+            "*"
+        } else {
+            ""
+        };
+        (long, compact, mark)
     }
 }

@@ -1,5 +1,6 @@
-//! What the scheduler tells nodes, and what they tell it. Every order can be given twice without harm, apart from
-//! a signal and a notice.
+//! The scheduler's orders to nodes, and the nodes' reports to the scheduler.
+//!
+//! Every order but `Signal` and `Notify` can be given twice without harm.
 
 use minicbor::{Decode, Encode};
 
@@ -7,7 +8,8 @@ use crate::{Ending, Hardware, Signal, StepEnd, StepKey, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Order {
-    /// The controller adds the job, the script and the environment before it sends this.
+    /// Start the step. The controller adds the job, the script and the environment before it sends
+    /// this.
     #[n(0)]
     Launch(#[n(0)] StepKey),
     #[n(1)]
@@ -20,7 +22,7 @@ pub enum Order {
         #[n(2)]
         shell_only: bool,
     },
-    /// Says why in the step's output, sends CONT and TERM, and KILL after KillWait.
+    /// Say why in the step's output, send CONT and TERM, and after KillWait send KILL.
     #[n(2)]
     End {
         #[n(0)]
@@ -36,7 +38,7 @@ pub enum Order {
         #[n(1)]
         suspended: bool,
     },
-    /// The step's end is on the controller's disk, so its exit record can go.
+    /// The step's end is on the controller's disk, so the node can delete its exit record.
     #[n(4)]
     Forget(#[n(0)] StepKey),
     /// `scontrol notify`: a line for the step's error output.
@@ -52,7 +54,8 @@ pub enum Order {
     /// Run HealthCheckProgram, unless it still runs.
     #[n(7)]
     CheckHealth,
-    /// Call the sattach that wrote this. It comes from a user, so only a supervisor may act on it.
+    /// Connect to the sattach that wrote the invitation. That comes from a user, so only a
+    /// supervisor may act on it.
     #[n(8)]
     Attach {
         #[n(0)]
@@ -71,8 +74,8 @@ pub struct NodeReport {
     /// As detected.
     #[n(0)]
     pub hardware: Hardware,
-    /// Changes when the host reboots or the spool is lost. While it stays the same, a step that is in neither list
-    /// below has never been started here.
+    /// Changes when the host reboots or the spool is lost. While it stays the same, a step that is
+    /// in neither list below has never been started here.
     #[n(1)]
     pub incarnation: String,
     #[n(2)]

@@ -14,11 +14,13 @@ pub struct Outcome {
     pub exit: ExitStatus,
     #[n(2)]
     pub at: Timestamp,
-    /// A sentence on what went wrong, where the ending does not say it all: `cannot open /x/out: Permission denied`.
+    /// A sentence on what went wrong, where the ending does not say it all: `cannot open /x/out:
+    /// Permission denied`.
     #[n(3)]
     pub explanation: Option<String>,
 }
 
+/// Why a job or a step ended.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Ending {
     #[n(0)]
@@ -28,7 +30,7 @@ pub enum Ending {
     /// The script or program could not be started.
     #[n(2)]
     LaunchFailed,
-    /// By that user, or by Slalom itself.
+    /// By the user with that uid or, with `None`, by Slalom itself.
     #[n(3)]
     Cancelled {
         #[n(0)]
@@ -47,7 +49,7 @@ pub enum Ending {
     MissedDeadline,
     #[n(8)]
     Requeued,
-    /// Cancelled because it could never start.
+    /// Cancelled because its dependency could never be met.
     #[n(9)]
     DependencyFailed,
     #[n(12)]
@@ -106,7 +108,8 @@ impl Outcome {
     }
 }
 
-/// At most one of the two is not zero. Displays as `3:0`.
+/// A process's exit code, or the signal that killed it. At most one of the two is not zero.
+/// Displays as `3:0`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct ExitStatus {
     #[n(0)]
@@ -128,7 +131,7 @@ impl ExitStatus {
         self == Self::default()
     }
 
-    /// As a shell would report it.
+    /// As a shell would report it: the exit code, or 128 plus the signal.
     pub fn shell_status(self) -> u8 {
         if self.signal == 0 {
             self.code
@@ -137,6 +140,7 @@ impl ExitStatus {
         }
     }
 
+    /// The one with the higher [`Self::shell_status`].
     pub fn worst(self, other: Self) -> Self {
         std::cmp::max_by_key(self, other, |exit| exit.shell_status())
     }
@@ -148,7 +152,8 @@ impl fmt::Display for ExitStatus {
     }
 }
 
-/// How an attempt ended, in the few facts that settle a dependency on it after its record has left memory.
+/// The few facts about an ended attempt that decide a dependency on it. They are read from history
+/// once its record has left memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub attempt: Attempt,

@@ -1,15 +1,17 @@
-//! A partition: a named set of nodes, with limits and defaults.
+//! A partition: a named set of nodes, with limits and defaults. Its fields are the keys of a
+//! `PartitionName=` line in slurm.conf. The cluster's licenses are here too.
 
 use minicbor::{Decode, Encode};
 
-use crate::{Megabytes, MemoryRequest, TimeLimit};
+use crate::accounting::ResourceWeights;
+use crate::{BindUnit, Megabytes, MemoryRequest, PreemptMode, Resources, TimeLimit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Partition {
     #[n(0)]
     pub name: String,
-    /// Expanded.
+    /// The nodes' names, one by one.
     #[n(1)]
     pub nodes: Vec<String>,
     #[n(2)]
@@ -53,7 +55,7 @@ pub struct Partition {
     pub root_only: bool,
     #[n(21)]
     pub disable_root_jobs: bool,
-    /// For each of these six, empty means no restriction.
+    /// For this list and the five after it, empty means no restriction.
     #[n(22)]
     pub allow_groups: Vec<String>,
     #[n(23)]
@@ -64,6 +66,7 @@ pub struct Partition {
     pub allow_qos: Vec<String>,
     #[n(26)]
     pub deny_qos: Vec<String>,
+    /// AllocNodes.
     #[n(27)]
     pub submit_hosts: Vec<String>,
     #[n(28)]
@@ -74,15 +77,15 @@ pub struct Partition {
     pub grace_seconds: u32,
     /// `None` leaves it to the cluster's.
     #[n(31)]
-    pub preempt_mode: Option<crate::PreemptMode>,
+    pub preempt_mode: Option<PreemptMode>,
     /// ReqResv.
     #[cbor(n(32), default)]
     pub needs_reservation: bool,
     #[n(40)]
-    pub cpu_bind: Option<crate::BindUnit>,
+    pub cpu_bind: Option<BindUnit>,
     #[n(50)]
     #[cbor(default)]
-    pub billing_weights: crate::accounting::ResourceWeights,
+    pub billing_weights: ResourceWeights,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -90,16 +93,18 @@ pub struct Partition {
 pub enum PartitionState {
     #[n(0)]
     Up,
-    /// Takes jobs, and starts none.
+    /// Accepts jobs, but starts none.
     #[n(1)]
     Down,
-    /// Starts those that it has, and takes no more.
+    /// Starts the jobs that it has, but accepts no more.
     #[n(2)]
     Drain,
+    /// Neither accepts jobs nor starts them.
     #[n(3)]
     Inactive,
 }
 
+/// Whether jobs share CPUs. The number is how many jobs may share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Oversubscribe {
     #[n(0)]
@@ -114,19 +119,17 @@ pub enum Oversubscribe {
 
 impl Partition {
     /// The fewest and the most nodes that it gives to a job with that request.
-    pub fn node_range(&self, resources: &crate::Resources) -> (u32, u32) {
-        let most = self
-            .max_nodes
-            .filter(|_| !resources.beyond_max_nodes)
-            .unwrap_or(u32::MAX);
-        (
-            if resources.below_min_nodes {
-                0
-            } else {
-                self.min_nodes
-            },
-            most,
-        )
+    pub fn node_range(&self, resources: &Resources) -> (u32, u32) {
+        let fewest = if resources.below_min_nodes {
+            0
+        } else {
+            self.min_nodes
+        };
+        let most = match self.max_nodes {
+            Some(max_nodes) if !resources.beyond_max_nodes => max_nodes,
+            _ => u32::MAX,
+        };
+        (fewest, most)
     }
 
     /// With Slurm's defaults and no nodes.
@@ -171,6 +174,7 @@ impl Partition {
     }
 }
 
+/// One of the cluster's licenses, and how many of it are in use.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct License {
     #[n(0)]

@@ -9,31 +9,20 @@ pub enum Stream {
     Error,
 }
 
-/// The pattern as typed, or the default. `None` for a job that is no batch job, and for errors that go with the output.
+/// The file name pattern as typed, or the default. `None` if the job is not a batch job, and for
+/// standard error when it goes with standard output.
 pub fn pattern(job: &Job, stream: Stream) -> Option<Bytes> {
     let batch = job.spec.batch()?;
-    let default_output = if job.array.is_some() {
-        "slurm-%A_%a.out"
-    } else {
-        "slurm-%j.out"
+    let (typed, default) = match stream {
+        Stream::Input => (&batch.stdin, Some("/dev/null")),
+        Stream::Output if job.array.is_some() => (&batch.stdout, Some("slurm-%A_%a.out")),
+        Stream::Output => (&batch.stdout, Some("slurm-%j.out")),
+        Stream::Error => (&batch.stderr, None),
     };
-    match stream {
-        Stream::Input => Some(
-            batch
-                .stdin
-                .as_deref()
-                .cloned()
-                .unwrap_or_else(|| "/dev/null".into()),
-        ),
-        Stream::Output => Some(
-            batch
-                .stdout
-                .as_deref()
-                .cloned()
-                .unwrap_or_else(|| default_output.into()),
-        ),
-        Stream::Error => batch.stderr.as_deref().cloned(),
-    }
+    typed
+        .as_deref()
+        .cloned()
+        .or_else(|| default.map(Bytes::from))
 }
 
 /// The absolute path that the stream goes to, with its pattern as typed.
@@ -46,7 +35,7 @@ pub fn expanded(job: &Job, stream: Stream) -> Option<Bytes> {
     expanded_for_task(job, job.array_task(), stream)
 }
 
-/// The same, for one of the tasks that a record folds.
+/// Like [`expanded`], for one of the waiting array tasks that a record holds.
 pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> Option<Bytes> {
     let values = PatternValues {
         job: Some(job.id),
@@ -55,22 +44,19 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         step: Some(StepId::Batch),
         node_name: job
             .allocation()
-            .and_then(|held| held.nodes.first())
+            .and_then(|allocation| allocation.nodes.first())
             .map(|share| share.node.as_str()),
         node_index: Some(0),
         task_rank: Some(0),
         user: Some(&job.owner.user),
         job_name: Some(&job.spec.name),
     };
-    Some(absolute(
-        job,
-        Bytes(file_pattern::expand(
-            &effective_pattern(job, stream)?,
-            &values,
-        )),
-    ))
+    let pattern = effective_pattern(job, stream)?;
+    let path = Bytes(file_pattern::expand(&pattern, &values));
+    Some(absolute(job, path))
 }
 
+/// Standard error with no pattern of its own has that of standard output.
 fn effective_pattern(job: &Job, stream: Stream) -> Option<Bytes> {
     pattern(job, stream).or_else(|| pattern(job, Stream::Output))
 }

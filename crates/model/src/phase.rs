@@ -9,7 +9,8 @@ use crate::SyntaxError;
 
 macro_rules! phases {
     ($($number:tt $variant:ident $name:literal $code:literal,)*) => {
-        /// No job is ever in some of these, but tools name them in filters.
+        /// A job's or step's state, as Slurm names it. Some never occur in Slalom, but tools name
+        /// them in filters.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
         #[cbor(index_only)]
         pub enum Phase {
@@ -31,6 +32,7 @@ macro_rules! phases {
     };
 }
 
+// The CBOR number, the variant, the name and the short code.
 phases! {
     0 Pending "PENDING" "PD",
     1 Running "RUNNING" "R",
@@ -73,13 +75,10 @@ impl FromStr for Phase {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let is_named = |phase: &&Self| {
-            [phase.name(), phase.code()]
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(text))
+        let is_named = |phase: &Self| {
+            text.eq_ignore_ascii_case(phase.name()) || text.eq_ignore_ascii_case(phase.code())
         };
-        let found = Self::ALL.iter().find(is_named).copied();
-        found.ok_or_else(|| {
+        Self::ALL.iter().copied().find(is_named).ok_or_else(|| {
             SyntaxError::new(format!(
                 "{text:?} is not a job state such as PENDING, R or completed"
             ))

@@ -23,11 +23,13 @@ pub enum PreemptMode {
 pub struct Preemption {
     #[n(0)]
     pub mode: PreemptMode,
+    /// The job that it makes way for.
     #[n(1)]
     pub by: JobId,
     #[n(2)]
     pub at: Timestamp,
-    /// When its grace time ends or, if it is suspended, when it should be able to go on. `None` if nobody can tell.
+    /// When its grace time ends or, if it is suspended, when it should be able to resume. `None` if
+    /// that is unknown.
     #[n(3)]
     pub until: Option<Timestamp>,
 }
@@ -44,17 +46,20 @@ impl PreemptMode {
 }
 
 impl Run {
-    /// Suspended for a more urgent job. Its CPUs stay its own, and it goes on when they are free again.
+    /// Whether it is suspended for a more urgent job. It keeps its CPUs, and resumes when the other
+    /// job has left them.
     pub fn is_displaced(&self) -> bool {
         self.preemption
-            .is_some_and(|own| own.mode == PreemptMode::Suspend)
+            .is_some_and(|preemption| preemption.mode == PreemptMode::Suspend)
     }
 
     /// When it will be ended for a more urgent job.
     pub fn grace_ends_at(&self) -> Option<Timestamp> {
-        self.preemption
-            .filter(|own| own.mode != PreemptMode::Suspend)?
-            .until
+        let preemption = self.preemption?;
+        if preemption.mode == PreemptMode::Suspend {
+            return None;
+        }
+        preemption.until
     }
 
     /// A job that an administrator has suspended keeps its memory and devices, but not its CPUs.

@@ -1,11 +1,15 @@
-//! A request's failure: the line that Slurm's users and tools know, and what to do about it.
+//! Why a request was refused.
+//!
+//! A [`Fault`] is the error line that Slurm's users and tools know. A [`Refusal`] adds a hint on
+//! what to do, and is usually made as `Fault::INVALID_JOB.because("...")`.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-/// Slurm's text for an error. The text is its identity, so a command can print one that is newer than itself.
+/// Slurm's text for an error. There is no error number, so a command can print a fault that is
+/// newer than itself.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Fault(#[n(0)] Cow<'static, str>);
@@ -20,7 +24,8 @@ macro_rules! faults {
 
 faults! {
     ACCESS_DENIED "Access/permission denied",
-    ACCOUNTING_POLICY "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+    ACCOUNTING_POLICY
+        "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
     ALREADY_DONE "Job/step already completing or completed",
     AUTHENTICATION "Protocol authentication error",
     BAD_TASK_COUNT "Task count specification invalid",
@@ -81,10 +86,12 @@ faults! {
 }
 
 impl Fault {
+    /// A fault that is not in the table above.
     pub const fn worded(text: &'static str) -> Self {
         Self(Cow::Borrowed(text))
     }
 
+    /// A refusal with this fault and a hint.
     pub fn because(self, hint: impl Into<String>) -> Refusal {
         Refusal {
             hint: Some(hint.into()),
@@ -99,7 +106,7 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Displays as its fault alone.
+/// A fault, and what to print around it. It displays as the fault alone.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, thiserror::Error)]
 #[error("{fault}")]
 pub struct Refusal {

@@ -9,21 +9,21 @@ use minicbor::{Decode, Encode};
 use crate::accounting::ListChange;
 use crate::{Constraint, IndexSet, Job, LicenseCount, Owner, Timestamp};
 
-const HOUR: i64 = 3_600_000;
-const DAY: i64 = 24 * HOUR;
+const HOUR_MS: i64 = 3_600_000;
+const DAY_MS: i64 = 24 * HOUR_MS;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Reservation {
     #[n(0)]
     pub name: String,
-    /// For one that recurs, the present time or else the next.
+    /// For one that recurs, the current occurrence or else the next.
     #[n(1)]
     pub period: Period,
     /// In the cluster's order.
     #[n(2)]
     pub nodes: Vec<ReservedNode>,
-    /// It asked for so many nodes, whichever they are.
+    /// NodeCnt, if it asked for a number of nodes rather than for nodes by name.
     #[n(3)]
     pub node_count: Option<u32>,
     /// CoreCnt: a total, or one number for each node.
@@ -51,6 +51,7 @@ pub struct Reservation {
     pub purge_seconds: Option<u32>,
 }
 
+/// A span of time that includes its start but not its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Period {
     #[n(0)]
@@ -68,7 +69,8 @@ pub struct ReservedNode {
     pub cpus: Option<IndexSet>,
 }
 
-/// The users or accounts that may use a reservation, or those that may not. An empty one rules nobody out.
+/// The users or accounts that may use a reservation or, with `is_denied`, those that may not. An
+/// empty list excludes nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Audience {
     #[n(0)]
@@ -105,6 +107,7 @@ macro_rules! flags {
     };
 }
 
+// The CBOR number, the variant and Slurm's name.
 flags! {
     0 Maintenance "MAINT",
     1 Flexible "FLEX",
@@ -172,7 +175,7 @@ pub enum ReservationSetting {
     Flag(#[n(0)] ReservationFlag, #[n(1)] bool),
     #[n(14)]
     Purge(#[n(0)] Option<u32>),
-    /// On to its next time.
+    /// Move a recurring reservation on to its next occurrence.
     #[n(15)]
     Skip,
 }
@@ -205,14 +208,15 @@ impl Reservation {
         self.flags.contains(&flag)
     }
 
+    /// The flag, such as DAILY, that makes it recur.
     pub fn recurrence(&self) -> Option<ReservationFlag> {
         ReservationFlag::RECURRING
             .into_iter()
             .find(|flag| self.has(*flag))
     }
 
-    /// `groups` are those of the owner's that are known. `is_within` says whether the job's account is the one named,
-    /// or below it.
+    /// Whether the job may use it. `groups` are the owner's groups, as far as they are known.
+    /// `is_within` says whether the job's account is the one named, or is below it.
     pub fn admits(
         &self,
         job: &Job,
@@ -240,46 +244,52 @@ impl Reservation {
             && self.accounts.admits(is_within)
     }
 
-    /// Its times that end after `after`, in order. Days are those of the zone, so the hour on the clock stays the same.
+    /// Its occurrences that end after `after`, in order. Days are those of `zone`, so each starts
+    /// at the same time on the clock, whatever daylight saving does.
     pub fn periods(&self, after: Timestamp, zone: &TimeZone) -> impl Iterator<Item = Period> {
-        let (first, recurrence) = (self.period, self.recurrence());
-        let local = jiff::Timestamp::from_millisecond(first.start.0)
+        let first = self.period;
+        let recurrence = self.recurrence();
+        let first_local_start = jiff::Timestamp::from_millisecond(first.start.0)
             .ok()
             .map(|start| zone.to_datetime(start));
-        let nth = move |count: i64| {
-            let (start, is_kept) = match recurrence {
+        // What there is `count` hours or days after the first. `None` ends the series.
+        let candidate = move |count: i64| {
+            let (start, occurs) = match recurrence {
                 _ if count == 0 => (first.start.0, true),
                 None => return None,
-                Some(ReservationFlag::Hourly) => (first.start.0 + count * HOUR, true),
+                Some(ReservationFlag::Hourly) => (first.start.0 + count * HOUR_MS, true),
                 Some(rule) => {
-                    let day = local?
-                        .checked_add(jiff::Span::new().try_days(count).ok()?)
-                        .ok()?;
-                    let is_weekend = matches!(day.weekday(), Weekday::Saturday | Weekday::Sunday);
-                    let is_kept = match rule {
-                        ReservationFlag::Weekday => !is_weekend,
-                        ReservationFlag::Weekend => is_weekend,
-                        ReservationFlag::Weekly => count % 7 == 0,
-                        _ => true,
-                    };
-                    (zone.to_timestamp(day).ok()?.as_millisecond(), is_kept)
+                    let days = jiff::Span::new().try_days(count).ok()?;
+                    let local_start = first_local_start?.checked_add(days).ok()?;
+                    let start = zone.to_timestamp(local_start).ok()?.as_millisecond();
+                    (start, occurs_on(rule, local_start.weekday(), count))
                 }
             };
-            let end = Timestamp(start + first.end.0 - first.start.0);
-            Some(is_kept.then_some(Period {
+            let period = Period {
                 start: Timestamp(start),
-                end,
-            }))
+                end: Timestamp(start + first.end.0 - first.start.0),
+            };
+            Some((period, occurs))
         };
-        let stride = if recurrence == Some(ReservationFlag::Hourly) {
-            HOUR
-        } else {
-            DAY
-        };
-        let passed = (after.0.saturating_sub(first.end.0) / stride - 1).max(0);
-        (passed..)
-            .map_while(nth)
-            .flatten()
-            .filter(move |period| period.end > after)
+        let is_hourly = recurrence == Some(ReservationFlag::Hourly);
+        let interval = if is_hourly { HOUR_MS } else { DAY_MS };
+        // Skip those that are over, but for one: a day is not always 24 hours long.
+        let skipped = (after.0.saturating_sub(first.end.0) / interval - 1).max(0);
+        (skipped..)
+            .map_while(candidate)
+            .filter(move |(period, occurs)| *occurs && period.end > after)
+            .map(|(period, _)| period)
+    }
+}
+
+/// Whether a reservation that recurs by `rule` takes place on that day.
+fn occurs_on(rule: ReservationFlag, weekday: Weekday, days_since_first: i64) -> bool {
+    const DAYS_PER_WEEK: i64 = 7;
+    let is_weekend = matches!(weekday, Weekday::Saturday | Weekday::Sunday);
+    match rule {
+        ReservationFlag::Weekday => !is_weekend,
+        ReservationFlag::Weekend => is_weekend,
+        ReservationFlag::Weekly => days_since_first % DAYS_PER_WEEK == 0,
+        _ => true,
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
+/// An `Arc` with copy-on-write. It compares, hashes and encodes as the value inside does.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shared<T>(Arc<T>);
 
@@ -25,6 +26,7 @@ impl<T> Shared<T> {
 }
 
 impl<T: Clone> Shared<T> {
+    /// The value, to be changed. It is copied first if anything else points to it.
     pub fn edit(&mut self) -> &mut T {
         Arc::make_mut(&mut self.0)
     }

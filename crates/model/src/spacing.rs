@@ -1,8 +1,13 @@
-//! How a step's tasks are spaced over a node's sockets and cores. The scheduler chooses a step's CPUs by it, and the
-//! node binds each task by it.
+//! Which of a node's CPUs go to which task of a step: the socket and core levels of
+//! `--distribution`.
+//!
+//! The scheduler chooses a step's CPUs by these rules, and the node binds each task by the same.
+//! Start at [`Spacing::deal`]. CPUs are numbered socket by socket and core by core, so a CPU's core
+//! is its number divided by the number of CPUs in a core.
 
 use crate::{Dealing, IndexSet};
 
+/// The options of a step that bear on where its tasks run within a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spacing {
     pub cpus_per_task: u32,
@@ -13,7 +18,7 @@ pub struct Spacing {
     pub over_cores: Option<Dealing>,
 }
 
-/// At most `each` of the CPUs in every core of `size`.
+/// Of `cpus`, the first `each` in every core. A core has `size` CPUs.
 pub fn thinned(cpus: &IndexSet, size: u32, each: u32) -> IndexSet {
     if each >= size {
         return cpus.clone();
@@ -26,7 +31,7 @@ pub fn thinned(cpus: &IndexSet, size: u32, each: u32) -> IndexSet {
         .collect()
 }
 
-/// All the CPUs of every core or socket of `size` that has one of `cpus`.
+/// All the CPUs of every core or socket that has one of `cpus`. A core or socket has `size` CPUs.
 pub fn rounded_up(cpus: &IndexSet, size: u32) -> IndexSet {
     let units = cpus
         .ranges()
@@ -34,7 +39,7 @@ pub fn rounded_up(cpus: &IndexSet, size: u32) -> IndexSet {
     IndexSet::from_ranges(units.collect())
 }
 
-/// The CPUs of the cores or sockets of `size` that are wholly in `cpus`.
+/// The CPUs of the cores or sockets that are wholly in `cpus`. A core or socket has `size` CPUs.
 pub fn rounded_down(cpus: &IndexSet, size: u32) -> IndexSet {
     let units = cpus
         .ranges()
@@ -42,29 +47,59 @@ pub fn rounded_down(cpus: &IndexSet, size: u32) -> IndexSet {
     IndexSet::from_ranges(units.collect())
 }
 
+/// What is still free of one socket while CPUs are handed out.
 #[derive(Clone)]
 struct Socket {
-    /// What is left of each core, the lowest CPU last.
+    /// The free CPUs of each core, with the lowest last.
     cores: Vec<Vec<u32>>,
-    core: usize,
-    left: u32,
+    /// The core to look at first.
+    next_core: usize,
+    free_cpus: u32,
+    /// How many tasks have their first CPU here.
     tasks: u32,
 }
 
 impl Socket {
-    fn take(&mut self, moves_on: bool) -> Option<u32> {
-        self.core = first_from(self.core, &self.cores, |core| !core.is_empty())?;
-        let cpu = self.cores[self.core].pop();
-        (self.left, self.core) = (self.left - 1, self.core + usize::from(moves_on));
+    fn new(cpus: &[u32], core_size: u32) -> Self {
+        let cores = cpus
+            .chunk_by(|left, right| left / core_size == right / core_size)
+            .map(|core| core.iter().rev().copied().collect())
+            .collect();
+        Self {
+            cores,
+            next_core: 0,
+            free_cpus: cpus.len() as u32,
+            tasks: 0,
+        }
+    }
+
+    /// With `then_next_core`, the CPU after this one comes from the following core.
+    fn take_cpu(&mut self, then_next_core: bool) -> Option<u32> {
+        self.next_core = find_wrapping(self.next_core, &self.cores, |core| !core.is_empty())?;
+        let cpu = self.cores[self.next_core].pop();
+        self.free_cpus -= 1;
+        if then_next_core {
+            self.next_core += 1;
+        }
         cpu
     }
 }
 
-/// Looks from `start` to the end, and then from the beginning.
-fn first_from<T>(start: usize, items: &[T], suits: impl Fn(&T) -> bool) -> Option<usize> {
+/// The index of the first item that matches, looking from `start` to the end and then from the
+/// beginning.
+fn find_wrapping<T>(start: usize, items: &[T], matches: impl Fn(&T) -> bool) -> Option<usize> {
     (start..start + items.len())
-        .map(|place| place % items.len())
-        .find(|place| suits(&items[*place]))
+        .map(|index| index % items.len())
+        .find(|index| matches(&items[*index]))
+}
+
+/// Whether the CPU after this one comes from the next socket, or core.
+fn advances(dealing: Dealing, is_tasks_last_cpu: bool) -> bool {
+    match dealing {
+        Dealing::Block => false,
+        Dealing::Cyclic => is_tasks_last_cpu,
+        Dealing::FullCyclic => true,
+    }
 }
 
 impl Spacing {
@@ -79,7 +114,9 @@ impl Spacing {
             .max(1)
     }
 
-    /// Each task's part of `cpus`, whose cores are `core_size` long. When they run out, all are dealt again.
+    /// The CPUs of each of `tasks` tasks, taken from `cpus`. A core has `core_size` CPUs.
+    ///
+    /// When too few are left for another task, all count as free again, so tasks then share them.
     pub fn deal<K: PartialEq>(
         &self,
         cpus: &IndexSet,
@@ -87,62 +124,64 @@ impl Spacing {
         core_size: u32,
         socket_of: impl Fn(u32) -> K,
     ) -> Vec<IndexSet> {
-        let all: Vec<u32> = cpus.iter().collect();
-        let socket = |cpus: &[u32]| {
-            let cores = cpus.chunk_by(|left, right| left / core_size == right / core_size);
-            let cores = cores
-                .map(|core| core.iter().rev().copied().collect())
-                .collect();
-            Socket {
-                cores,
-                core: 0,
-                left: cpus.len() as u32,
-                tasks: 0,
-            }
-        };
-        let full: Vec<Socket> = all
+        let all_cpus: Vec<u32> = cpus.iter().collect();
+        let unused_sockets: Vec<Socket> = all_cpus
             .chunk_by(|left, right| socket_of(*left) == socket_of(*right))
-            .map(socket)
+            .map(|cpus| Socket::new(cpus, core_size))
             .collect();
-        let (mut sockets, mut left, mut at) = (Vec::new(), 0, 0);
-        let each = self.cpus_per_task.min(cpus.len());
-        let next_task = |_| {
-            if left < each {
-                (sockets, left, at) = (full.clone(), cpus.len(), 0);
+        let cpus_per_task = self.cpus_per_task.min(cpus.len());
+
+        let mut sockets = Vec::new();
+        let mut free_cpus = 0;
+        let mut next_socket = 0;
+        let mut cpus_by_task = Vec::with_capacity(tasks as usize);
+        for _ in 0..tasks {
+            if free_cpus < cpus_per_task {
+                sockets.clone_from(&unused_sockets);
+                free_cpus = cpus.len();
+                next_socket = 0;
             }
-            left -= each;
-            self.take(&mut sockets, &mut at, each).unwrap_or_default()
-        };
-        (0..tasks).map(next_task).collect()
+            free_cpus -= cpus_per_task;
+            let taken = self.take_for_task(&mut sockets, &mut next_socket, cpus_per_task);
+            cpus_by_task.push(taken.unwrap_or_default());
+        }
+        cpus_by_task
     }
 
-    /// `at` is the socket whose turn it is.
-    fn take(&self, sockets: &mut [Socket], at: &mut usize, count: u32) -> Option<IndexSet> {
+    /// Takes `count` CPUs for one task, looking at `next_socket` first, and advances that.
+    fn take_for_task(
+        &self,
+        sockets: &mut [Socket],
+        next_socket: &mut usize,
+        count: u32,
+    ) -> Option<IndexSet> {
         let over_sockets = self.over_sockets.unwrap_or(Dealing::Cyclic);
-        let is_open = |socket: &Socket| {
-            socket.left > 0 && self.tasks_per_socket.is_none_or(|most| socket.tasks < most)
+        let over_cores = self.over_cores.unwrap_or(Dealing::Block);
+        let accepts_task = |socket: &Socket| {
+            socket.free_cpus > 0 && self.tasks_per_socket.is_none_or(|most| socket.tasks < most)
         };
-        let least = if over_sockets == Dealing::Cyclic {
+        // A cyclic distribution prefers a socket that can hold the whole task.
+        let wanted = if over_sockets == Dealing::Cyclic {
             count
         } else {
             1
         };
-        let start = first_from(*at, sockets, |socket| {
-            is_open(socket) && socket.left >= least
-        });
-        *at = start
-            .or_else(|| first_from(*at, sockets, is_open))
-            .unwrap_or(*at % sockets.len().max(1));
-        sockets.get_mut(*at)?.tasks += 1;
-        let next_cpu = |place| {
-            let is_last = place + 1 == count;
-            let moves_on =
-                |dealing| dealing == Dealing::FullCyclic || (dealing == Dealing::Cyclic && is_last);
-            *at = first_from(*at, sockets, |socket| socket.left > 0)?;
-            let cpu = sockets[*at].take(self.over_cores.is_some_and(moves_on));
-            *at += usize::from(moves_on(over_sockets));
-            cpu
-        };
-        (0..count).map(next_cpu).collect()
+        let is_preferred = |socket: &Socket| accepts_task(socket) && socket.free_cpus >= wanted;
+        *next_socket = find_wrapping(*next_socket, sockets, is_preferred)
+            .or_else(|| find_wrapping(*next_socket, sockets, accepts_task))
+            .unwrap_or(*next_socket % sockets.len().max(1));
+        sockets.get_mut(*next_socket)?.tasks += 1;
+
+        let mut cpus = Vec::with_capacity(count as usize);
+        for number in 1..=count {
+            let is_last = number == count;
+            *next_socket = find_wrapping(*next_socket, sockets, |socket| socket.free_cpus > 0)?;
+            let cpu = sockets[*next_socket].take_cpu(advances(over_cores, is_last));
+            if advances(over_sockets, is_last) {
+                *next_socket += 1;
+            }
+            cpus.push(cpu?);
+        }
+        Some(cpus.into_iter().collect())
     }
 }

@@ -11,10 +11,10 @@ pub struct Switch {
     pub level: u32,
     #[n(2)]
     pub link_speed: u32,
-    /// All that lie below it, in natural order.
+    /// All the nodes below it, in natural order.
     #[n(3)]
     pub nodes: Vec<String>,
-    /// Those directly below it.
+    /// The switches directly below it.
     #[n(4)]
     pub switches: Vec<String>,
 }
@@ -22,10 +22,10 @@ pub struct Switch {
 /// `--switches`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct SwitchLimit {
-    /// Of leaves.
+    /// The most leaf switches that the job's nodes may be on.
     #[n(0)]
     pub count: u32,
-    /// `None` waits for as long as the site allows.
+    /// How long the job waits for such nodes. `None` is as long as the site allows.
     #[n(1)]
     pub wait_seconds: Option<u32>,
 }
@@ -35,16 +35,17 @@ impl std::str::FromStr for SwitchLimit {
 
     /// `COUNT[@WAIT]`.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (count, wait) = text
-            .split_once('@')
-            .map_or((text, None), |(count, wait)| (count, Some(wait)));
+        let (count, wait) = match text.split_once('@') {
+            Some((count, wait)) => (count, Some(wait)),
+            None => (text, None),
+        };
         let count = count
             .parse()
             .map_err(|_| Self::Err::not(count, "a number of switches"))?;
-        let wait = wait
-            .map(crate::duration::parse_seconds)
-            .transpose()?
-            .flatten();
+        let wait = match wait {
+            Some(wait) => crate::duration::parse_seconds(wait)?,
+            None => None,
+        };
         Ok(Self {
             count,
             wait_seconds: wait.map(|seconds| seconds.try_into().unwrap_or(u32::MAX)),

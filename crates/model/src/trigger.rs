@@ -53,6 +53,7 @@ impl TriggerEvent {
     }
 }
 
+/// What `strigger --set` asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct TriggerSpec {
     /// Any one of them sets it off.
@@ -64,15 +65,18 @@ pub struct TriggerSpec {
     /// Sorted as text. Empty means all.
     #[n(2)]
     pub nodes: Vec<String>,
+    /// `--offset`: how long after the event the program runs, or before it if negative.
     #[n(3)]
     pub offset_seconds: i32,
     /// A full path, and any arguments after it.
     #[n(4)]
     pub program: String,
+    /// `--flags=PERM`: it stays after it has fired.
     #[n(5)]
     pub is_permanent: bool,
 }
 
+/// A trigger that has been set, and how far it has got.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Trigger {
     #[n(0)]
@@ -85,7 +89,7 @@ pub struct Trigger {
     /// the program's last argument.
     #[n(3)]
     pub due: Vec<(Timestamp, String)>,
-    /// It waits for no more events, and goes once nothing is due.
+    /// It waits for no more events, and is deleted once nothing is due.
     #[n(4)]
     pub is_spent: bool,
     /// The attempt of its job whose time limit has set it off.
@@ -93,6 +97,7 @@ pub struct Trigger {
     pub timed_attempt: Option<u32>,
 }
 
+/// Which triggers `strigger --get` or `--clear` means.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct TriggerFilter {
     #[n(0)]

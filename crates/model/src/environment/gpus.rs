@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::list::comma_separated;
 use super::{GPU_VARIABLES, Variables};
 use crate::{Device, GPU, Hardware, IndexSet, MPS, NodeShare, SHARD};
 
@@ -12,13 +13,6 @@ pub struct Gpus<'a> {
     pub devices: Vec<&'a Device>,
     /// A cgroup keeps the step from opening the node's other GPUs.
     pub is_confined: bool,
-}
-
-fn joined(items: impl Iterator<Item = impl ToString>) -> String {
-    items
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(",")
 }
 
 impl<'a> Gpus<'a> {
@@ -35,6 +29,7 @@ impl<'a> Gpus<'a> {
         }
     }
 
+    /// The positions of all the step's GPUs.
     pub fn all(&self) -> IndexSet {
         IndexSet::below(self.devices.len() as u32)
     }
@@ -73,7 +68,7 @@ impl<'a> Gpus<'a> {
     }
 
     pub fn names(&self, shown: &IndexSet) -> String {
-        joined(shown.iter().map(|position| self.name(position)))
+        comma_separated(shown.iter().map(|position| self.name(position)))
     }
 
     /// The variables for a process that is shown the GPUs at `shown`. Each vendor's variable gets
@@ -101,14 +96,10 @@ impl<'a> Gpus<'a> {
             .map(|(name, list)| (name.into(), list.join(",")))
             .collect();
         if !self.devices.is_empty() {
-            variables.push((
-                index_variable.into(),
-                joined(
-                    shown
-                        .iter()
-                        .map(|position| self.devices[position as usize].index),
-                ),
-            ));
+            let indexes = shown
+                .iter()
+                .map(|position| self.devices[position as usize].index);
+            variables.push((index_variable.into(), comma_separated(indexes)));
         }
         let shards = self.parts(&[SHARD]).len();
         if shards > 0 {
@@ -137,12 +128,10 @@ impl<'a> Gpus<'a> {
         // A job without GPUs gets empty lists, if nothing else keeps it off the GPUs of others. If
         // no GPU was found, the user's own variables stay.
         if hides_other_gpus && self.all().is_empty() && found.peek().is_some() {
-            let theirs = found.flat_map(|gpu| gpu.variables.iter().flatten().cloned());
-            variables.extend(
-                theirs
-                    .chain([GPU_VARIABLES[0].into()])
-                    .map(|name| (name, String::new())),
-            );
+            for name in found.flat_map(|gpu| gpu.variables.iter().flatten()) {
+                variables.push((name.clone(), String::new()));
+            }
+            variables.push(("CUDA_VISIBLE_DEVICES".into(), String::new()));
         }
         variables
     }

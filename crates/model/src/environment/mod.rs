@@ -1,15 +1,30 @@
-//! A process's environment, and what a new job or step inherits of it.
+//! The environment variables of a job's processes.
+//!
+//! A process starts from what its submitter had, less what described another job
+//! ([`Environment::inherited`]). The variables of its job, its step and its task are set on top, in
+//! that order. These functions only compute variables, and their callers start the processes.
+//!
+//! | file | its job |
+//! |---|---|
+//! | `inheritance.rs` | what a job or step must not inherit |
+//! | `variables.rs` | the `SLURM_*` variables of a job, a step and a task |
+//! | `list.rs` | builds lists of those, with the parts that jobs and steps share |
+//! | `gpus.rs` | `CUDA_VISIBLE_DEVICES` and the like |
+//! | `hooks.rs` | the variables of prologs and epilogs |
 
 mod gpus;
+mod hooks;
+mod inheritance;
+mod list;
 mod variables;
 
 use std::collections::BTreeMap;
 
 pub use gpus::Gpus;
+pub use inheritance::*;
 pub use variables::*;
 
-use crate::Bytes;
-
+/// Names and values, to be set in order.
 pub type Variables = Vec<(String, String)>;
 
 /// Variables by name. Neither names nor values need be UTF-8.
@@ -20,11 +35,11 @@ impl Environment {
     /// From `NAME=VALUE` entries. The last of a name wins, and an entry without a name is dropped.
     pub fn parse<'a>(entries: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let split = |entry: &[u8]| {
-            let at = entry
-                .iter()
-                .position(|byte| *byte == b'=')
-                .filter(|at| *at > 0)?;
-            Some((entry[..at].to_vec(), entry[at + 1..].to_vec()))
+            let equals = entry.iter().position(|byte| *byte == b'=')?;
+            if equals == 0 {
+                return None;
+            }
+            Some((entry[..equals].to_vec(), entry[equals + 1..].to_vec()))
         };
         Self(entries.into_iter().filter_map(split).collect())
     }
@@ -38,15 +53,16 @@ impl Environment {
     }
 
     pub fn set_all(&mut self, variables: Variables) {
-        variables
-            .into_iter()
-            .for_each(|(name, value)| self.set(name, value));
+        for (name, value) in variables {
+            self.set(name, value);
+        }
     }
 
     pub fn unset(&mut self, name: impl AsRef<[u8]>) {
         self.0.remove(name.as_ref());
     }
 
+    /// Drops the variables whose values fail the test.
     pub fn retain(&mut self, keeps_value: impl Fn(&[u8]) -> bool) {
         self.0.retain(|_, value| keeps_value(value));
     }
@@ -60,32 +76,6 @@ impl Environment {
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.0.iter().map(|(name, value)| (&name[..], &value[..]))
     }
-
-    /// What a new job or step inherits from `entries`: all but the description of the job that it was started from.
-    pub fn inherited(entries: &[Bytes]) -> Self {
-        let mut environment = Self::parse(entries.iter().map(|entry| &entry[..]));
-        if ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"]
-            .iter()
-            .any(|name| environment.get(name).is_some())
-        {
-            GPU_VARIABLES
-                .iter()
-                .for_each(|name| environment.unset(name));
-        }
-        if environment.get("SLURM_CPU_BIND").is_some()
-            && reports_binding(|name| environment.get(name).map(Vec::from))
-        {
-            environment.unset("SLURM_CPU_BIND");
-        }
-        // Outside a job, a variable of such a name is the user's own default for srun.
-        if ["SLURM_JOB_ID", "SLURM_JOBID"]
-            .iter()
-            .any(|name| environment.get(name).is_some())
-        {
-            environment.0.retain(|name, _| !describes_a_job(name));
-        }
-        environment
-    }
 }
 
 /// Each lists the GPUs that a process may use.
@@ -95,80 +85,3 @@ pub const GPU_VARIABLES: [&str; 4] = [
     "ROCR_VISIBLE_DEVICES",
     "ZE_AFFINITY_MASK",
 ];
-
-/// What must not reach a job from its submitter where GPUs are handed out. HIP's variable is never set for a job: it
-/// counts among the GPUs that `ROCR_VISIBLE_DEVICES` leaves.
-pub fn inherited_gpu_variables() -> impl Iterator<Item = &'static str> {
-    GPU_VARIABLES.into_iter().chain(["HIP_VISIBLE_DEVICES"])
-}
-
-/// Whether SLURM_CPU_BIND just tells how the surrounding task is bound, rather than what its user wants.
-pub fn reports_binding(variable: impl Fn(&str) -> Option<Vec<u8>>) -> bool {
-    let [all, verbosity, kind, list] = ["", "_VERBOSE", "_TYPE", "_LIST"]
-        .map(|end| variable(&format!("SLURM_CPU_BIND{end}")).unwrap_or_default());
-    all == [verbosity, b",".into(), kind, list].concat()
-}
-
-/// How the names start, after `SLURM_`, that are true of one job or step only.
-#[rustfmt::skip]
-const DESCRIPTIVE: &[&str] = &[
-    "ARRAY_", "CPUS_", "DIST", "GPU", "GTIDS", "HET_", "JOB", "LAUNCH_NODE_", "LOCALID", "MEM_PER_", "NNODES", "NODE",
-    "NPROCS", "NTASKS", "OPEN_MODE", "OVERCOMMIT", "PROCID", "PTY_", "RESTART_COUNT", "SHARDS_", "SRUN_COMM_",
-    "STEP_GPUS", "STEP_ID", "STEP_LAUNCHER_", "STEP_N", "STEP_TASKS_", "STEPID", "SUBMIT_", "TASK_PID",
-    "TASKS_PER_NODE", "THREADS_PER_CORE", "TRES_", "CPU_BIND_", "MEM_BIND_",
-];
-
-/// Whether a variable would mislead a job that was submitted from inside the one that set it.
-pub fn describes_a_job(name: &[u8]) -> bool {
-    let is_a_components = |rest: &[u8]| rest.windows(11).any(|part| part == b"_HET_GROUP_");
-    let is_listed = |rest: &[u8]| {
-        DESCRIPTIVE
-            .iter()
-            .any(|start| rest.starts_with(start.as_bytes()))
-    };
-    name.strip_prefix(b"SLURM_")
-        .is_some_and(|rest| is_listed(rest) || is_a_components(rest))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names_after(entries: &[&str]) -> Vec<String> {
-        let entries: Vec<Bytes> = entries.iter().map(|entry| Bytes::from(*entry)).collect();
-        Environment::inherited(&entries)
-            .iter()
-            .map(|(name, _)| String::from_utf8_lossy(name).into())
-            .collect()
-    }
-
-    #[test]
-    fn a_child_job_inherits_the_users_variables_but_not_its_parents_description() {
-        let parent = [
-            "SLURM_JOB_ID=1",
-            "SLURM_MEM_PER_CPU=9",
-            "SLURM_ARRAY_TASK_ID=3",
-            "SLURM_JOB_GPUS=0",
-        ];
-        let own = [
-            "CUDA_VISIBLE_DEVICES=0",
-            "SLURM_MPI_TYPE=pmix",
-            "SLURM_TASK_PROLOG=x",
-            "COLOUR=a=b",
-            "=x",
-            "bare",
-        ];
-        assert_eq!(
-            names_after(&[&parent[..], &own].concat()),
-            ["COLOUR", "SLURM_MPI_TYPE", "SLURM_TASK_PROLOG"]
-        );
-    }
-
-    #[test]
-    fn outside_a_job_nothing_is_dropped() {
-        assert_eq!(
-            names_after(&["CUDA_VISIBLE_DEVICES=1", "SLURM_DISTRIBUTION=cyclic"]).len(),
-            2
-        );
-    }
-}
