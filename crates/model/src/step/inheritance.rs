@@ -9,6 +9,8 @@
 //! | memory | the job's per CPU, or else all that the job has on the node |
 //!
 //! srun's variables are no part of this: srun ignores those that only repeat what the job has.
+//! Options that only the node reads, such as `--gpu-bind`, are not in a [`StepSpec`]. For those,
+//! srun falls back on the job's as it writes the supervisors' instructions.
 
 use super::StepSpec;
 use crate::{
