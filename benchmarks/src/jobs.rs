@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use slalom_model::{
-    Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission,
+    Batch, Context, JobId, JobKind, JobOptions, JobRequest, NodeRange, Resources, Submission,
     TimeLimit,
 };
 use slalom_protocol::calls;
@@ -32,7 +32,7 @@ pub fn small(number: u32) -> Submit {
     let uid = owner_of(number);
     let sample = format!("sample-{number}");
     let folder = format!("/home/{uid}/projects/genomes");
-    let spec = JobSpec {
+    let request = JobRequest {
         name: format!("align-{number}"),
         kind: JobKind::Batch(Batch {
             arguments: vec![sample.as_str().into()],
@@ -47,7 +47,7 @@ pub fn small(number: u32) -> Submit {
         submit_dir: folder.as_str().into(),
         submit_line: format!("sbatch -J align-{number} align.sh {sample}").into(),
         command: Some(format!("{folder}/align.sh").into()),
-        ..JobSpec::default()
+        ..JobRequest::default()
     };
     let environment = vec![
         format!("PATH={}", "/opt/software/tool/bin:".repeat(85)).into(),
@@ -56,7 +56,7 @@ pub fn small(number: u32) -> Submit {
     Submit {
         submission: Submission {
             retry_key: new_retry_key(),
-            spec,
+            request,
             ..Submission::default()
         },
         script: "#!/bin/sh\nexec align \"$1\"\n".into(),
@@ -86,7 +86,7 @@ pub fn on_nodes(count: u32, cpus_on_each: u32) -> Resources {
 
 pub fn sized(number: u32, resources: Resources, minutes: u32) -> Submit {
     let mut submit = small(number);
-    let options = submit.submission.spec.options.edit();
+    let options = submit.submission.request.options.edit();
     options.resources = resources.into();
     options.time_limit = Some(TimeLimit::Minutes(minutes));
     submit

@@ -111,7 +111,7 @@ fn serve(input: &[u8]) {
             sharing: Sharing::Exclusive,
             ..Resources::default()
         });
-        let resources = submission.spec.resources.edit();
+        let resources = submission.request.resources.edit();
         (resources.nodes, resources.gres_per_node) = (
             Some(NodeRange {
                 min: count,
@@ -119,7 +119,7 @@ fn serve(input: &[u8]) {
             }),
             gpus(),
         );
-        (submission.retry_key, submission.spec.time_limit) =
+        (submission.retry_key, submission.request.time_limit) =
             (RetryKey([count as u8; 16]), Some(TimeLimit::Minutes(60)));
         apply(&mut scheduler, submit(submission)).unwrap();
         scheduler.conclude();
@@ -148,13 +148,13 @@ fn wanting(resources: &Resources) -> Submission {
         resources: resources.clone().into(),
         ..JobOptions::default()
     };
-    let spec = JobSpec {
+    let spec = JobRequest {
         kind,
         options: options.into(),
-        ..JobSpec::default()
+        ..JobRequest::default()
     };
     Submission {
-        spec,
+        request: spec,
         ..Submission::default()
     }
 }
@@ -203,13 +203,13 @@ pub fn examples() -> Vec<Request> {
     };
     let (plain, later) = (wanting(&shapes[0]), NOW.plus_seconds(400));
     let mut timed = wanting(&Resources::default());
-    (timed.spec.begin, timed.spec.deadline) = (Some(NOW), Some(later));
-    (timed.spec.time_min, timed.spec.warning) =
+    (timed.request.begin, timed.request.deadline) = (Some(NOW), Some(later));
+    (timed.request.time_min, timed.request.warning) =
         (Some(TimeLimit::Minutes(1)), "USR1@60".parse().ok());
     let mut array = wanting(&Resources::default());
     (array.array, array.dependency) = ("1-5:2%1".parse().ok(), "after:1+1".parse().unwrap());
     let mut recurring = wanting(&Resources::default());
-    recurring.spec.cron = "5 4 * * *".parse::<CronSchedule>().ok().map(Into::into);
+    recurring.request.cron = "5 4 * * *".parse::<CronSchedule>().ok().map(Into::into);
     let together = Submit {
         submission: plain.clone(),
         followers: vec![plain.clone()],

@@ -59,8 +59,8 @@ fn read_languages(input: &[u8]) {
         );
     }
     let now = Timestamp::from_seconds(1 << 30);
-    let _ =
-        [Lean::Future, Lean::Past].map(|lean| Timestamp::parse(text, now, &TimeZone::UTC, lean));
+    let _ = [TimeDirection::Future, TimeDirection::Past]
+        .map(|lean| Timestamp::parse(text, now, &TimeZone::UTC, lean));
     let _ = text
         .parse::<CronSchedule>()
         .map(|schedule| schedule.next(now, &TimeZone::UTC));

@@ -31,7 +31,7 @@ pub use files::NamedFile;
 pub use keys::{KeyInfo, keys, log_level};
 pub use load::COMPANION_FILES;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
-pub use sandbox::Blueprint;
+pub use sandbox::SandboxFiles;
 pub use settings::*;
 pub use site::{
     CLUSTER_VARIABLE, DAEMON_COMMAND, DAEMON_LOCK_FILE, MachineIdentity, SANDBOX_PREFIX, Site,

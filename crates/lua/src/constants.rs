@@ -65,7 +65,7 @@ pub(crate) const MAIL_EVENTS: &[(&str, i64, MailEvents)] = &[
     ("MAIL_INVALID_DEPEND", 1024, MailEvents::INVALID_DEPEND),
 ];
 
-pub(crate) const UNSPECIFIED: Fault = Fault::worded("Unspecified error");
+pub(crate) const UNSPECIFIED: Fault = Fault::from_text("Unspecified error");
 
 /// The errors that a script can return: each one's name after `ESLURM_`, its number, and the fault
 /// that the user is shown. Some scripts return the bare numbers.
@@ -75,10 +75,10 @@ pub const ERRORS: &[(&str, i64, Fault)] = &[
     ("DEFAULT_PARTITION_NOT_SET", 2001, Fault::NO_DEFAULT_PARTITION),
     ("ACCESS_DENIED", 2002, Fault::ACCESS_DENIED),
     ("JOB_MISSING_REQUIRED_PARTITION_GROUP", 2003, Fault::GROUP_NOT_PERMITTED),
-    ("REQUESTED_NODES_NOT_IN_PARTITION", 2004, Fault::worded("Requested nodes not in this partition")),
+    ("REQUESTED_NODES_NOT_IN_PARTITION", 2004, Fault::from_text("Requested nodes not in this partition")),
     ("TOO_MANY_REQUESTED_CPUS", 2005, Fault::TOO_MANY_CPUS),
     ("INVALID_NODE_COUNT", 2006, Fault::INVALID_NODE_COUNT),
-    ("JOB_MISSING_SIZE_SPECIFICATION", 2008, Fault::worded("Job size specification needs to be provided")),
+    ("JOB_MISSING_SIZE_SPECIFICATION", 2008, Fault::from_text("Job size specification needs to be provided")),
     ("USER_ID_MISSING", 2010, Fault::INVALID_USER),
     ("REQUESTED_NODE_CONFIG_UNAVAILABLE", 2014, Fault::NODE_CONFIGURATION),
     ("REQUESTED_PART_CONFIG_UNAVAILABLE", 2015, Fault::PARTITION_CONFIGURATION),
@@ -97,14 +97,14 @@ pub const ERRORS: &[(&str, i64, Fault)] = &[
     (
         "ACCOUNTING_POLICY",
         2050,
-        Fault::worded("Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"),
+        Fault::from_text("Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"),
     ),
     ("INVALID_TIME_LIMIT", 2051, Fault::INVALID_TIME_LIMIT),
     ("RESERVATION_INVALID", 2053, Fault::INVALID_RESERVATION),
-    ("INVALID_WCKEY", 2057, Fault::worded("Invalid wckey specification")),
+    ("INVALID_WCKEY", 2057, Fault::from_text("Invalid wckey specification")),
     ("INVALID_QOS", 2066, Fault::INVALID_QOS),
     ("INVALID_GRES", 2072, Fault::INVALID_GRES),
-    ("MISSING_TIME_LIMIT", 8000, Fault::worded("Time limit specification required, but not provided")),
+    ("MISSING_TIME_LIMIT", 8000, Fault::from_text("Time limit specification required, but not provided")),
 ];
 
 pub(crate) fn fault_of(code: i64) -> Fault {

@@ -8,16 +8,16 @@ use crate::JobDescription;
 /// The patch, applied to an empty submission.
 pub(crate) fn describe(job: &Shared<Job>, patch: &JobPatch) -> JobDescription {
     let mut submission = Submission::default();
-    if job.spec.batch().is_some() {
-        submission.spec.kind = JobKind::Batch(Batch::default());
+    if job.request.batch().is_some() {
+        submission.request.kind = JobKind::Batch(Batch::default());
     }
     // A change that cannot be applied stays in the patch, and the scheduler refuses it.
-    let _ = patch.apply_to(&mut submission.spec, job);
+    let _ = patch.apply_to(&mut submission.request, job);
     for change in patch {
         match change {
             JobChange::Dependency(dependency) => submission.dependency = dependency.clone(),
             JobChange::Priority(0) => submission.hold = true,
-            JobChange::Priority(priority) => submission.spec.priority = Some(*priority),
+            JobChange::Priority(priority) => submission.request.priority = Some(*priority),
             _ => {}
         }
     }
@@ -36,7 +36,7 @@ pub(crate) fn describe(job: &Shared<Job>, patch: &JobPatch) -> JobDescription {
 /// The result cannot be read from `after` alone, because a description cannot show every change:
 /// one that clears a value looks like no change at all.
 pub(crate) fn amend(asked: &JobPatch, before: &Submission, after: &Submission) -> JobPatch {
-    let keeps_time_limit = before.spec.time_limit == after.spec.time_limit;
+    let keeps_time_limit = before.request.time_limit == after.request.time_limit;
     let shown = JobPatch::from_submission(before);
     let left = JobPatch::from_submission(after);
     let is_kept = |change: &&JobChange| match change {

@@ -2,14 +2,14 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{ArraySpec, Dependency, JobChange, JobPatch, JobSpec, RetryKey, Signal};
+use crate::{ArraySpec, Dependency, JobChange, JobPatch, JobRequest, RetryKey, Signal};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Submission {
     #[n(0)]
     pub retry_key: RetryKey,
     #[n(1)]
-    pub spec: JobSpec,
+    pub request: JobRequest,
     #[n(2)]
     pub array: Option<ArraySpec>,
     #[n(3)]

@@ -110,8 +110,8 @@ impl NamedJobs {
     }
 
     /// Whether the list names the record, or is empty.
-    pub fn admits(&self, job: &Job) -> bool {
-        let ids = [job.id, job.family(), job.leader()];
+    pub fn matches(&self, job: &Job) -> bool {
+        let ids = [job.id, job.array_or_own_id(), job.leader()];
         let mut candidates = ids.iter().filter_map(|id| self.0.get(id)).flatten();
         self.0.is_empty() || candidates.any(|wanted| wanted.touches(job))
     }
@@ -142,7 +142,7 @@ impl JobFilter {
     }
 
     /// Whether the job matches every list but `jobs`, which callers answer from an index.
-    pub fn admits(&self, job: &Job) -> bool {
+    pub fn matches(&self, job: &Job) -> bool {
         let holds = |node: &String| {
             job.run()
                 .is_some_and(|run| run.held_shares().any(|share| share.node == *node))
@@ -154,17 +154,17 @@ impl JobFilter {
 
     /// The tests that are the same for the queue and for history.
     fn admits_in_any_phase(&self, job: &Job) -> bool {
-        let spec = &job.spec;
+        let request = &job.request;
         let is_named = |wanted: &String, name: &Option<String>| {
             name.as_ref()
                 .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
         };
         is_empty_or_any(&self.users, |uid| *uid == job.owner.uid)
             && is_empty_or_any(&self.groups, |gid| *gid == job.owner.gid)
-            && is_empty_or_any(&self.names, |name| *name == spec.name)
+            && is_empty_or_any(&self.names, |name| *name == request.name)
             && is_empty_or_any(&self.partitions, |name| job.partitions().contains(name))
             && is_empty_or_any(&self.accounts, |name| is_named(name, &job.admitted.account))
-            && is_empty_or_any(&self.associations, |id| *id == job.standing.association)
+            && is_empty_or_any(&self.associations, |id| *id == job.accounting.association)
             && is_empty_or_any(&self.qos, |name| is_named(name, &job.admitted.qos))
             && is_empty_or_any(&self.reservations, |name| {
                 is_named(name, &job.admitted.reservation)
@@ -177,7 +177,7 @@ impl JobFilter {
                     .any(|license| license.name == *name)
             })
             && is_empty_or_any(&self.kept_options, |(key, value)| {
-                spec.kept_options.get(key) == Some(value)
+                request.kept_options.get(key) == Some(value)
             })
             && is_empty_or_any(&self.nodes, |node| {
                 job.allocation()
@@ -188,7 +188,7 @@ impl JobFilter {
 
 impl HistoryFilter {
     /// Whether the job matches everything but the list of job ids.
-    pub fn admits(&self, job: &Job) -> bool {
+    pub fn matches(&self, job: &Job) -> bool {
         // Users give whole seconds, and `until` includes all of its second.
         let from = self.from.map_or(i64::MIN, Timestamp::seconds);
         let until = self.until.map_or(i64::MAX, Timestamp::seconds);

@@ -50,7 +50,7 @@ impl Job {
 
     /// The followers in a batch job are batch jobs too, but only hold resources.
     pub fn runs_script(&self) -> bool {
-        self.spec.batch().is_some() && !self.is_follower()
+        self.request.batch().is_some() && !self.is_follower()
     }
 
     /// The id that names this record and no other.
@@ -58,7 +58,7 @@ impl Job {
         let tasks = self.array.as_ref().map(|array| array.tasks.to_set());
         let job = self
             .components
-            .map_or(self.family(), |components| components.leader);
+            .map_or(self.array_or_own_id(), |components| components.leader);
         JobRef {
             job,
             tasks,

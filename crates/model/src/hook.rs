@@ -9,7 +9,7 @@ use minicbor::{Decode, Encode};
 use crate::{Job, JobState, Step, StepId};
 
 /// Stands for a node's name where a hook runs on the controller. No node can be called this.
-pub const CONTROLLER_PLACE: &str = "";
+pub const CONTROLLER_NODE_NAME: &str = "";
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -30,7 +30,7 @@ pub enum Hook {
 /// The three flags are copied from the configuration when the job starts, so that a later change to
 /// it cannot leave the job waiting for ever.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Preparation {
+pub struct PendingPrologs {
     /// PrologSlurmctld, which runs before everything else.
     #[n(0)]
     pub on_controller: bool,
@@ -48,7 +48,7 @@ pub struct Preparation {
     pub defers_batch: bool,
 }
 
-impl Preparation {
+impl PendingPrologs {
     /// Whether the step must wait before it starts on that node.
     pub fn holds_back(&self, step: StepId, node: &str) -> bool {
         let is_deferred = self.defers_batch && step == StepId::Batch;
@@ -57,7 +57,7 @@ impl Preparation {
 }
 
 impl Job {
-    pub fn preparation(&self) -> Option<&Preparation> {
+    pub fn preparation(&self) -> Option<&PendingPrologs> {
         let JobState::Running { run } = &self.state else {
             return None;
         };
@@ -66,7 +66,7 @@ impl Job {
 
     /// Whether a prolog keeps the step from one of its nodes.
     pub fn holds_back(&self, step: &Step) -> bool {
-        let is_held = |preparation: &Preparation| {
+        let is_held = |preparation: &PendingPrologs| {
             step.nodes
                 .iter()
                 .any(|node| preparation.holds_back(step.key.step, &node.share.node))

@@ -155,7 +155,7 @@ impl fmt::Display for ExitStatus {
 /// The few facts about an ended attempt that decide a dependency on it. They are read from history
 /// once its record has left memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
+pub struct EndedAttempt {
     pub attempt: Attempt,
     pub array: Option<(JobId, ArrayTasks)>,
     pub succeeded: bool,

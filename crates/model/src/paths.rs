@@ -12,7 +12,7 @@ pub enum Stream {
 /// The file name pattern as typed, or the default. `None` if the job is not a batch job, and for
 /// standard error when it goes with standard output.
 pub fn pattern(job: &Job, stream: Stream) -> Option<Bytes> {
-    let batch = job.spec.batch()?;
+    let batch = job.request.batch()?;
     let (typed, default) = match stream {
         Stream::Input => (&batch.stdin, Some("/dev/null")),
         Stream::Output if job.array.is_some() => (&batch.stdout, Some("slurm-%A_%a.out")),
@@ -39,7 +39,7 @@ pub fn expanded(job: &Job, stream: Stream) -> Option<Bytes> {
 pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> Option<Bytes> {
     let values = PatternValues {
         job: Some(job.id),
-        array_job: Some(job.family()),
+        array_job: Some(job.array_or_own_id()),
         array_task,
         step: Some(StepId::Batch),
         node_name: job
@@ -49,7 +49,7 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         node_index: Some(0),
         task_rank: Some(0),
         user: Some(&job.owner.user),
-        job_name: Some(&job.spec.name),
+        job_name: Some(&job.request.name),
     };
     let pattern = effective_pattern(job, stream)?;
     let path = Bytes(file_pattern::expand(&pattern, &values));
@@ -62,5 +62,5 @@ fn effective_pattern(job: &Job, stream: Stream) -> Option<Bytes> {
 }
 
 fn absolute(job: &Job, path: Bytes) -> Bytes {
-    job.spec.work_dir.as_path().join(path.as_path()).into()
+    job.request.work_dir.as_path().join(path.as_path()).into()
 }

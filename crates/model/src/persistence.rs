@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use crate::accounting::Entry;
 use crate::{
-    ArraySettings, ConditionKey, ConditionUpdate, Crontab, Job, JobId, NodeId, NodeSpec, Partition,
-    Reservation, Service, Shared, Step, Trigger, Verdict,
+    ArraySettings, ConditionKey, ConditionUpdate, Crontab, EndedAttempt, Job, JobId, NodeId,
+    NodeSpec, Partition, Reservation, Service, Shared, Step, Trigger,
 };
 
 /// The submissions that got this many of the last job ids are known by their retry keys however old
@@ -66,7 +66,7 @@ pub struct Saved {
     /// The ended jobs among the last [`KEYED_IDS`] ids. Only their retry keys count.
     pub last_submitted: Vec<Shared<Job>>,
     /// For every array among `jobs`, how its finished tasks ended.
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<EndedAttempt>,
     pub arrays: Vec<(JobId, ArraySettings)>,
     /// What has become of waiting jobs' conditions since their records were written.
     pub conditions: Vec<(ConditionKey, ConditionUpdate)>,

@@ -87,7 +87,7 @@ faults! {
 
 impl Fault {
     /// A fault that is not in the table above.
-    pub const fn worded(text: &'static str) -> Self {
+    pub const fn from_text(text: &'static str) -> Self {
         Self(Cow::Borrowed(text))
     }
 
@@ -124,7 +124,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub fn prefaced(self, preface: impl Into<String>) -> Self {
+    pub fn with_preface(self, preface: impl Into<String>) -> Self {
         Self {
             preface: Some(preface.into()),
             ..self

@@ -36,9 +36,9 @@ pub struct Reservation {
     #[n(7)]
     pub licenses: Vec<LicenseCount>,
     #[n(8)]
-    pub users: Audience,
+    pub users: AccessList,
     #[n(9)]
-    pub accounts: Audience,
+    pub accounts: AccessList,
     #[n(10)]
     pub groups: Vec<String>,
     /// The users that those groups listed when they were named.
@@ -72,7 +72,7 @@ pub struct ReservedNode {
 /// The users or accounts that may use a reservation or, with `is_denied`, those that may not. An
 /// empty list excludes nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Audience {
+pub struct AccessList {
     #[n(0)]
     pub names: Vec<String>,
     #[n(1)]
@@ -190,7 +190,7 @@ impl Period {
     }
 }
 
-impl Audience {
+impl AccessList {
     fn admits(&self, is_named: impl Fn(&String) -> bool) -> bool {
         self.names.is_empty() || self.names.iter().any(is_named) != self.is_denied
     }
@@ -217,17 +217,17 @@ impl Reservation {
 
     /// Whether the job may use it. `groups` are the owner's groups, as far as they are known.
     /// `is_within` says whether the job's account is the one named, or is below it.
-    pub fn admits(
+    pub fn allows(
         &self,
         job: &Job,
         groups: &[String],
         is_within: impl Fn(&String) -> bool,
     ) -> bool {
-        self.admits_user(&job.owner, groups, is_within)
+        self.allows_user(&job.owner, groups, is_within)
     }
 
     /// Like [`Self::admits`], for any job of this user's under one account.
-    pub fn admits_user(
+    pub fn allows_user(
         &self,
         owner: &Owner,
         groups: &[String],

@@ -75,9 +75,9 @@ pub struct Resources {
     pub distribution: Option<Distribution>,
     /// The second and third levels of `--distribution`.
     #[n(40)]
-    pub over_sockets: Option<Dealing>,
+    pub over_sockets: Option<CpuDistribution>,
     #[n(41)]
-    pub over_cores: Option<Dealing>,
+    pub over_cores: Option<CpuDistribution>,
     /// `--gres-flags=enforce-binding` or `disable-binding`.
     #[n(42)]
     pub cpus_near_gpus: Option<bool>,
@@ -149,7 +149,7 @@ pub enum Distribution {
 /// How CPUs are taken from a node's sockets, or from a socket's cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
-pub enum Dealing {
+pub enum CpuDistribution {
     /// One is used up before the next.
     #[n(0)]
     Block,

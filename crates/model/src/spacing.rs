@@ -2,20 +2,20 @@
 //! `--distribution`.
 //!
 //! The scheduler chooses a step's CPUs by these rules, and the node binds each task by the same.
-//! Start at [`Spacing::deal`]. CPUs are numbered socket by socket and core by core, so a CPU's core
+//! Start at [`TaskCpuLayout::deal`]. CPUs are numbered socket by socket and core by core, so a CPU's core
 //! is its number divided by the number of CPUs in a core.
 
-use crate::{Dealing, IndexSet};
+use crate::{CpuDistribution, IndexSet};
 
 /// The options of a step that bear on where its tasks run within a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spacing {
+pub struct TaskCpuLayout {
     pub cpus_per_task: u32,
     pub threads_per_core: Option<u32>,
     pub tasks_per_core: Option<u32>,
     pub tasks_per_socket: Option<u32>,
-    pub over_sockets: Option<Dealing>,
-    pub over_cores: Option<Dealing>,
+    pub over_sockets: Option<CpuDistribution>,
+    pub over_cores: Option<CpuDistribution>,
 }
 
 /// Of `cpus`, the first `each` in every core. A core has `size` CPUs.
@@ -94,15 +94,15 @@ fn find_wrapping<T>(start: usize, items: &[T], matches: impl Fn(&T) -> bool) -> 
 }
 
 /// Whether the CPU after this one comes from the next socket, or core.
-fn advances(dealing: Dealing, is_tasks_last_cpu: bool) -> bool {
+fn advances(dealing: CpuDistribution, is_tasks_last_cpu: bool) -> bool {
     match dealing {
-        Dealing::Block => false,
-        Dealing::Cyclic => is_tasks_last_cpu,
-        Dealing::FullCyclic => true,
+        CpuDistribution::Block => false,
+        CpuDistribution::Cyclic => is_tasks_last_cpu,
+        CpuDistribution::FullCyclic => true,
     }
 }
 
-impl Spacing {
+impl TaskCpuLayout {
     /// How many of a core's `threads` are given to tasks.
     pub fn working_threads(&self, threads: u32) -> u32 {
         let for_tasks = self
@@ -155,13 +155,13 @@ impl Spacing {
         next_socket: &mut usize,
         count: u32,
     ) -> Option<IndexSet> {
-        let over_sockets = self.over_sockets.unwrap_or(Dealing::Cyclic);
-        let over_cores = self.over_cores.unwrap_or(Dealing::Block);
+        let over_sockets = self.over_sockets.unwrap_or(CpuDistribution::Cyclic);
+        let over_cores = self.over_cores.unwrap_or(CpuDistribution::Block);
         let accepts_task = |socket: &Socket| {
             socket.free_cpus > 0 && self.tasks_per_socket.is_none_or(|most| socket.tasks < most)
         };
         // A cyclic distribution prefers a socket that can hold the whole task.
-        let wanted = if over_sockets == Dealing::Cyclic {
+        let wanted = if over_sockets == CpuDistribution::Cyclic {
             count
         } else {
             1

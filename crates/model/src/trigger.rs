@@ -121,7 +121,7 @@ impl TriggerSpec {
 }
 
 impl TriggerFilter {
-    pub fn admits(&self, trigger: &Trigger) -> bool {
+    pub fn matches(&self, trigger: &Trigger) -> bool {
         let spec = &trigger.spec;
         let is_watched =
             |nodes: &Vec<String>| nodes.is_empty() || nodes.iter().any(|node| spec.watches(node));

@@ -101,7 +101,7 @@ pub struct NodeSettings {
     pub message_timeout_seconds: u32,
     /// `PropagatePrioProcess`.
     #[cbor(n(14), default)]
-    pub niceness_rule: u32,
+    pub propagate_priority: u32,
     /// `VSizeFactor`.
     #[cbor(n(15), default)]
     pub address_space_percent: u32,

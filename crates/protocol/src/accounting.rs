@@ -2,8 +2,8 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::accounting::{
-    Consumption, Directory, DirectoryFilter, Edit, PriorityWeights, Qos, RankedJob, Report,
-    Shareholder,
+    AssociationShares, Consumption, Directory, DirectoryFilter, Edit, PriorityWeights, Qos,
+    RankedJob, Report,
 };
 use slalom_model::{HistoryFilter, JobFilter, Shared};
 
@@ -58,7 +58,7 @@ pub enum AccountingReply {
 pub struct ShareListing {
     /// In the order of the tree.
     #[n(0)]
-    pub holders: Vec<Shareholder>,
+    pub holders: Vec<AssociationShares>,
     #[n(1)]
     pub qos: Vec<(Shared<Qos>, Consumption)>,
     #[n(2)]

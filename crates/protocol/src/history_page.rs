@@ -78,8 +78,8 @@ mod rows {
             };
             if let Some(array) = &job.array {
                 match sent_whole.get(&array.id) {
-                    Some(&earlier) if jobs[earlier].spec == job.spec => {
-                        row.job.edit().spec = Shared::clone(&empty_request);
+                    Some(&earlier) if jobs[earlier].request == job.request => {
+                        row.job.edit().request = Shared::clone(&empty_request);
                         row.request_of = Some(earlier);
                     }
                     _ => {
@@ -108,7 +108,7 @@ mod rows {
                         "a job has the request of a later one",
                     ));
                 };
-                job.edit().spec = earlier.spec.clone();
+                job.edit().request = earlier.request.clone();
             }
             jobs.push(job);
         }

@@ -5,7 +5,7 @@
 use minicbor::decode::{self, Decoder};
 use minicbor::encode::{self, Encoder};
 use minicbor::{Decode, Encode};
-use slalom_model::{Job, JobId, JobSpec, RetryKey, Shared, Timestamp};
+use slalom_model::{Job, JobId, JobRequest, RetryKey, Shared, Timestamp};
 
 #[derive(Encode, Decode)]
 enum Row {
@@ -23,7 +23,7 @@ enum Row {
         retry_key: Option<RetryKey>,
         /// `None` if that too is the same.
         #[n(4)]
-        effective_request: Option<Box<JobSpec>>,
+        effective_request: Option<Box<JobRequest>>,
     },
 }
 
@@ -31,9 +31,9 @@ enum Row {
 fn shared_fields(job: &Job) -> impl PartialEq {
     #[rustfmt::skip]
     let Job {
-        id: _, submitted_at: _, eligible_at: _, retry_key: _, spec: _,
-        attempt, array, owner, admitted, state, time_limit, requested, hold, awaited, components,
-        standing, follows_lost_run,
+        id: _, submitted_at: _, eligible_at: _, retry_key: _, request: _,
+        attempt, array, owner, admitted, state, time_limit,  hold, awaited, components,
+        accounting, follows_lost_run,
     } = job;
     (
         admitted,
@@ -42,11 +42,10 @@ fn shared_fields(job: &Job) -> impl PartialEq {
         owner,
         state,
         time_limit,
-        requested,
         hold,
         awaited,
         components,
-        standing,
+        accounting,
         follows_lost_run,
     )
 }
@@ -59,7 +58,7 @@ impl Row {
             return Self::Whole(job.clone());
         }
         let mut effective_request = None;
-        if job.spec != previous.spec {
+        if job.request != previous.request {
             effective_request = Some(Box::new(job.effective_request()));
         }
         Self::Alike {

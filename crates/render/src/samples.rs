@@ -26,12 +26,12 @@ pub fn scene() -> Scene {
 }
 
 pub fn pending(id: u32, name: &str) -> Job {
-    let spec = JobSpec {
+    let spec = JobRequest {
         name: name.into(),
         kind: JobKind::Batch(Batch::default()),
 
         work_dir: "/work".into(),
-        ..JobSpec::default()
+        ..JobRequest::default()
     };
     Job {
         id: JobId(id),
@@ -44,10 +44,17 @@ pub fn pending(id: u32, name: &str) -> Job {
             group: "users".into(),
         }
         .into(),
-        spec: spec.into(),
+        request: spec.into(),
         admitted: Admitted {
             partitions: vec!["debug".into()],
             requeue: true,
+            totals: Totals {
+                nodes: 1,
+                cpus: 1,
+                tasks: 1,
+                memory: Megabytes(100),
+                ..Totals::default()
+            },
             ..Admitted::default()
         }
         .into(),
@@ -58,19 +65,11 @@ pub fn pending(id: u32, name: &str) -> Job {
         submitted_at: NOW.plus_seconds(-100),
         eligible_at: Some(NOW.plus_seconds(-100)),
         time_limit: TimeLimit::Minutes(10),
-        requested: Totals {
-            nodes: 1,
-            cpus: 1,
-            tasks: 1,
-            memory: Megabytes(100),
-            ..Totals::default()
-        }
-        .into(),
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
         components: None,
-        standing: Default::default(),
+        accounting: Default::default(),
         follows_lost_run: false,
     }
 }

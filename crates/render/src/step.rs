@@ -112,7 +112,7 @@ impl<'a> StepView<'a> {
             "cpus_per_tres": asked(job::cpus_per_tres),
             "id": step.key.to_string(),
             "step_id": step_id(job, Some(step)),
-            "job_name": job.spec.name,
+            "job_name": job.request.name,
             "mem_per_tres": asked(job::memory_per_tres),
             "name": step.name(),
             "nodes": step.node_list(),

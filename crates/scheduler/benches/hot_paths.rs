@@ -94,10 +94,10 @@ impl Cluster {
             time_limit: Some(TimeLimit::Minutes(minutes)),
             ..JobOptions::default()
         };
-        let spec = JobSpec {
+        let request = JobRequest {
             kind: JobKind::Batch(Batch::default()),
             options: options.into(),
-            ..JobSpec::default()
+            ..JobRequest::default()
         };
         let submitter = Submitter {
             owner: Owner {
@@ -112,7 +112,7 @@ impl Cluster {
             .submit(
                 &submitter,
                 Submission {
-                    spec,
+                    request,
                     retry_key,
                     ..Submission::default()
                 },

@@ -3,7 +3,7 @@
 
 use slalom_model::accounting::{AdminLevel, Directory, Edit};
 use slalom_model::{
-    Fault, Hold, Job, JobAction, JobChange, JobSpec, KeptOption, NodeChange, NodeTransition,
+    Fault, Hold, Job, JobAction, JobChange, JobRequest, KeptOption, NodeChange, NodeTransition,
     Refusal, Submission,
 };
 
@@ -77,7 +77,7 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         Operation::Submit {
             as_another: true, ..
         } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
-        Operation::Submit { submission, .. } => check_submission(caller, &submission.spec),
+        Operation::Submit { submission, .. } => check_submission(caller, &submission.request),
         Operation::Act(job, action) => check_action(caller, job, action),
         Operation::Measure(job) if caller.hosts(job) => Ok(()),
         Operation::UseJob(job) | Operation::Measure(job) => {
@@ -146,7 +146,7 @@ fn owner_only(caller: &Caller, job: &Job, fault: Fault) -> Result<(), Refusal> {
     }
 }
 
-fn check_submission(caller: &Caller, request: &JobSpec) -> Result<(), Refusal> {
+fn check_submission(caller: &Caller, request: &JobRequest) -> Result<(), Refusal> {
     if request.is_unallocated {
         return admins_only(Fault::ACCESS_DENIED, "use --no-allocate");
     }

@@ -64,7 +64,7 @@ impl Crontabs {
 
     /// Whether the job is that of an entry which is still in force.
     pub fn has_entry_for(&self, job: &Job) -> bool {
-        job.spec.cron.is_some()
+        job.request.cron.is_some()
             && self
                 .by_uid
                 .get(&job.owner.uid)
@@ -78,7 +78,7 @@ impl Crontabs {
         with_cron_option: bool,
         policy: &Policy,
     ) -> Result<(), Refusal> {
-        if policy.hooks.guards_cron_jobs && !with_cron_option && self.has_entry_for(job) {
+        if policy.hooks.needs_explicit_scancel && !with_cron_option && self.has_entry_for(job) {
             return Err(Fault::CRON_JOB
                 .because("with --cron, scancel ends the job and comments out its entry"));
         }
@@ -142,7 +142,7 @@ impl Snapshot {
 
 /// When the job's schedule next comes round after that moment.
 fn next_run(job: &Job, after: Timestamp, policy: &Policy) -> Option<Timestamp> {
-    job.spec.cron.as_ref()?.next(after, &policy.zone)
+    job.request.cron.as_ref()?.next(after, &policy.zone)
 }
 
 impl Scheduler {
@@ -202,10 +202,10 @@ impl Scheduler {
         submitter: &Submitter,
         submission: &mut Submission,
     ) -> Result<(), Refusal> {
-        let spec = &mut submission.spec;
-        let schedule = spec.cron.as_ref();
-        spec.begin = schedule.and_then(|schedule| schedule.next(self.now, &self.policy.zone));
-        if spec.begin.is_none() || spec.batch().is_none() || submission.array.is_some() {
+        let request = &mut submission.request;
+        let schedule = request.cron.as_ref();
+        request.begin = schedule.and_then(|schedule| schedule.next(self.now, &self.policy.zone));
+        if request.begin.is_none() || request.batch().is_none() || submission.array.is_some() {
             return Err(Fault::INVALID_VALUE
                 .because("an entry is one batch job, and no array, with a time to come"));
         }
@@ -247,7 +247,7 @@ impl Scheduler {
         };
         next.submitted_at = self.now;
         next.eligible_at = None;
-        next.spec.edit().begin = begin;
+        next.request.edit().begin = begin;
         self.put_pending(job);
         true
     }
@@ -259,9 +259,12 @@ impl Scheduler {
         }
         match job.state {
             JobState::Pending { .. } => {
-                let skipped = job.spec.begin.map_or(self.now, |begin| begin.max(self.now));
+                let skipped = job
+                    .request
+                    .begin
+                    .map_or(self.now, |begin| begin.max(self.now));
                 if let Some(begin) = next_run(&job, skipped, &self.policy) {
-                    job.edit().spec.edit().begin = Some(begin);
+                    job.edit().request.edit().begin = Some(begin);
                 }
                 self.put_pending(job);
             }

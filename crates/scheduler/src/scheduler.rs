@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use slalom_config::Policy;
-use slalom_model::{Interner, JobId, Order, Shared, Timestamp, Verdict};
+use slalom_model::{EndedAttempt, Interner, JobId, Order, Shared, Timestamp};
 
 use crate::Snapshot;
 use crate::arrays::ThrottledTasks;
@@ -70,7 +70,7 @@ impl Scheduler {
 
     /// Makes jobs that only history knows available as parents of new dependencies, until the end of
     /// the batch. See [`Snapshot::forgotten_parents`]. Give earlier attempts first.
-    pub fn recall(&mut self, verdicts: &[Verdict]) {
+    pub fn recall(&mut self, verdicts: &[EndedAttempt]) {
         self.dependencies.recall(verdicts);
     }
 

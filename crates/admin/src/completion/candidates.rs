@@ -97,6 +97,6 @@ fn callers_jobs(client: &Client) -> Option<Candidates> {
         ..JobFilter::default()
     };
     let jobs = client.call(calls::jobs(filter, false)).ok()?.jobs;
-    let ids = jobs.iter().map(|job| (job.id, &job.spec.name));
+    let ids = jobs.iter().map(|job| (job.id, &job.request.name));
     Some(Candidates::words(ids))
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use slalom_config::{Blueprint, SANDBOX_PREFIX, Site};
+use slalom_config::{SANDBOX_PREFIX, SandboxFiles, Site};
 use tempfile::TempDir;
 
 use crate::catalog;
@@ -46,7 +46,7 @@ fn system_temporary_folder() -> PathBuf {
 }
 
 /// Writes the configuration, and makes `state` and a `bin` with links to `program`.
-pub fn fill(folder: &Path, blueprint: &Blueprint, program: &Path) -> io::Result<()> {
+pub fn fill(folder: &Path, blueprint: &SandboxFiles, program: &Path) -> io::Result<()> {
     for (name, text) in &blueprint.files {
         fs::write(folder.join(name), text)?;
     }

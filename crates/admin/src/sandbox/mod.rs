@@ -31,7 +31,7 @@ use nix::sys::prctl::set_child_subreaper;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use slalom_config::Blueprint;
+use slalom_config::SandboxFiles;
 use slalom_console::{Failure, output};
 use slalom_options::{Given, Operands, Table, set, standard, valued};
 
@@ -120,7 +120,7 @@ fn cannot_start(cause: anyhow::Error) -> Failure {
 }
 
 /// The configuration files of the cluster that the options describe.
-fn blueprint(options: &Options) -> Result<Blueprint, Failure> {
+fn blueprint(options: &Options) -> Result<SandboxFiles, Failure> {
     let Options {
         nodes, cpus, gpus, ..
     } = *options;
@@ -129,8 +129,8 @@ fn blueprint(options: &Options) -> Result<Blueprint, Failure> {
             let text = "--conf cannot be used with --nodes, --cpus or --gpus";
             return Err(Failure::error(text).hint("the file says what the nodes have"));
         }
-        Some(slurm_conf) => Blueprint::imitating(slurm_conf, &user_name())?,
-        None => Blueprint::made_up(
+        Some(slurm_conf) => SandboxFiles::imitating(slurm_conf, &user_name())?,
+        None => SandboxFiles::made_up(
             &user_name(),
             nodes.unwrap_or(DEFAULT_NODES),
             cpus.unwrap_or(DEFAULT_CPUS),
@@ -156,7 +156,7 @@ fn check_node_count(nodes: u64) -> Result<(), Failure> {
 }
 
 /// Returns the command's exit status.
-fn run(blueprint: &Blueprint, command: &[OsString]) -> anyhow::Result<u8> {
+fn run(blueprint: &SandboxFiles, command: &[OsString]) -> anyhow::Result<u8> {
     let signals = Signals::catch()?;
     let program = std::env::current_exe()?;
     let folder = folder::create()?;

@@ -118,7 +118,7 @@ impl Starter for PersonalStarter {
             return;
         }
         if is_first {
-            let _ = MachineIdentity::of_this_machine().update_note(folder);
+            let _ = MachineIdentity::of_this_machine().update_host_name(folder);
         }
         if is_first
             && stopped::is_stopping(folder)
@@ -133,7 +133,7 @@ impl Starter for PersonalStarter {
         if let Request::Submit(submit) = request
             && submit
                 .submission
-                .spec
+                .request
                 .resources
                 .all_gres()
                 .any(|gres| gres.name == GPU)

@@ -55,7 +55,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut jobs = lookup::find(&client, &name, false)?.jobs;
     // Of a heterogeneous job, only the first component runs the script.
     jobs.dedup_by_key(|job| job.leader());
-    if jobs.iter().any(|job| job.spec.batch().is_none()) {
+    if jobs.iter().any(|job| job.request.batch().is_none()) {
         let hint = "it is not a batch job, so its output went to the srun or salloc that made it";
         return Err(Failure::error(format_args!("job {name} has no output file")).hint(hint));
     }

@@ -30,9 +30,9 @@ const FIELDS: &[Field] = &[
     number("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
-    number("AssocID", 7, |record| record.job.standing.association.to_string()),
+    number("AssocID", 7, |record| record.job.accounting.association.to_string()),
     text("Cluster", 10, |record| record.view.about.cluster_name.clone()),
-    text("Comment", 14, |record| record.job_only(|job| job.spec.comment.as_deref().unwrap_or_default())),
+    text("Comment", 14, |record| record.job_only(|job| job.request.comment.as_deref().unwrap_or_default())),
     text("Constraints", 19, |record| record.job_only(|_| record.job_view().features().unwrap_or_default())),
     text("Container", 19, |record| record.kept(KeptOption::Container)),
     number("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
@@ -52,7 +52,7 @@ const FIELDS: &[Field] = &[
     text("Group", 9, |record| record.job_only(|job| &job.owner.group)),
     text("JobID", -12, |record| record.with_step_id(record.job_view().label())),
     text("JobIDRaw", -12, |record| record.with_step_id(record.job.id)),
-    text("JobName", 10, |record| record.step.map_or(&*record.job.spec.name, Step::name).to_owned()),
+    text("JobName", 10, |record| record.step.map_or(&*record.job.request.name, Step::name).to_owned()),
     text("Layout", 9, |record| record.step_only(layout)),
     text("Licenses", 10, |record| record.job_only(|_| record.job_view().licenses().unwrap_or_default())),
     text("McsLabel", 12, |record| record.kept(KeptOption::McsLabel)),
@@ -68,11 +68,11 @@ const FIELDS: &[Field] = &[
     number("PlannedCPURAW", 13, |record| record.job_only(|_| planned_cpu_seconds(record))),
     number("Priority", 10, |record| record.job_only(Job::priority)),
     text("QOS", 10, |record| record.job_only(qos)),
-    number("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
+    number("QOSRAW", 6, |record| record.job_only(|job| job.accounting.qos)),
     text("QOSREQ", 10, |record| record.job_only(qos)),
     text("Reason", 22, |record| record.job_only(|_| record.reason())),
     number("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
-    text("ReqMem", 10, |record| record.job_only(|job| job.requested.memory.show(record.view.sizes))),
+    text("ReqMem", 10, |record| record.job_only(|job| job.admitted.totals.memory.show(record.view.sizes))),
     text("ReqNodes", 8, |record| record.requested().nodes.to_string()),
     text("ReqReservation", 20, |record| record.job_only(reservation)),
     text("ReqTRES", 10, |record| record.job_only(|_| record.requested_tres().by_name(record.view.sizes))),
@@ -94,7 +94,7 @@ const FIELDS: &[Field] = &[
     number("UID", 6, uid),
     text("User", 9, |record| record.job_only(|job| &job.owner.user)),
     text("WCKey", 10, |record| record.kept(KeptOption::Wckey)),
-    text("WorkDir", 20, |record| record.job_only(|job| &job.spec.work_dir)),
+    text("WorkDir", 20, |record| record.job_only(|job| &job.request.work_dir)),
 ];
 
 /// What Slalom does not record, with the values that Slurm shows when it has none either.
@@ -145,7 +145,7 @@ fn cpu_seconds(record: &Record) -> i64 {
 fn planned_cpu_seconds(record: &Record) -> i64 {
     record
         .planned_seconds()
-        .saturating_mul(record.job.requested.cpus.into())
+        .saturating_mul(record.job.admitted.totals.cpus.into())
 }
 
 pub fn qos(job: &Job) -> &str {
@@ -189,7 +189,7 @@ pub fn submit_line(record: &Record) -> String {
             .as_ref()
             .map(|spec| spec.submit_line.to_string())
             .unwrap_or_default(),
-        None => record.job.spec.submit_line.to_string(),
+        None => record.job.request.submit_line.to_string(),
     }
 }
 
@@ -225,7 +225,7 @@ fn time_limit(record: &Record, show_minutes: fn(u32) -> String) -> String {
         };
     }
     let job = record.job;
-    if job.spec.time_limit.is_none() && job.run().is_none() {
+    if job.request.time_limit.is_none() && job.run().is_none() {
         return "Partition_Limit".into();
     }
     match job.time_limit.minutes() {

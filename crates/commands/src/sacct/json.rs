@@ -22,7 +22,7 @@ pub fn job(record: &Record) -> Value {
     let cluster = &record.view.about.cluster_name;
     let comments = json!({
         "administrator": record.kept(KeptOption::AdminComment),
-        "job": text(job.spec.comment.as_ref()),
+        "job": text(job.request.comment.as_ref()),
         "system": text(job_view.system_comment()),
     });
     let association = json!({
@@ -30,7 +30,7 @@ pub fn job(record: &Record) -> Value {
         "cluster": cluster,
         "partition": "",
         "user": job.owner.user,
-        "id": job.standing.association,
+        "id": job.accounting.association,
     });
     let leader = job.components.map_or(0, |components| components.leader.0);
     let reservation = fields::reservation(job);
@@ -66,7 +66,7 @@ pub fn job(record: &Record) -> Value {
             json!({"job_id": leader, "job_offset": optional(job.component())}),
         ),
         ("job_id", json!(job.id.0)),
-        ("name", json!(job.spec.name)),
+        ("name", json!(job.request.name)),
         ("licenses", text(job_view.licenses())),
         ("mcs", json!({"label": record.kept(KeptOption::McsLabel)})),
         ("nodes", json!(record.node_list())),
@@ -121,7 +121,7 @@ pub fn job(record: &Record) -> Value {
             "wckey",
             json!({"wckey": record.kept(KeptOption::Wckey), "flags": []}),
         ),
-        ("working_directory", json!(job.spec.work_dir.to_string())),
+        ("working_directory", json!(job.request.work_dir.to_string())),
     ])
 }
 
@@ -136,7 +136,7 @@ fn array(job_view: JobView) -> Value {
 
 fn required(job_view: JobView) -> Value {
     let (per_cpu, per_node) = job_view.memory_per_cpu_and_node();
-    let cpus = job_view.job.requested.cpus;
+    let cpus = job_view.job.admitted.totals.cpus;
     json!({
         "CPUs": cpus,
         "memory_per_cpu": optional(per_cpu),

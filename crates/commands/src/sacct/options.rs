@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use slalom_console::Failure;
-use slalom_model::{JobRef, Lean, NodeRange, SizeUnit, TimeLimit, Timestamp, hostlist};
+use slalom_model::{JobRef, NodeRange, SizeUnit, TimeDirection, TimeLimit, Timestamp, hostlist};
 use slalom_options::{
     Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued,
 };
@@ -432,7 +432,13 @@ fn add_jobs(options: &mut Options, given: &Given) -> Result<(), Failure> {
 
 fn parse_time(given: &Given) -> Result<Timestamp, Failure> {
     let text = given.text();
-    Timestamp::parse(&text, clock::now(), &TimeZone::system(), Lean::Past).map_err(|cause| {
+    Timestamp::parse(
+        &text,
+        clock::now(),
+        &TimeZone::system(),
+        TimeDirection::Past,
+    )
+    .map_err(|cause| {
         Failure::bare(format_args!("Invalid time specification (pos=0): {text}"))
             .hint(given.locate(cause))
     })

@@ -101,7 +101,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn kept(&self, option: KeptOption) -> String {
-        self.job_only(|job| job.spec.kept(option).unwrap_or_default())
+        self.job_only(|job| job.request.kept(option).unwrap_or_default())
     }
 
     /// `job`, and on a step's line the step's id after it: `12.batch`.
@@ -290,12 +290,12 @@ impl<'a> Record<'a> {
 
     pub fn allocated_or_requested(&self) -> Totals {
         self.allocated()
-            .unwrap_or_else(|| Totals::clone(&self.job.requested))
+            .unwrap_or_else(|| Totals::clone(&self.job.admitted.totals))
     }
 
     pub fn requested(&self) -> Totals {
         self.step
-            .map_or_else(|| Totals::clone(&self.job.requested), Step::totals)
+            .map_or_else(|| Totals::clone(&self.job.admitted.totals), Step::totals)
     }
 
     /// Licenses and billing are shown only on the job's own line.
@@ -312,7 +312,7 @@ impl<'a> Record<'a> {
 
     pub fn requested_tres(&self) -> Tres<'a> {
         Tres::of(
-            &self.job.requested,
+            &self.job.admitted.totals,
             &self.job.admitted.resources.licenses,
             &self.view.about.tracked_resources,
         )

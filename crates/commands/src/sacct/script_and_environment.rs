@@ -22,7 +22,7 @@ const RULE_WIDTH: usize = 80;
 pub fn print(client: &Client, stored: Stored, jobs: &[Shared<Job>]) -> u8 {
     let mut status = 0;
     // The tasks of an array have one script and one environment.
-    for tasks in jobs.chunk_by(|one, other| one.family() == other.family()) {
+    for tasks in jobs.chunk_by(|one, other| one.array_or_own_id() == other.array_or_own_id()) {
         match fetch(client, stored, tasks) {
             Ok(text) => print_with_title(stored, &tasks[0], text),
             Err(failure) => status = status.max(failure.report()),
@@ -34,7 +34,7 @@ pub fn print(client: &Client, stored: Stored, jobs: &[Shared<Job>]) -> u8 {
 /// `tasks` is one job, or tasks of one array.
 fn fetch(client: &Client, stored: Stored, tasks: &[Shared<Job>]) -> Result<Vec<u8>, Failure> {
     let job = &tasks[0];
-    if job.spec.batch().is_none() {
+    if job.request.batch().is_none() {
         return Ok(NONE.to_vec());
     }
     let (script, context) = client
@@ -71,7 +71,7 @@ fn task_to_ask(tasks: &[Shared<Job>]) -> JobRef {
     let task = tasks.iter().max_by_key(retention).unwrap_or(&tasks[0]);
     JobRef {
         tasks: task.array.as_ref().map(|array| array.tasks.to_set()),
-        ..task.family().into()
+        ..task.array_or_own_id().into()
     }
 }
 

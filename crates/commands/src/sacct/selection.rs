@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use slalom_console::Failure;
 use slalom_model::{
-    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, Lean, NodeRange, Shared, Step,
-    TimeLimit, Timestamp,
+    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, NodeRange, Shared, Step,
+    TimeDirection, TimeLimit, Timestamp,
 };
 use slalom_render::job::narrow;
 use slalom_render::time::Clock;
@@ -82,7 +82,7 @@ impl Selection {
         } else if by_state {
             Some(self.until.map_or(clock.now, |until| until.min(clock.now)))
         } else {
-            Timestamp::parse("today", clock.now, clock.zone(), Lean::Past).ok()
+            Timestamp::parse("today", clock.now, clock.zone(), TimeDirection::Past).ok()
         };
         let until = if by_state {
             self.until.or(self.from)
@@ -260,7 +260,7 @@ pub fn arrange(jobs: &mut [Shared<Job>], named: &[JobRef]) {
     narrow(jobs, named);
     jobs.sort_by_key(|job| {
         (
-            job.family(),
+            job.array_or_own_id(),
             job.array_task().unwrap_or(u32::MAX),
             job.attempt,
         )

@@ -190,7 +190,7 @@ fn truncating_counts_only_the_time_in_the_window() {
 #[test]
 fn a_name_cannot_move_the_cursor_or_forge_a_line() {
     let mut job = ended(Ending::Completed, ExitStatus::default());
-    job.spec.edit().name = "a\x1b[2J\n8|x".into();
+    job.request.edit().name = "a\x1b[2J\n8|x".into();
     assert_eq!(lines(&job, "-o JobName")[0], "a\\u{1b}[2J\\n8|x");
 }
 

@@ -32,7 +32,7 @@ pub fn start(
         words.to_vec()
     };
     let gpu_variables = gpu_variables(granted, client)?;
-    let work_dir = granted.job.spec.work_dir.as_path();
+    let work_dir = granted.job.request.work_dir.as_path();
     let spawn = |program: &Path| {
         let mut command = Command::new(program);
         if options.request.directory.is_some() {

@@ -50,7 +50,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let answer = client.call(calls::submit(message));
     let job = show_remarks(&mut options, answer).map_err(with_error_status)?;
-    let id = job.family();
+    let id = job.array_or_own_id();
     print_job_id(&options, &client, id);
     if options.wait {
         return wait_for_end(&client, id);

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use slalom_config::Launching;
+use slalom_config::LaunchSettings;
 use slalom_console::Failure;
 use slalom_options::{Given, set};
 
@@ -27,16 +27,20 @@ impl LibraryOptions {
 
     pub fn set_excluded(&mut self, given: &Given) -> Result<(), Failure> {
         let folders =
-            Launching::read_folders(&given.text()).map_err(|cause| given.invalid(cause))?;
+            LaunchSettings::parse_folders(&given.text()).map_err(|cause| given.invalid(cause))?;
         set(&mut self.excluded_folders, Some(folders))
     }
 
-    pub fn are_sent(&self, site: &Launching) -> bool {
+    pub fn are_sent(&self, site: &LaunchSettings) -> bool {
         self.are_sent.unwrap_or(site.sends_libraries)
     }
 
     /// The libraries to send with a file. One that is not a dynamically linked program has none.
-    pub fn libraries_of(&self, program: &Path, site: &Launching) -> Result<Vec<PathBuf>, Failure> {
+    pub fn libraries_of(
+        &self,
+        program: &Path,
+        site: &LaunchSettings,
+    ) -> Result<Vec<PathBuf>, Failure> {
         if !self.are_sent(site) {
             return Ok(Vec::new());
         }

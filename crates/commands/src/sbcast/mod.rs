@@ -14,7 +14,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use slalom_client::connect;
-use slalom_config::Launching;
+use slalom_config::LaunchSettings;
 use slalom_console::{Failure, output};
 
 pub use self::libraries::LibraryOptions;
@@ -69,7 +69,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 
 /// A relative destination is under the site's `BcastParameters=DestDir`, if it has one. A
 /// destination that ends with `/` is a folder, in which the file keeps its name.
-fn destination_path(source: &Path, destination: &OsStr, site: &Launching) -> PathBuf {
+fn destination_path(source: &Path, destination: &OsStr, site: &LaunchSettings) -> PathBuf {
     let mut path = site.broadcast_folder.clone().unwrap_or_default();
     path.push(destination);
     if destination.as_encoded_bytes().ends_with(b"/") {

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use nix::sys::signal::{SigSet, Signal};
 use slalom_console::Failure;
-use slalom_protocol::step::CopyPlace;
+use slalom_protocol::step::CopyDestination;
 
 /// The task's program: on a node, that is the supervisor's own binary, wherever it is installed.
 /// When Slalom is started by this name, it runs [`receive`].
@@ -45,7 +45,7 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let mut destination = PathBuf::from(destination);
     if let [name] = library {
-        let folder = CopyPlace::libraries_of(&destination);
+        let folder = CopyDestination::libraries_of(&destination);
         // If the folder cannot be made, storing the file fails and says why.
         let _ = fs::create_dir(&folder);
         destination = folder.join(name);

@@ -58,7 +58,7 @@ fn question(job: &Job, target: &JobRef) -> String {
         Some(_) => "step_id",
         None => "job_id",
     };
-    let name = &job.spec.name;
+    let name = &job.request.name;
     let partitions = job.partitions().join(",");
     format!("Cancel {kind}={target} name={name} partition={partitions} [y/n]? ")
 }

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
-    GresRequest, KeptOption, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
-    SyntaxError, TimeLimit, Timestamp, duration,
+    GresRequest, KeptOption, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
+    SyntaxError, TimeDirection, TimeLimit, Timestamp, duration,
 };
 use slalom_options::words::shortens;
 use slalom_os::clock;
@@ -159,7 +159,12 @@ fn deadline(text: &str) -> Result<JobChange, SyntaxError> {
 }
 
 fn future_time(text: &str) -> Result<Timestamp, SyntaxError> {
-    Timestamp::parse(text, clock::now(), &TimeZone::system(), Lean::Future)
+    Timestamp::parse(
+        text,
+        clock::now(),
+        &TimeZone::system(),
+        TimeDirection::Future,
+    )
 }
 
 fn work_dir(text: &str) -> Result<JobChange, SyntaxError> {

@@ -135,7 +135,7 @@ impl Parser<'_> {
         }
 
         let mut submission = self.submission(&options, command)?;
-        let spec = &mut submission.spec;
+        let spec = &mut submission.request;
         spec.cron = Some(schedule.into());
         // Nothing may depend on where scrontab was run, or the entry would seem to have changed.
         spec.submit_dir = self.home.to_owned().into();

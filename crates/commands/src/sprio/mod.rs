@@ -89,7 +89,8 @@ impl<'a> Row<'a> {
     }
 
     fn priority(self, ranked: &RankedJob) -> u32 {
-        self.weights.priority(&ranked.factors, ranked.job.spec.nice)
+        self.weights
+            .priority(&ranked.factors, ranked.job.request.nice)
     }
 
     fn factor(self, weight: u32, factor: fn(&PriorityFactors) -> f64, scale: Scale) -> Cell<'a> {
@@ -148,7 +149,7 @@ const FIELDS: Fields<Value> = Fields {
         field("j", "JOBSIZE", |row| row.factor(row.weights.size, |factors| factors.size, Scale::Normalized)),
         field("J", "JOBSIZE", |row| row.factor(row.weights.size, |factors| factors.size, Scale::Weighted)),
         field("n", "QOSNAME", |row| row.of_job(|ranked| ranked.job.admitted.qos.as_deref().unwrap_or_default().into())),
-        field("N", "NICE", |row| row.of_job(|ranked| Cell::Number(ranked.job.spec.nice.into()))),
+        field("N", "NICE", |row| row.of_job(|ranked| Cell::Number(ranked.job.request.nice.into()))),
         field("o", "ACCOUNT", |row| row.of_job(|ranked| ranked.job.admitted.account.as_deref().unwrap_or_default().into())),
         field("p", "PARTITION", |row| row.factor(row.weights.partition, |factors| factors.partition, Scale::Normalized)),
         field("P", "PARTITION", |row| row.factor(row.weights.partition, |factors| factors.partition, Scale::Weighted)),

@@ -164,7 +164,7 @@ fn list_steps(
 }
 
 fn step_or_job_is_named(view: &StepView, name: &str) -> bool {
-    name == view.step.name() || name == view.of.job.spec.name
+    name == view.step.name() || name == view.of.job.request.name
 }
 
 /// Prints what comes before the first row, and returns the page for the rows.

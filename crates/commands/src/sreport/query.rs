@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::accounting::CPU;
-use slalom_model::{HistoryFilter, JobFilter, Lean, Timestamp, hostlist};
+use slalom_model::{HistoryFilter, JobFilter, TimeDirection, Timestamp, hostlist};
 use slalom_options::words::{Word, items, shortens};
 use slalom_os::clock;
 use slalom_protocol::About;
@@ -159,7 +159,7 @@ impl<'a> Query<'a> {
     }
 
     fn moment(&self, text: &str) -> Result<Timestamp, String> {
-        Timestamp::parse(text, clock::now(), &self.zone, Lean::Past)
+        Timestamp::parse(text, clock::now(), &self.zone, TimeDirection::Past)
             .map_err(|cause| cause.to_string())
     }
 

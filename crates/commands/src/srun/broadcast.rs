@@ -15,7 +15,7 @@ use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::{Context, Job, StepKey, StepSpec};
 use slalom_options::request::Invocation;
-use slalom_protocol::step::CopyPlace;
+use slalom_protocol::step::CopyDestination;
 
 use super::launch::{JobOrigin, Part, run_step};
 use super::options::{OnInterrupt, Options};
@@ -124,7 +124,7 @@ impl Broadcast<'_> {
 /// What `--bcast` copies, and where to.
 pub(super) struct ProgramCopy {
     source: PathBuf,
-    pub destination: CopyPlace,
+    pub destination: CopyDestination,
 }
 
 /// `None` without `--bcast`.
@@ -143,7 +143,7 @@ pub(super) fn program_copy(setup: &PartSetup) -> Result<Option<ProgramCopy>, Fai
     let site = &setup.client.contact().launching;
     let work_dir = options.request.work_dir(&Invocation::ThisProcess)?;
     let base_folder = site.broadcast_folder.as_ref().unwrap_or(&work_dir);
-    let destination = CopyPlace {
+    let destination = CopyDestination {
         path: base_folder.join(typed_path).into(),
         is_folder: typed_path.is_empty() || typed_path.as_encoded_bytes().ends_with(b"/"),
         has_libraries: options.libraries.are_sent(site),

@@ -118,6 +118,6 @@ impl<'a> Part<'a> {
     /// The value of an option that is kept as text: srun's own, or else the job's.
     pub fn kept(&self, option: KeptOption) -> Option<&'a str> {
         let typed = self.setup.options.request.spec.kept(option);
-        typed.or(self.job.spec.kept(option))
+        typed.or(self.job.request.kept(option))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use slalom_config::{Launching, MpiOffer};
+use slalom_config::{LaunchSettings, MpiOffer};
 use slalom_console::{Failure, output};
 use slalom_model::{IndexSet, JobId, JobRef, Signal};
 use slalom_options::Takes::{Nothing, Optional, Required};
@@ -86,7 +86,7 @@ impl Options {
             let hint = "--interactive: it has no effect outside a job";
             request.hints.push(hint.into());
         }
-        if self.broadcast_to.is_none() && self.libraries.are_sent(&Launching::default()) {
+        if self.broadcast_to.is_none() && self.libraries.are_sent(&LaunchSettings::default()) {
             let hint = "--send-libs: it has no effect without --bcast";
             request.hints.push(hint.into());
         }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use nix::unistd::getuid;
 use slalom_client::connect;
 use slalom_console::Failure;
-use slalom_model::accounting::{Amounts, BILLING, Limit, Shareholder};
+use slalom_model::accounting::{Amounts, AssociationShares, BILLING, Limit};
 use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
 use slalom_protocol::{About, calls};
 use slalom_render::columns::{self, Field, Layout, Overflow};
@@ -69,7 +69,7 @@ pub fn table() -> Table<Options> {
 }
 
 struct Row<'a> {
-    holder: &'a Shareholder,
+    holder: &'a AssociationShares,
     about: &'a About,
     indent: usize,
 }

@@ -65,7 +65,7 @@ impl<'a> Waiter<'a> {
         let enclosing = enclosing_job();
         let job = running
             .iter()
-            .find(|job| Some(job.id) == enclosing || job.spec.kind == JobKind::Detached);
+            .find(|job| Some(job.id) == enclosing || job.request.kind == JobKind::Detached);
         Ok(job.map(|job| job.id))
     }
 

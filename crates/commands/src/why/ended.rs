@@ -135,7 +135,7 @@ fn time_limit_advice(job: &Job) -> Option<String> {
     let TimeLimit::Minutes(minutes) = limit else {
         return None;
     };
-    let source = match job.spec.time_limit {
+    let source = match job.request.time_limit {
         Some(_) => "",
         None => ", the partition's default",
     };

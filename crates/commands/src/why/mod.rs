@@ -66,7 +66,7 @@ pub fn sentences(client: &Client, job: &Job) -> Result<Vec<String>, Failure> {
             ended::details(job, outcome),
         ),
     };
-    let headline = format!("Job {} ({}) {verdict}.", job.label(), job.spec.name);
+    let headline = format!("Job {} ({}) {verdict}.", job.label(), job.request.name);
     let history = sentences_from_history(client, job, &clock)?;
     Ok([vec![headline], details, history].concat())
 }
@@ -117,8 +117,8 @@ fn array_summary(tasks: &[Shared<Job>]) -> String {
         .collect();
     let summary = format!(
         "Array {} ({}) has {total} tasks: {}.",
-        tasks[0].family(),
-        tasks[0].spec.name,
+        tasks[0].array_or_own_id(),
+        tasks[0].request.name,
         by_state.join(", ")
     );
 

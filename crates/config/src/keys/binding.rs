@@ -48,7 +48,7 @@ const PARAMETERS: &[Row] = &[
     word!("Sockets", agent.binding.unit = Some(BindUnit::Sockets)),
     word!("Cores", agent.binding.unit = Some(BindUnit::Cores)),
     word!("Threads", agent.binding.unit = Some(BindUnit::Threads)),
-    setter!("Autobind", agent.binding.last_resort, parse_bind_unit),
+    setter!("Autobind", agent.binding.autobind, parse_bind_unit),
     word!("Verbose", agent.binding.is_verbose = true),
     Row::unsupported("OOMKillStep", "a job that runs out of memory ends whole"),
     Row::unsupported("SlurmdOffSpec", "no cores are set aside"),

@@ -49,7 +49,10 @@ const SUBMIT_PLUGINS: &[Row] = &[word!("job_submit/lua", policy.hooks.runs_submi
 
 const SCRON_PARAMETERS: &[Row] = &[
     word!("enable", policy.hooks.enables_crontabs = true),
-    word!("explicit_scancel", policy.hooks.guards_cron_jobs = true),
+    word!(
+        "explicit_scancel",
+        policy.hooks.needs_explicit_scancel = true
+    ),
 ];
 
 #[rustfmt::skip]

@@ -4,7 +4,7 @@ use slalom_model::SyntaxError;
 
 use super::row::{Key, field, word};
 use super::value::{list_items, number};
-use crate::{Config, Launching};
+use crate::{Config, LaunchSettings};
 
 type Row = Key<Config>;
 
@@ -13,15 +13,15 @@ const MAX_VALUE: u32 = 65533;
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[Row] = &[
-    field!("BcastExclude", policy.launching.library_folders, Launching::read_folders),
+    field!("BcastExclude", policy.launching.library_folders, LaunchSettings::parse_folders),
     Row::choice("BcastParameters", BCAST_PARAMETERS).null_default(),
-    field!("InactiveLimit", policy.launching.absence_seconds, |text| number(text, 0, MAX_VALUE)).unit("sec"),
+    field!("InactiveLimit", policy.launching.inactive_limit_seconds, |text| number(text, 0, MAX_VALUE)).unit("sec"),
     field!("InteractiveStepOptions", policy.launching.interactive_options),
     field!("KillOnBadExit", policy.launching.kill_on_bad_exit),
     Row::unsupported("LaunchParameters", "launching has no such option").except(LAUNCH_PARAMETERS).null_default(),
     field!("MaxBatchRequeue", policy.requeues_before_hold),
     field!("MaxTasksPerNode", policy.launching.max_tasks_per_node, |text| number(text, 1, MAX_VALUE)),
-    field!("PropagatePrioProcess", policy.launching.niceness_rule, |text| number(text, 0, 2)),
+    field!("PropagatePrioProcess", policy.launching.propagate_priority, |text| number(text, 0, 2)),
     field!("VSizeFactor", policy.launching.address_space_percent, |text| number(text, 0, MAX_VALUE)).unit("percent"),
     field!("WaitTime", policy.launching.wait_seconds, |text| number(text, 0, MAX_VALUE)).unit("sec"),
 ];
@@ -38,9 +38,9 @@ const LAUNCH_PARAMETERS: &[Row] = &[
     word!("disable_send_gids", policy.launching.nodes_look_up_users = true),
 ];
 
-impl Launching {
+impl LaunchSettings {
     /// Parses a value of BcastExclude, or of an option that replaces it.
-    pub fn read_folders(text: &str) -> Result<Vec<String>, SyntaxError> {
+    pub fn parse_folders(text: &str) -> Result<Vec<String>, SyntaxError> {
         if text.eq_ignore_ascii_case("none") {
             return Ok(Vec::new());
         }

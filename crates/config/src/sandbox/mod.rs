@@ -1,7 +1,7 @@
-//! Writes the configuration files of `slalom sandbox`, as a [`Blueprint`].
+//! Writes the configuration files of `slalom sandbox`, as a [`SandboxFiles`].
 //!
-//! A sandbox either has made-up nodes ([`Blueprint::made_up`]) or imitates a real site
-//! ([`Blueprint::imitating`]). In the second case `copier.rs` copies the site's files, without the
+//! A sandbox either has made-up nodes ([`SandboxFiles::made_up`]) or imitates a real site
+//! ([`SandboxFiles::imitating`]). In the second case `copier.rs` copies the site's files, without the
 //! keys that would reach the site's hosts, programs or paths.
 
 mod copier;
@@ -31,7 +31,7 @@ const IGNORED_FILES: [&str; 6] = [
 ];
 
 /// The files that a sandbox's folder starts with. They name no path outside that folder.
-pub struct Blueprint {
+pub struct SandboxFiles {
     /// slurm.conf first.
     pub files: Vec<NamedFile>,
     /// How many nodes they define.
@@ -40,7 +40,7 @@ pub struct Blueprint {
     pub hints: Vec<String>,
 }
 
-impl Blueprint {
+impl SandboxFiles {
     /// Nodes `n1`, `n2`, ... that are all alike, in one partition without limits.
     pub fn made_up(user: &str, nodes: u32, cpus: u32, gpus: u32) -> Self {
         let memory = u64::from(cpus) * NODE_MEGABYTES_PER_CPU;

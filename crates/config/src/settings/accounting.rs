@@ -101,7 +101,7 @@ impl Normalized {
 
 impl PrioritySettings {
     /// Whether priority is a weighted sum of factors. If not, jobs go in the order of submission.
-    pub fn weighs(&self) -> bool {
+    pub fn has_weights(&self) -> bool {
         self.is_multifactor && !self.weights.are_all_zero()
     }
 }

@@ -106,7 +106,7 @@ pub struct Binding {
     pub unit: Option<BindUnit>,
     /// TaskPluginParam=Autobind: the unit for such a step if its count of tasks matches no count of
     /// sockets, cores or threads.
-    pub last_resort: Option<BindUnit>,
+    pub autobind: Option<BindUnit>,
     /// TaskPluginParam=Verbose.
     pub is_verbose: bool,
     /// CpuFreqDef, in the kernel's spelling.
@@ -120,7 +120,7 @@ impl Default for Binding {
         Self {
             is_on: false,
             unit: None,
-            last_resort: None,
+            autobind: None,
             is_verbose: false,
             governor: None,
             governors: ["ondemand", "performance", "userspace"]

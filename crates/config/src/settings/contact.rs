@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Config, ControllerHost, Hooks, Launching, ModeSettings, MpiOffer};
+use super::{Config, ControllerHost, Hooks, LaunchSettings, ModeSettings, MpiOffer};
 use crate::Site;
 
 /// What a command needs in order to reach its cluster, and srun in order to launch. It can be read
@@ -23,7 +23,7 @@ pub struct Contact {
     pub srun_ports: Option<(u16, u16)>,
     pub mpi_default: MpiOffer,
     pub hooks: Hooks,
-    pub launching: Launching,
+    pub launching: LaunchSettings,
 }
 
 impl Config {

@@ -43,7 +43,7 @@ pub struct Hooks {
     /// ScronParameters=enable.
     pub enables_crontabs: bool,
     /// ScronParameters=explicit_scancel.
-    pub guards_cron_jobs: bool,
+    pub needs_explicit_scancel: bool,
 }
 
 /// HealthCheckProgram and its keys. Each flag is a word of HealthCheckNodeState. If none of the

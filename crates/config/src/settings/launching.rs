@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Launching {
+pub struct LaunchSettings {
     /// KillOnBadExit: the default of `srun -K`.
     pub kill_on_bad_exit: bool,
     /// WaitTime: the default of `srun -W`.
     pub wait_seconds: u32,
     /// InactiveLimit: how long a job outlasts the connection of its srun or salloc. Zero leaves
     /// that to the controller.
-    pub absence_seconds: u32,
+    pub inactive_limit_seconds: u32,
     pub max_tasks_per_node: u32,
     /// PropagatePrioProcess. At 1, tasks get their submitter's nice value. At 2, they also stay
     /// nicer than the agent.
-    pub niceness_rule: u32,
+    pub propagate_priority: u32,
     /// VSizeFactor: the limit on a process's address space, as a share of its step's memory. Zero
     /// means no limit.
     pub address_space_percent: u32,
@@ -33,14 +33,14 @@ pub struct Launching {
     pub library_folders: Vec<String>,
 }
 
-impl Default for Launching {
+impl Default for LaunchSettings {
     fn default() -> Self {
         Self {
             kill_on_bad_exit: false,
             wait_seconds: 0,
-            absence_seconds: 0,
+            inactive_limit_seconds: 0,
             max_tasks_per_node: 512,
-            niceness_rule: 0,
+            propagate_priority: 0,
             address_space_percent: 0,
             has_interactive_step: false,
             interactive_options: "--interactive --preserve-env --pty $SHELL".to_owned(),

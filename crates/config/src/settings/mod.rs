@@ -29,7 +29,7 @@ pub use contact::Contact;
 pub use daemon::{DaemonFiles, MetricsSettings, PoolSettings, TokenSettings};
 pub(crate) use hooks::SUBMIT_SCRIPT;
 pub use hooks::{HealthCheck, Hooks, find_programs};
-pub use launching::Launching;
+pub use launching::LaunchSettings;
 pub use limits::{CgroupPlugin, Limits, Percent};
 pub use mode::{Mode, ModeSettings};
 pub use policy::{AllocationUnit, EnforceLimits, Policy, Strategy};

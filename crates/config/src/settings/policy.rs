@@ -3,7 +3,8 @@
 use slalom_model::{LicenseCount, Megabytes, MemoryRequest, Switch, TimeLimit, TimeZone};
 
 use super::{
-    Enforcement, Hooks, Launching, Mode, ModeSettings, PreemptionRules, PrioritySettings, Privacy,
+    Enforcement, Hooks, LaunchSettings, Mode, ModeSettings, PreemptionRules, PrioritySettings,
+    Privacy,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +82,7 @@ pub struct Policy {
     /// SchedulerParameters=max_switch_wait.
     pub max_switch_wait_seconds: u32,
     pub hooks: Hooks,
-    pub launching: Launching,
+    pub launching: LaunchSettings,
     /// The time zone of crontabs. No key sets it: it is UTC until the controller puts in its own.
     pub zone: TimeZone,
     pub enforce: Enforcement,
@@ -136,7 +137,7 @@ impl Default for Policy {
             switches: Vec::new(),
             max_switch_wait_seconds: 300,
             hooks: Hooks::default(),
-            launching: Launching::default(),
+            launching: LaunchSettings::default(),
             zone: TimeZone::UTC,
             enforce: Enforcement::default(),
             new_user_account: None,

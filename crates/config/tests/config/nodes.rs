@@ -167,7 +167,7 @@ fn defaults_for_binding_come_from_the_node_the_partition_and_the_plugin() {
     let binding = &config.agent.binding;
     let units = [
         binding.unit,
-        binding.last_resort,
+        binding.autobind,
         config.nodes[0].cpu_bind,
         config.partitions[0].cpu_bind,
     ];

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use slalom_config::Config;
 use slalom_model::accounting::Edit;
 use slalom_model::{
-    Bytes, Dependency, Digest, ExitStatus, Hardware, JobAction, JobChange, JobFilter, JobId,
-    Megabytes, NodeChange, NodeReport, Order, Owner, Refusal, ReservationSetting, RetryKey, Shared,
-    StepEnd, StepKey, Submission, TriggerFilter, TriggerSpec, Verdict,
+    Bytes, Dependency, Digest, EndedAttempt, ExitStatus, Hardware, JobAction, JobChange, JobFilter,
+    JobId, Megabytes, NodeChange, NodeReport, Order, Owner, Refusal, ReservationSetting, RetryKey,
+    Shared, StepEnd, StepKey, Submission, TriggerFilter, TriggerSpec,
 };
 use slalom_protocol::{Account, Acted, ToAgent};
 use slalom_scheduler::{Accepted, Caller, NewEntry, StepRequest, Submitter};
@@ -297,7 +297,7 @@ pub enum Checked<T> {
 pub struct OldParents {
     /// The ids that were looked for, whether or not they were found.
     pub ids: BTreeSet<JobId>,
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<EndedAttempt>,
 }
 
 /// What history says of an earlier try of the same srun request.

@@ -215,7 +215,7 @@ impl Launches<'_> {
         }
         let mut step = step.clone();
         let components = snapshot.components(&job);
-        let work = match (key.step, step.instructions, job.spec.batch()) {
+        let work = match (key.step, step.instructions, job.request.batch()) {
             (StepId::Hook(hook), ..) => self.hook_work(hook),
             (_, Some(instructions), _) => Work::Tasks {
                 instructions: Bytes(self.content(instructions, "command")?.clone()),

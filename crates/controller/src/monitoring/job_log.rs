@@ -79,7 +79,7 @@ impl JobLog {
 
 fn log_submitted(job: &Job) {
     let user = &job.owner.user;
-    let name = &job.spec.name;
+    let name = &job.request.name;
     let partition = job.partitions().join(",");
     let account = &job.admitted.account;
     info!(job = %job.label(), user, name, partition, account, "submitted");

@@ -1,6 +1,6 @@
 //! Runs PrologSlurmctld and EpilogSlurmctld.
 //!
-//! To the scheduler these are steps on a node called [`CONTROLLER_PLACE`], and this file behaves as
+//! To the scheduler these are steps on a node called [`CONTROLLER_NODE_NAME`], and this file behaves as
 //! that node's agent: it obeys orders to launch and to end, and reports each end.
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 use slalom_config::{Config, find_programs};
 use slalom_daemon::program::{Credentials, Failure, Program};
 use slalom_model::{
-    CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage,
+    CONTROLLER_NODE_NAME, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -63,7 +63,7 @@ fn end_now(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
 }
 
 async fn report(controller: Arc<Controller>, step: StepKey, end: StepEnd) {
-    let node = CONTROLLER_PLACE.to_owned();
+    let node = CONTROLLER_NODE_NAME.to_owned();
     controller
         .tell(Command::StepEnded { node, step, end })
         .await;

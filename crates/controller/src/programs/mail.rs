@@ -58,7 +58,7 @@ fn event_name(mail: &Mail) -> &'static str {
 
 /// A line break in a subject would start another header.
 fn printable_name(job: &Job) -> String {
-    job.spec.name.replace(char::is_control, " ")
+    job.request.name.replace(char::is_control, " ")
 }
 
 fn queued_time(job: &Job) -> String {
@@ -106,7 +106,7 @@ fn subject_details(mail: &Mail) -> String {
 
 /// The addresses, with commas between them. MailDomain completes one that has no domain.
 fn recipients(config: &Config, job: &Job) -> String {
-    let given = job.spec.mail_user.as_deref().unwrap_or(&job.owner.user);
+    let given = job.request.mail_user.as_deref().unwrap_or(&job.owner.user);
     let addresses = given.split(',').map(|address| match &config.mail_domain {
         Some(domain) if !address.contains('@') => format!("{address}@{domain}"),
         _ => address.to_owned(),
@@ -127,6 +127,6 @@ fn mail_variables(mail: &Mail) -> [(&'static str, String); 10] {
         ("SLURM_JOB_EXIT_CODE2", exit.unwrap_or_default().to_string()),
         ("SLURM_JOB_QUEUED_TIME", queued_time(job)),
         ("SLURM_JOB_RUN_TIME", run_time(job)),
-        ("SLURM_JOB_WORK_DIR", job.spec.work_dir.to_string()),
+        ("SLURM_JOB_WORK_DIR", job.request.work_dir.to_string()),
     ]
 }

@@ -82,7 +82,7 @@ fn environments_in_use(snapshot: &Snapshot) -> HashSet<Digest> {
     let mut in_use = HashSet::new();
     for job in snapshot.records() {
         if !job.is_ended() && !job.is_follower() {
-            in_use.extend(job.spec.batch().map(|batch| batch.context));
+            in_use.extend(job.request.batch().map(|batch| batch.context));
         }
     }
     in_use

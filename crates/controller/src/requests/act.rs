@@ -150,7 +150,7 @@ fn lost_contents(
         let Some(job) = first.and_then(|first| snapshot.job(first.leader())) else {
             continue;
         };
-        if let Some(batch) = job.spec.batch()
+        if let Some(batch) = job.request.batch()
             && authorize(caller, Operation::Act(&job, action)).is_ok()
         {
             if !reader.has_content(batch.script)? {

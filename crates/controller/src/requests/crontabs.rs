@@ -96,7 +96,7 @@ impl Controller {
 
 /// Tells whether an entry has changed. It has not if it is only saved from another host.
 fn entry_digest(submission: &Submission) -> Digest {
-    let mut request = submission.spec.clone();
+    let mut request = submission.request.clone();
     request.submit_host.clear();
     digest_of(&frame::to_bytes(&(
         request,

@@ -184,7 +184,7 @@ impl Attempts {
 fn live_attempts(snapshot: &Snapshot, filter: &HistoryFilter) -> VecDeque<Attempt> {
     let mut attempts = VecDeque::new();
     let mut consider = |job: &Job| {
-        if !job.is_ended() && filter.admits(job) {
+        if !job.is_ended() && filter.matches(job) {
             attempts.push_back(job.current_attempt());
         }
     };

@@ -44,7 +44,7 @@ pub(super) struct ConnectedCommand {
 }
 
 fn is_interactive(job: &Job) -> bool {
-    job.spec.kind == JobKind::Attended
+    job.request.kind == JobKind::Attended
 }
 
 impl Controller {
@@ -97,7 +97,7 @@ impl Controller {
     }
 
     fn reconnect_timeout(&self) -> Duration {
-        match self.config().policy.launching.absence_seconds {
+        match self.config().policy.launching.inactive_limit_seconds {
             0 => RECONNECT_TIMEOUT,
             seconds => Duration::from_secs(seconds.into()),
         }

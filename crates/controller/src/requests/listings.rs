@@ -96,7 +96,7 @@ impl Controller {
     pub(super) async fn script(&self, caller: &Caller, job: JobRef) -> Result<Reply, Refusal> {
         let job = self.first_record_anywhere(job).await?;
         authorize(caller, Operation::ReadScript(&job))?;
-        let Some(digest) = job.spec.batch().map(|batch| batch.script) else {
+        let Some(digest) = job.request.batch().map(|batch| batch.script) else {
             return Err(Fault::ONLY_BATCH.because("the job has no script"));
         };
         let (script, context) = self
@@ -149,7 +149,7 @@ fn queue_listing(
     let (mut jobs, mut unknown) = snapshot.select(filter);
     // A job of `srun --no-allocate` is listed only if it is asked for by its id.
     if filter.jobs.is_empty() {
-        jobs.retain(|job| !job.spec.is_unallocated);
+        jobs.retain(|job| !job.request.is_unallocated);
     }
     let mut privacy = JobPrivacy::of_queue(caller, &filter.jobs);
     privacy.retain_visible(&mut jobs);

@@ -59,10 +59,10 @@ impl JobPrivacy {
         jobs.retain(|job| {
             let is_visible = may_see(&self.caller, (self.as_private)(job));
             if is_visible {
-                self.shown.extend(self.named.get(&job.family()));
+                self.shown.extend(self.named.get(&job.array_or_own_id()));
             } else {
                 self.hidden.extend(self.named.get(&job.id));
-                self.hidden.extend(self.named.get(&job.family()));
+                self.hidden.extend(self.named.get(&job.array_or_own_id()));
             }
             is_visible
         });

@@ -85,7 +85,7 @@ impl Controller {
                 },
             )?;
             // AllocNodes goes by this, so it is not the submitter's to say.
-            submission.spec.submit_host.clone_from(&host);
+            submission.request.submit_host.clone_from(&host);
         }
         let submitter = match submit.uid {
             Some(uid) => self.users.submitter(uid, submit.gid).await?,
@@ -107,7 +107,7 @@ impl Controller {
             return Err(Fault::TOO_LONG.because(cause));
         }
         check_description(&frame::to_bytes(&(&submit.submission, &submit.followers)))?;
-        let contents = match &mut submit.submission.spec.kind {
+        let contents = match &mut submit.submission.request.kind {
             JobKind::Batch(batch) => name_contents(batch, submit.script, &submit.context, &config)?,
             _ => Vec::new(),
         };
@@ -145,7 +145,7 @@ impl Controller {
     /// The record of srun's or salloc's job, if the batch that accepted it has also started it. The
     /// command then need not ask again to hear so.
     fn running_allocation(&self, accepted: &Job) -> Option<Shared<Job>> {
-        if accepted.spec.kind != JobKind::Attended || accepted.components.is_some() {
+        if accepted.request.kind != JobKind::Attended || accepted.components.is_some() {
             return None;
         }
         self.snapshot()

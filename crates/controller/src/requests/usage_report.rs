@@ -129,7 +129,7 @@ impl Sums {
     fn add(&mut self, job: &Job) {
         let ended_at = job.outcome().map(|outcome| outcome.at);
         if let Some(eligible_at) = job.eligible_at {
-            let wanted = i64::from(job.requested.cpus) * i64::from(job.count());
+            let wanted = i64::from(job.admitted.totals.cpus) * i64::from(job.count());
             let waited_until = job.run().map(|run| run.started_at).or(ended_at);
             self.add_span(Cpus { held: 0, wanted }, eligible_at, waited_until);
         }
@@ -161,7 +161,7 @@ impl Sums {
         // A report on one job would give away that job's record.
         let may_be_named =
             self.filter.jobs.jobs.is_empty() || may_see(&self.caller, Private::JobRecord(job));
-        self.filter.admits(job) && self.named.admits(job) && may_be_named
+        self.filter.matches(job) && self.named.matches(job) && may_be_named
     }
 
     /// `first_finished` is when the first job of the history was submitted.

@@ -27,7 +27,7 @@ impl Field {
 
 /// The parts of a description that a row can name, for reading.
 pub(super) mod view {
-    use slalom_model::{JobSpec, Resources, Submission};
+    use slalom_model::{JobRequest, Resources, Submission};
 
     use crate::JobDescription;
 
@@ -35,18 +35,18 @@ pub(super) mod view {
         &job.submission
     }
 
-    pub fn request(job: &JobDescription) -> &JobSpec {
-        &job.submission.spec
+    pub fn request(job: &JobDescription) -> &JobRequest {
+        &job.submission.request
     }
 
     pub fn resources(job: &JobDescription) -> &Resources {
-        &job.submission.spec.resources
+        &job.submission.request.resources
     }
 }
 
 /// The same parts, for writing.
 pub(super) mod edit {
-    use slalom_model::{Batch, JobKind, JobSpec, Resources, Submission};
+    use slalom_model::{Batch, JobKind, JobRequest, Resources, Submission};
 
     use crate::JobDescription;
 
@@ -54,12 +54,12 @@ pub(super) mod edit {
         &mut job.submission
     }
 
-    pub fn request(job: &mut JobDescription) -> &mut JobSpec {
-        &mut job.submission.spec
+    pub fn request(job: &mut JobDescription) -> &mut JobRequest {
+        &mut job.submission.request
     }
 
     pub fn resources(job: &mut JobDescription) -> &mut Resources {
-        job.submission.spec.resources.edit()
+        job.submission.request.resources.edit()
     }
 
     pub fn batch(job: &mut JobDescription) -> Result<&mut Batch, String> {

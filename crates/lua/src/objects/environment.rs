@@ -25,7 +25,8 @@ impl JobEnvironment {
         }
         let mut variables = self.variables();
         let job = &mut *self.0.borrow_mut();
-        let is_new_batch_job = job.existing_job.is_none() && job.submission.spec.batch().is_some();
+        let is_new_batch_job =
+            job.existing_job.is_none() && job.submission.request.batch().is_some();
         if !is_new_batch_job {
             // It is no error: sites set variables without looking at the kind of job, and Slurm
             // lets those jobs through.

@@ -78,7 +78,7 @@ impl UserData for JobDesc {
 
 /// The command, and then the batch script's arguments.
 fn argv(job: &JobDescription) -> Vec<String> {
-    let request = &job.submission.spec;
+    let request = &job.submission.request;
     let mut words = Vec::new();
     if let Some(command) = &request.command {
         words.push(command.to_string());
@@ -95,7 +95,7 @@ fn default_account<'a>(job: &JobDescription, directory: &'a Directory) -> Option
 
 /// The default QOS of the association that the job would run under in its first partition.
 fn default_qos(job: &JobDescription, directory: &Directory) -> FieldValue {
-    let request = &job.submission.spec;
+    let request = &job.submission.request;
     let Some(account) = request.account.as_ref().or(default_account(job, directory)) else {
         return FieldValue::Nil;
     };

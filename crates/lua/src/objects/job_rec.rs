@@ -74,7 +74,7 @@ fn node_list(job: &Job) -> FieldValue {
 fn describe(job: &Job) -> JobDescription {
     JobDescription {
         submission: Submission {
-            spec: job.effective_request(),
+            request: job.effective_request(),
             ..Submission::default()
         },
         owner: job.owner.clone(),

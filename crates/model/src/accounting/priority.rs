@@ -7,7 +7,7 @@ use crate::{Job, Shared, Timestamp, Totals};
 
 /// What accounting records about a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Standing {
+pub struct JobAccounting {
     /// The id of its association, or zero if it has none.
     #[n(0)]
     pub association: u32,
@@ -116,7 +116,7 @@ impl Job {
     /// What it was given, with what that is billed.
     pub fn allocated(&self) -> Option<Totals> {
         let billing = self
-            .standing
+            .accounting
             .billed_thousandths
             .map(|thousandths| thousandths / 1000);
         self.allocation().map(|allocation| Totals {

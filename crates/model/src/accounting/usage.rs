@@ -72,7 +72,7 @@ pub struct Consumption {
 
 /// One row of sshare.
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Shareholder {
+pub struct AssociationShares {
     #[n(0)]
     pub association: Shared<Association>,
     #[n(1)]

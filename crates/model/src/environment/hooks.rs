@@ -54,16 +54,16 @@ fn set_job_details(environment: &mut Environment, job: &Job) {
     if let Some(constraint) = &resources.constraint {
         environment.set("SLURM_JOB_CONSTRAINTS", constraint.to_string());
     }
-    if let Some(comment) = &job.spec.comment {
+    if let Some(comment) = &job.request.comment {
         environment.set("SLURM_JOB_COMMENT", comment.as_str());
     }
-    if let Some(extra) = job.spec.kept(KeptOption::Extra) {
+    if let Some(extra) = job.request.kept(KeptOption::Extra) {
         environment.set("SLURM_JOB_EXTRA", extra);
     }
 }
 
 fn set_paths(environment: &mut Environment, job: &Job) {
-    environment.set("SLURM_JOB_WORK_DIR", &job.spec.work_dir[..]);
+    environment.set("SLURM_JOB_WORK_DIR", &job.request.work_dir[..]);
     for (name, stream) in [
         ("SLURM_JOB_STDIN", Stream::Input),
         ("SLURM_JOB_STDOUT", Stream::Output),

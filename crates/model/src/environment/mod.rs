@@ -68,7 +68,7 @@ impl Environment {
     }
 
     /// Adds those of `other`'s variables that are not set here.
-    pub fn underlay(&mut self, mut other: Self) {
+    pub fn add_missing(&mut self, mut other: Self) {
         other.0.append(&mut self.0);
         *self = other;
     }

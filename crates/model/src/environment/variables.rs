@@ -47,17 +47,17 @@ pub fn gpu_variables(devices: &IndexSet) -> Variables {
 /// The variables that are the same on every node and in every step of a job. Where a name comes
 /// twice, the later value holds.
 pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
-    let spec = &job.spec;
+    let request = &job.request;
     let resources = &job.admitted.resources;
     let mut list = VariableList(Vec::with_capacity(USUAL_VARIABLE_COUNT));
     list.set_both(["SLURM_JOB_ID", "SLURM_JOBID"], job.id);
-    list.set("SLURM_JOB_NAME", &spec.name);
+    list.set("SLURM_JOB_NAME", &request.name);
     list.set("SLURM_CLUSTER_NAME", cluster_name);
     list.set("SLURM_JOB_USER", &job.owner.user);
     list.set("SLURM_JOB_UID", job.owner.uid);
     list.set("SLURM_JOB_GID", job.owner.gid);
-    list.set("SLURM_SUBMIT_DIR", &spec.submit_dir);
-    list.set("SLURM_SUBMIT_HOST", &spec.submit_host);
+    list.set("SLURM_SUBMIT_DIR", &request.submit_dir);
+    list.set("SLURM_SUBMIT_HOST", &request.submit_host);
     list.set_if_some("SLURM_JOB_ACCOUNT", job.admitted.account.as_ref());
     list.set_if_some("SLURM_JOB_QOS", job.admitted.qos.as_ref());
     list.set_if_some("SLURM_JOB_RESERVATION", job.admitted.reservation.as_ref());
@@ -72,12 +72,12 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     }
     list.set_request(resources);
     // `--gres=gpu:2` asks for the same, but does not set the variable.
-    if spec.kept(KeptOption::GpusPerNode).is_some() {
+    if request.kept(KeptOption::GpusPerNode).is_some() {
         list.set_if_some("SLURM_GPUS_PER_NODE", gpu_request(&resources.gres_per_node));
     }
     for option in KeptOption::ALL {
         if let Some(name) = option.variable() {
-            list.set_if_some(name, spec.kept(*option));
+            list.set_if_some(name, request.kept(*option));
         }
     }
     if let (Some(array), Some(task)) = (&job.array, job.array_task()) {
@@ -193,12 +193,12 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     list.set_node(share, 0);
     list.set("ENVIRONMENT", "BATCH");
     // So that the files of the job's steps are opened as the script's are.
-    let append = job.spec.batch().and_then(|batch| batch.append);
+    let append = job.request.batch().and_then(|batch| batch.append);
     list.set_if_some(
         "SLURM_OPEN_MODE",
         append.map(|append| if append { "a" } else { "t" }),
     );
-    list.set_if_some("SBATCH_MEM_BIND", job.spec.kept(KeptOption::MemoryBind));
+    list.set_if_some("SBATCH_MEM_BIND", job.request.kept(KeptOption::MemoryBind));
     for name in ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"] {
         list.set(name, 0);
     }

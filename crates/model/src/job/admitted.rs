@@ -1,6 +1,6 @@
 //! What admission has concluded from a job's request.
 
-use crate::{Job, Resources, Shared};
+use crate::{Job, Resources, Shared, Totals};
 
 /// The terms on which the cluster has taken a job: its request, with what that left open filled in.
 ///
@@ -17,6 +17,8 @@ pub struct Admitted {
     pub reservation: Option<String>,
     /// With the default memory, and the CPUs that MaxMemPerCPU adds.
     pub resources: Shared<Resources>,
+    /// The least that would satisfy `resources`, added up.
+    pub totals: Totals,
     /// Whether the job may be run again, as after the failure of a node.
     pub requeue: bool,
 }
@@ -24,14 +26,14 @@ pub struct Admitted {
 impl Job {
     /// Whether a MAGNETIC reservation took this attempt in, which the job did not ask for.
     pub fn is_in_magnetic_reservation(&self) -> bool {
-        self.admitted.reservation.is_some() && self.spec.reservation.is_none()
+        self.admitted.reservation.is_some() && self.request.reservation.is_none()
     }
 
     /// Where the job's mail goes: to its owner, unless it names someone. `None` if it has no mail.
     pub fn mail_user(&self) -> Option<&str> {
-        match &self.spec.mail_user {
+        match &self.request.mail_user {
             Some(address) => Some(address),
-            None if self.spec.mail_events.is_empty() => None,
+            None if self.request.mail_events.is_empty() => None,
             None => Some(&self.owner.user),
         }
     }

@@ -9,8 +9,8 @@ use std::mem::{replace, take};
 
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
-use super::{Admitted, ArrayPart, Job, JobOptions, JobSpec, JobState, Owner};
-use crate::accounting::Standing;
+use super::{Admitted, ArrayPart, Job, JobOptions, JobRequest, JobState, Owner};
+use crate::accounting::JobAccounting;
 use crate::{
     Awaited, Components, Hold, JobId, Resources, RetryKey, Shared, TimeLimit, Timestamp, Totals,
 };
@@ -27,7 +27,7 @@ struct EncodedJob {
     #[n(3)]
     owner: Shared<Owner>,
     #[n(4)]
-    effective_request: JobSpec,
+    effective_request: JobRequest,
     #[n(5)]
     state: JobState,
     #[n(6)]
@@ -37,7 +37,7 @@ struct EncodedJob {
     #[n(8)]
     time_limit: TimeLimit,
     #[n(9)]
-    totals: Shared<Totals>,
+    totals: Totals,
     #[n(10)]
     hold: Option<Hold>,
     #[n(11)]
@@ -47,7 +47,7 @@ struct EncodedJob {
     #[n(13)]
     components: Option<Components>,
     #[cbor(n(14), default)]
-    standing: Standing,
+    accounting: JobAccounting,
     #[cbor(n(15), default)]
     follows_lost_run: bool,
     /// `None` in what release 0.1.0 wrote.
@@ -103,7 +103,7 @@ impl AsRequested {
     }
 
     /// Turns effective options back into those of the request, and gives what was written over them.
-    fn restore(self, options: &mut JobOptions) -> Admitted {
+    fn restore(self, options: &mut JobOptions, totals: Totals) -> Admitted {
         options.reservation_is_magnetic = false;
         options.mail_user = self.mail_user;
         Admitted {
@@ -112,6 +112,7 @@ impl AsRequested {
             qos: replace(&mut options.qos, self.qos),
             reservation: replace(&mut options.reservation, self.reservation),
             resources: replace(&mut options.resources, self.resources),
+            totals,
             requeue: replace(&mut options.requeue, self.requeue) == Some(true),
         }
     }
@@ -119,8 +120,8 @@ impl AsRequested {
 
 impl Job {
     /// The request with admission's conclusions written over it.
-    pub fn effective_request(&self) -> JobSpec {
-        let mut effective = JobSpec::clone(&self.spec);
+    pub fn effective_request(&self) -> JobRequest {
+        let mut effective = JobRequest::clone(&self.request);
         let options = effective.options.edit();
         let admitted = &self.admitted;
         options.partitions.clone_from(&admitted.partitions);
@@ -136,15 +137,16 @@ impl Job {
 
     /// Whether the two requests agree in all that [`Self::effective_request`] writes over.
     pub fn asks_admission_for_the_same(&self, other: &Self) -> bool {
-        self.spec.options.is(&other.spec.options)
-            || AsRequested::of(&self.spec) == AsRequested::of(&other.spec)
+        self.request.options.is(&other.request.options)
+            || AsRequested::of(&self.request) == AsRequested::of(&other.request)
     }
 
     /// Takes on the effective request of a job that [`Self::asks_admission_for_the_same`].
-    pub fn set_effective_request(&mut self, mut effective: JobSpec) {
-        let requested = AsRequested::of(&self.spec);
-        self.admitted = requested.restore(&mut effective).into();
-        self.spec = effective.into();
+    pub fn set_effective_request(&mut self, mut effective: JobRequest) {
+        let requested = AsRequested::of(&self.request);
+        let totals = self.admitted.totals.clone();
+        self.admitted = requested.restore(&mut effective, totals).into();
+        self.request = effective.into();
     }
 }
 
@@ -160,18 +162,18 @@ impl<C> Encode<C> for Job {
             attempt,
             array,
             owner,
-            spec: _,
+            request: _,
             admitted: _,
             state,
             submitted_at,
             eligible_at,
             time_limit,
-            requested: totals,
+
             hold,
             awaited,
             retry_key,
             components,
-            standing,
+            accounting,
             follows_lost_run,
         } = self.clone();
         let encoded = EncodedJob {
@@ -184,14 +186,14 @@ impl<C> Encode<C> for Job {
             submitted_at,
             eligible_at,
             time_limit,
-            totals,
+            totals: self.admitted.totals.clone(),
             hold,
             awaited,
             retry_key,
             components,
-            standing,
+            accounting,
             follows_lost_run,
-            as_requested: Some(AsRequested::of(&self.spec)),
+            as_requested: Some(AsRequested::of(&self.request)),
         };
         encoded.encode(out, context)
     }
@@ -203,24 +205,24 @@ impl<'b, C> Decode<'b, C> for Job {
         let mut request = encoded.effective_request;
         let as_requested = take(&mut encoded.as_requested);
         let as_requested = as_requested.unwrap_or_else(|| AsRequested::inferred_from(&request));
-        let admitted = as_requested.restore(&mut request);
+        let admitted = as_requested.restore(&mut request, encoded.totals);
         Ok(Self {
             id: encoded.id,
             attempt: encoded.attempt,
             array: encoded.array,
             owner: encoded.owner,
-            spec: request.into(),
+            request: request.into(),
             admitted: admitted.into(),
             state: encoded.state,
             submitted_at: encoded.submitted_at,
             eligible_at: encoded.eligible_at,
             time_limit: encoded.time_limit,
-            requested: encoded.totals,
+
             hold: encoded.hold,
             awaited: encoded.awaited,
             retry_key: encoded.retry_key,
             components: encoded.components,
-            standing: encoded.standing,
+            accounting: encoded.accounting,
             follows_lost_run: encoded.follows_lost_run,
         })
     }

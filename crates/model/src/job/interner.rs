@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
-use crate::{Admitted, Bytes, Job, JobKind, JobOptions, JobSpec, Owner, Resources, Shared, Totals};
+use crate::{Admitted, Bytes, Job, JobKind, JobOptions, JobRequest, Owner, Resources, Shared};
 
 /// The parts that jobs have had lately.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Interner {
     options: Pool<JobOptions>,
     admitted: Pool<Admitted>,
     resources: Pool<Resources>,
-    totals: Pool<Totals>,
+
     paths: Pool<Bytes>,
 }
 
@@ -24,14 +24,14 @@ impl Interner {
     /// it, it would pin twice its size of the heap.
     pub fn share(&mut self, job: &mut Job) {
         self.owners.share(&mut job.owner);
-        self.totals.share(&mut job.requested);
+
         if !self.admitted.replace(&mut job.admitted) {
             self.resources.share(&mut job.admitted.edit().resources);
             self.admitted.add(&mut job.admitted);
         }
 
-        job.spec = JobSpec::clone(&job.spec).into();
-        let request = job.spec.edit();
+        job.request = JobRequest::clone(&job.request).into();
+        let request = job.request.edit();
         if !self.options.replace(&mut request.options) {
             self.resources.share(&mut request.options.edit().resources);
             self.options.add(&mut request.options);

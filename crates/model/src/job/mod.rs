@@ -1,7 +1,7 @@
 //! A job: what its owner asked for, what admission concluded from that, and how far it has got.
 //!
 //! A [`Job`] is a *record*. It stands for one attempt of one job, or for any number of an array's
-//! tasks that have not started and are alike. Start with [`Job`], then [`JobSpec`] and [`JobState`].
+//! tasks that have not started and are alike. Start with [`Job`], then [`JobRequest`] and [`JobState`].
 
 mod admitted;
 mod array;
@@ -16,8 +16,8 @@ mod state;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Allocation, Awaited, Ending, Hold, JobId, Outcome, Phase, RetryKey, Shared, TaskSet, TimeLimit,
-    Timestamp, Totals, Verdict,
+    Allocation, Awaited, EndedAttempt, Ending, Hold, JobId, Outcome, Phase, RetryKey, Shared,
+    TaskSet, TimeLimit, Timestamp,
 };
 pub use admitted::*;
 pub use array::*;
@@ -38,7 +38,7 @@ pub struct Job {
     pub array: Option<Box<ArrayPart>>,
     pub owner: Shared<Owner>,
     /// What was asked for, at submission or by an update since. Admission never writes to it.
-    pub spec: Shared<JobSpec>,
+    pub request: Shared<JobRequest>,
     /// What admission has made of the request.
     pub admitted: Shared<Admitted>,
     pub state: JobState,
@@ -48,15 +48,13 @@ pub struct Job {
     /// The limit in force: the one asked for, or else the partition's. A job with `--time-min` or
     /// `--deadline` may start with less.
     pub time_limit: TimeLimit,
-    /// The least that would satisfy the request.
-    pub requested: Shared<Totals>,
     pub hold: Option<Hold>,
     /// What is left of its dependency.
     pub awaited: Awaited,
     pub retry_key: Option<RetryKey>,
     /// Of the heterogeneous job that it is one of.
     pub components: Option<crate::Components>,
-    pub standing: crate::accounting::Standing,
+    pub accounting: crate::accounting::JobAccounting,
     /// The last run was cut short by a failure of its node, so the next adds to the output files.
     pub follows_lost_run: bool,
 }
@@ -153,11 +151,11 @@ impl Job {
     }
 
     /// `None` until it has ended.
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<EndedAttempt> {
         let JobState::Ended { run, outcome } = &self.state else {
             return None;
         };
-        Some(Verdict {
+        Some(EndedAttempt {
             attempt: self.current_attempt(),
             array: self
                 .array
@@ -180,13 +178,16 @@ impl Job {
         if self.hold.is_some() {
             return 0;
         }
-        let by_nice = 1_i32.saturating_sub(self.spec.nice).max(1).unsigned_abs();
+        let by_nice = 1_i32
+            .saturating_sub(self.request.nice)
+            .max(1)
+            .unsigned_abs();
         let priority = self
-            .spec
+            .request
             .priority
-            .or(self.standing.priority)
+            .or(self.accounting.priority)
             .unwrap_or(by_nice);
-        priority.min(self.spec.priority_ceiling.unwrap_or(u32::MAX))
+        priority.min(self.request.priority_ceiling.unwrap_or(u32::MAX))
     }
 
     /// The partition that it runs in, or all those that it waits in.
@@ -226,7 +227,7 @@ impl Job {
     }
 
     /// The array's id for a task, otherwise the job's own.
-    pub fn family(&self) -> JobId {
+    pub fn array_or_own_id(&self) -> JobId {
         self.array.as_ref().map_or(self.id, |array| array.id)
     }
 

@@ -9,7 +9,7 @@ use std::ops::Deref;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Batch, Bytes, Fault, Job, JobChange, JobKind, JobSpec, Refusal, ResourceChange, Resources,
+    Batch, Bytes, Fault, Job, JobChange, JobKind, JobRequest, Refusal, ResourceChange, Resources,
     Sharing, Submission, SwitchLimit, TimeLimit, Timestamp, check_mail_user,
 };
 
@@ -31,7 +31,7 @@ impl JobPatch {
     ///
     /// Holds, priorities, the array's throttle and the jobs that are waited for depend on who asks
     /// or on other jobs. They are left to the caller.
-    pub fn apply_to(&self, request: &mut JobSpec, job: &Job) -> Result<(), Refusal> {
+    pub fn apply_to(&self, request: &mut JobRequest, job: &Job) -> Result<(), Refusal> {
         let mut time_limit = job.time_limit;
         let mut outcome = Ok(());
         for change in self {
@@ -44,7 +44,7 @@ impl JobPatch {
     /// The patch that sets each changeable field that is set in this submission.
     pub fn from_submission(submission: &Submission) -> Self {
         use JobChange::*;
-        let request = &submission.spec;
+        let request = &submission.request;
         let batch = request.batch().cloned().unwrap_or_default();
         let dependency = &submission.dependency;
         let priority = if submission.hold {
@@ -109,7 +109,7 @@ impl FromIterator<JobChange> for JobPatch {
 /// `time_limit` is the job's limit as the changes before this one have left it.
 fn apply_change(
     change: JobChange,
-    request: &mut JobSpec,
+    request: &mut JobRequest,
     job: &Job,
     time_limit: &mut TimeLimit,
 ) -> Result<(), Refusal> {
@@ -248,7 +248,7 @@ fn limit_of(minutes: i64) -> Result<TimeLimit, Refusal> {
     }
 }
 
-fn batch_of(request: &mut JobSpec) -> Result<&mut Batch, Refusal> {
+fn batch_of(request: &mut JobRequest) -> Result<&mut Batch, Refusal> {
     match &mut request.kind {
         JobKind::Batch(batch) => Ok(batch),
         JobKind::Attended | JobKind::Detached => Err(Fault::ONLY_BATCH.into()),
@@ -256,7 +256,7 @@ fn batch_of(request: &mut JobSpec) -> Result<&mut Batch, Refusal> {
 }
 
 fn set_kept_option(
-    request: &mut JobSpec,
+    request: &mut JobRequest,
     key: String,
     text: Option<String>,
 ) -> Result<(), Refusal> {

@@ -12,7 +12,7 @@ use crate::{
 
 /// Its own fields are those that differ among the jobs of one workflow. It dereferences to the rest, which they share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct JobSpec {
+pub struct JobRequest {
     #[n(0)]
     pub name: String,
     #[n(1)]
@@ -80,7 +80,7 @@ pub struct JobOptions {
     #[n(17)]
     pub submit_host: String,
     /// By [`KeptOption::name`]. The keys are text, so that a later release may add some. Use
-    /// [`JobSpec::kept`] and [`JobSpec::keep`].
+    /// [`JobRequest::kept`] and [`JobRequest::keep`].
     #[n(18)]
     pub kept_options: BTreeMap<String, String>,
     /// `srun --no-allocate`: the job holds nothing, and is never queued.
@@ -97,7 +97,7 @@ pub struct JobOptions {
     pub priority_ceiling: Option<u32>,
 }
 
-impl Deref for JobSpec {
+impl Deref for JobRequest {
     type Target = JobOptions;
 
     fn deref(&self) -> &JobOptions {
@@ -105,7 +105,7 @@ impl Deref for JobSpec {
     }
 }
 
-impl DerefMut for JobSpec {
+impl DerefMut for JobRequest {
     fn deref_mut(&mut self) -> &mut JobOptions {
         self.options.edit()
     }
@@ -179,7 +179,7 @@ pub struct ProcessLimit {
     pub soft: u64,
 }
 
-impl JobSpec {
+impl JobRequest {
     pub fn batch(&self) -> Option<&Batch> {
         match &self.kind {
             JobKind::Batch(batch) => Some(batch),

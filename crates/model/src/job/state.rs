@@ -73,7 +73,7 @@ pub struct Run {
     pub mailed_percent: u8,
     /// `None` once every prolog has succeeded.
     #[n(9)]
-    pub preparation: Option<Shared<crate::Preparation>>,
+    pub preparation: Option<Shared<crate::PendingPrologs>>,
     #[cbor(n(10), default)]
     pub broadcasts_started: u32,
     /// There is at most one in the job's life.

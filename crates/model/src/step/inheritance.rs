@@ -14,7 +14,8 @@
 
 use super::StepSpec;
 use crate::{
-    Distribution, GresRequest, Job, Megabytes, MemoryRequest, Resources, Sharing, Spacing, gpus_in,
+    Distribution, GresRequest, Job, Megabytes, MemoryRequest, Resources, Sharing, TaskCpuLayout,
+    gpus_in,
 };
 
 /// `--mem=0`.
@@ -82,13 +83,13 @@ impl<'a> EffectiveStepSpec<'a> {
     }
 
     /// How the tasks lie over a node's sockets and cores.
-    pub fn spacing(self) -> Spacing {
+    pub fn spacing(self) -> TaskCpuLayout {
         let asked = &self.step.resources;
         let mut cpus_per_task = asked.cpus_per_task;
         if self.step.parent.is_none() {
             cpus_per_task = cpus_per_task.or(self.job.cpus_per_task);
         }
-        Spacing {
+        TaskCpuLayout {
             cpus_per_task: cpus_per_task.unwrap_or(1).max(1),
             threads_per_core: asked.threads_per_core.or(self.job.threads_per_core),
             tasks_per_core: asked.tasks_per_core.or(self.job.tasks_per_core),
@@ -206,7 +207,7 @@ impl StepSpec {
             resources.gres_per_task.clone_from(&of_job.gres_per_task);
         }
         Self {
-            name: job.spec.name.clone(),
+            name: job.request.name.clone(),
             resources,
             ..Self::default()
         }

@@ -28,12 +28,12 @@ const PUNCTUATION: [char; 8] = ['&', ',', '|', '(', ')', '[', ']', '*'];
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Constraint {
     text: String,
-    alternatives: Vec<ConstraintPlan>,
+    alternatives: Vec<ConstraintAlternative>,
 }
 
 /// One alternative: a way for a whole job to satisfy a constraint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ConstraintPlan {
+pub struct ConstraintAlternative {
     every_node: FeatureTest,
     /// Tests, each with how many of the job's nodes must pass it.
     pub counts: Vec<(FeatureTest, u32)>,
@@ -96,7 +96,7 @@ impl FeatureTest {
     }
 }
 
-impl ConstraintPlan {
+impl ConstraintAlternative {
     /// Whether a node with these features may be one of the job's. `counts` are not looked at.
     pub fn admits(&self, features: &[String]) -> bool {
         self.every_node.admits(features)
@@ -124,7 +124,7 @@ impl Constraint {
     }
 
     /// The alternatives, of which one must hold for the whole job. There is at least one.
-    pub fn plans(&self) -> Vec<ConstraintPlan> {
+    pub fn alternatives(&self) -> Vec<ConstraintAlternative> {
         self.alternatives.clone()
     }
 }
@@ -133,13 +133,13 @@ impl Default for Constraint {
     fn default() -> Self {
         Self {
             text: String::new(),
-            alternatives: vec![ConstraintPlan::default()],
+            alternatives: vec![ConstraintAlternative::default()],
         }
     }
 }
 
 /// The alternatives that a part of the text comes to, or why it is wrong.
-type Parsed = Result<Vec<ConstraintPlan>, String>;
+type Parsed = Result<Vec<ConstraintAlternative>, String>;
 
 /// What `|` chooses for.
 #[derive(Clone, Copy, PartialEq)]
@@ -217,7 +217,7 @@ impl Parser<'_> {
         if name.split_whitespace().count() != 1 {
             return Err("each & or | needs one feature name on either side".to_owned());
         }
-        Ok(vec![ConstraintPlan {
+        Ok(vec![ConstraintAlternative {
             every_node: FeatureTest {
                 program: vec![Operation::Has(name.trim().to_owned())],
             },
@@ -236,7 +236,7 @@ impl Parser<'_> {
 }
 
 /// The test that every node must pass, if the alternatives say no more than that.
-fn only_test(alternatives: &mut [ConstraintPlan]) -> Option<&mut FeatureTest> {
+fn only_test(alternatives: &mut [ConstraintAlternative]) -> Option<&mut FeatureTest> {
     match alternatives {
         [only] if only.counts.is_empty() => Some(&mut only.every_node),
         _ => None,
@@ -244,7 +244,7 @@ fn only_test(alternatives: &mut [ConstraintPlan]) -> Option<&mut FeatureTest> {
 }
 
 /// `left & right`: each alternative on the left, combined with each on the right.
-fn both(left: Vec<ConstraintPlan>, right: &[ConstraintPlan]) -> Parsed {
+fn both(left: Vec<ConstraintAlternative>, right: &[ConstraintAlternative]) -> Parsed {
     check_alternatives(left.len() * right.len())?;
     let mut combinations = Vec::new();
     for alternative in left {
@@ -259,7 +259,11 @@ fn both(left: Vec<ConstraintPlan>, right: &[ConstraintPlan]) -> Parsed {
 }
 
 /// `left | right`: one test for each node where that can express it, and else more alternatives.
-fn either(mut left: Vec<ConstraintPlan>, mut right: Vec<ConstraintPlan>, choice: Choice) -> Parsed {
+fn either(
+    mut left: Vec<ConstraintAlternative>,
+    mut right: Vec<ConstraintAlternative>,
+    choice: Choice,
+) -> Parsed {
     if choice == Choice::EachNode
         && let Some(left_test) = only_test(&mut left)
         && let Some(right_test) = only_test(&mut right)

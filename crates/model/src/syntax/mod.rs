@@ -28,7 +28,7 @@ mod time_limit;
 mod timestamp;
 
 pub use array::ArraySpec;
-pub use constraint::{Constraint, ConstraintPlan, FeatureTest};
+pub use constraint::{Constraint, ConstraintAlternative, FeatureTest};
 pub use cron::CronSchedule;
 pub use dependency::{Condition, Dependency, DependencyKind};
 pub use error::SyntaxError;
@@ -44,4 +44,4 @@ pub use signal::{Signal, WarningSignal};
 pub use size::{Megabytes, SizeStyle, SizeUnit};
 pub use task_set::TaskSet;
 pub use time_limit::TimeLimit;
-pub use timestamp::{Lean, Timestamp};
+pub use timestamp::{TimeDirection, Timestamp};

@@ -16,7 +16,7 @@ pub struct Timestamp(#[n(0)] pub i64);
 /// year. `--begin` looks forward, and sacct looks back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
-pub enum Lean {
+pub enum TimeDirection {
     #[n(0)]
     Future,
     #[n(1)]
@@ -75,7 +75,7 @@ impl Timestamp {
         text: &str,
         now: Timestamp,
         zone: &TimeZone,
-        lean: Lean,
+        lean: TimeDirection,
     ) -> Result<Self, SyntaxError> {
         let lower = text.trim().to_ascii_lowercase();
         let moment = if let Some(offset) = lower.strip_prefix("now") {
@@ -117,12 +117,12 @@ fn parse_day_and_time(
     text: &str,
     now: Timestamp,
     zone: &TimeZone,
-    lean: Lean,
+    lean: TimeDirection,
 ) -> Option<Timestamp> {
     let now = zone.to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?);
     let today = now.date();
     let (day, time) = if let Some(time) = parse_time_of_day(text) {
-        if lean == Lean::Future && time < now.time() {
+        if lean == TimeDirection::Future && time < now.time() {
             (today.tomorrow().ok()?, time)
         } else {
             (today, time)
@@ -138,7 +138,7 @@ fn parse_day_and_time(
 
 /// `T`, `-` or a space separates the two. Each may also occur inside a day or a time, so every
 /// position is tried.
-fn split_day_and_time(text: &str, today: Date, lean: Lean) -> Option<(Date, Time)> {
+fn split_day_and_time(text: &str, today: Date, lean: TimeDirection) -> Option<(Date, Time)> {
     for (at, _) in text
         .match_indices(['t', '-', ' '])
         .take(MAX_SEPARATORS_TRIED)
@@ -184,7 +184,7 @@ fn parse_time_of_day(text: &str) -> Option<Time> {
 }
 
 /// Parses `YYYY-MM-DD`, `MM/DD[/YY]`, `MM.DD[.YY]`, `MMDD[YY]` or a word such as `tomorrow`.
-fn parse_day(text: &str, today: Date, lean: Lean) -> Option<Date> {
+fn parse_day(text: &str, today: Date, lean: TimeDirection) -> Option<Date> {
     match text {
         "today" => return Some(today),
         "tomorrow" => return today.tomorrow().ok(),
@@ -213,19 +213,19 @@ fn parse_day(text: &str, today: Date, lean: Lean) -> Option<Date> {
 }
 
 /// The next or the last date with this month and day.
-fn nearest_date(month: i8, day: i8, today: Date, lean: Lean) -> Option<Date> {
+fn nearest_date(month: i8, day: i8, today: Date, lean: TimeDirection) -> Option<Date> {
     for years in 0..=MAX_YEARS_BETWEEN_LEAP_DAYS {
         let year = match lean {
-            Lean::Future => today.year() + years,
-            Lean::Past => today.year() - years,
+            TimeDirection::Future => today.year() + years,
+            TimeDirection::Past => today.year() - years,
         };
         let Ok(date) = Date::new(year, month, day) else {
             continue;
         };
         let is_on_right_side = match lean {
-            Lean::Future => date >= today,
+            TimeDirection::Future => date >= today,
             // A later day of this month is a common end for a report, so it stays in this year.
-            Lean::Past => date <= today.last_of_month(),
+            TimeDirection::Past => date <= today.last_of_month(),
         };
         if is_on_right_side {
             return Some(date);

@@ -128,7 +128,13 @@ fn time_limits_round_up_to_minutes() {
 #[test]
 fn moments_are_read_on_the_local_calendar() {
     let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-    let now = Timestamp::parse("2026-06-15T13:00", Timestamp(0), &zone, Lean::Future).unwrap();
+    let now = Timestamp::parse(
+        "2026-06-15T13:00",
+        Timestamp(0),
+        &zone,
+        TimeDirection::Future,
+    )
+    .unwrap();
     assert_eq!(now.iso(&TimeZone::UTC), "2026-06-15T11:00:00");
     let read =
         |text, lean| Timestamp::parse(text, now, &zone, lean).map(|moment| moment.iso(&zone));
@@ -141,7 +147,10 @@ fn moments_are_read_on_the_local_calendar() {
         ("02/29", "2028-02-29T00:00:00", "2024-02-29T00:00:00"),
     ] {
         assert_eq!(
-            (read(text, Lean::Future), read(text, Lean::Past)),
+            (
+                read(text, TimeDirection::Future),
+                read(text, TimeDirection::Past)
+            ),
             (Ok(future.into()), Ok(past.into())),
             "{text}"
         );
@@ -158,7 +167,11 @@ fn moments_are_read_on_the_local_calendar() {
         ("03.04.27", "2027-03-04T00:00:00"),
         ("2099-03-04 05:06:07", "2099-03-04T05:06:07"),
     ] {
-        assert_eq!(read(text, Lean::Future).as_deref(), Ok(moment), "{text}");
+        assert_eq!(
+            read(text, TimeDirection::Future).as_deref(),
+            Ok(moment),
+            "{text}"
+        );
     }
     for text in [
         "",
@@ -170,7 +183,10 @@ fn moments_are_read_on_the_local_calendar() {
         "now+1year",
         "now+99999999999999weeks",
     ] {
-        assert!(read(text, Lean::Future).is_err(), "{text} was accepted");
+        assert!(
+            read(text, TimeDirection::Future).is_err(),
+            "{text} was accepted"
+        );
     }
     assert_eq!(Timestamp::NEVER.plus_seconds(1).iso(&zone), "Unknown");
 }
@@ -315,7 +331,7 @@ fn dependencies_have_one_condition_for_each_job() {
 #[test]
 fn constraints_are_read_from_left_to_right() {
     let admits = |text: &str, features| {
-        text.parse::<Constraint>().unwrap().plans()[0].admits(&words(features))
+        text.parse::<Constraint>().unwrap().alternatives()[0].admits(&words(features))
     };
     assert!(
         admits("(amd&ib)|intel", "intel")
@@ -342,7 +358,10 @@ fn constraints_are_read_from_left_to_right() {
 
 #[test]
 fn brackets_and_counts_constrain_the_whole_job() {
-    let plans = "[rack1|rack2]&ib".parse::<Constraint>().unwrap().plans();
+    let plans = "[rack1|rack2]&ib"
+        .parse::<Constraint>()
+        .unwrap()
+        .alternatives();
     assert_eq!(
         plans
             .iter()
@@ -354,7 +373,7 @@ fn brackets_and_counts_constrain_the_whole_job() {
 
     let counted: Constraint = "[(a|c)*2&b*4]".parse().unwrap();
     assert_eq!(counted.features(), ["a", "c", "b"]);
-    let [plan] = &counted.plans()[..] else {
+    let [plan] = &counted.alternatives()[..] else {
         panic!("counts give one plan")
     };
     let counts: Vec<_> = plan

@@ -70,7 +70,7 @@ proptest! {
         if let Ok(names) = hostlist::expand(&text) {
             prop_assert_eq!(hostlist::expand(&hostlist::fold(&names)), Ok(names));
         }
-        for lean in [Lean::Future, Lean::Past] {
+        for lean in [TimeDirection::Future, TimeDirection::Past] {
             if let Ok(moment) = Timestamp::parse(&text, Timestamp::from_seconds(1 << 30), &TimeZone::UTC, lean) {
                 prop_assert_ne!(moment.iso(&TimeZone::UTC), "Unknown");
             }
@@ -106,7 +106,7 @@ proptest! {
     fn moments_survive(seconds in 0..1i64 << 37) {
         let moment = Timestamp::from_seconds(seconds);
         let text = moment.iso(&TimeZone::UTC);
-        prop_assert_eq!(Timestamp::parse(&text, Timestamp(0), &TimeZone::UTC, Lean::Past), Ok(moment));
+        prop_assert_eq!(Timestamp::parse(&text, Timestamp(0), &TimeZone::UTC, TimeDirection::Past), Ok(moment));
     }
 
     #[test]

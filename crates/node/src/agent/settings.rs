@@ -38,7 +38,7 @@ pub fn node_settings(
         login_timeout_seconds: agent.login_timeout_seconds,
         usage_interval_seconds: agent.usage_interval_seconds,
         message_timeout_seconds: config.message_timeout_seconds,
-        niceness_rule: config.policy.launching.niceness_rule,
+        propagate_priority: config.policy.launching.propagate_priority,
         address_space_percent: config.policy.launching.address_space_percent,
         task_prolog: config.policy.hooks.task_prolog.clone().map(Bytes::from),
         task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),

@@ -2,7 +2,9 @@
 //! variables that say so. [`super::cpu_layout`] applies the rule.
 
 use slalom_model::environment::Variables;
-use slalom_model::{BindUnit, Dealing, EffectiveStepSpec, IndexSet, Job, StepNode, StepSpec};
+use slalom_model::{
+    BindUnit, CpuDistribution, EffectiveStepSpec, IndexSet, Job, StepNode, StepSpec,
+};
 use slalom_protocol::step::binding::{CpuKind, Request};
 
 use super::BindingContext;
@@ -42,7 +44,7 @@ impl CpuBinding {
             spacing.cpus_per_task = (step_node.share.cpus.len() / task_count.max(1)).max(1);
         }
         if settings.fills_sockets {
-            spacing.over_sockets.get_or_insert(Dealing::Block);
+            spacing.over_sockets.get_or_insert(CpuDistribution::Block);
         }
         let layout = Layout {
             machine,
@@ -67,7 +69,7 @@ impl CpuBinding {
                 .implied_unit(request.is_hinted)
                 .or(settings.unit(partition))
                 .or_else(|| layout.matching_unit())
-                .or(settings.last_resort);
+                .or(settings.autobind);
             unit.map(CpuKind::Unit)
         };
         let (threads, numbers) = match &kind {

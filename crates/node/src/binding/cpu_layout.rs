@@ -3,7 +3,9 @@
 //! Sets here hold thread indexes (see [`crate::machine`]). Only a user's map or mask has the
 //! kernel's numbers.
 
-use slalom_model::{BindUnit, Dealing, IndexSet, Spacing, rounded_down, rounded_up, thinned};
+use slalom_model::{
+    BindUnit, CpuDistribution, IndexSet, TaskCpuLayout, rounded_down, rounded_up, thinned,
+};
 use slalom_protocol::step::binding::{CpuKind, List};
 
 use super::verbose::mask;
@@ -14,7 +16,7 @@ pub struct Layout<'a> {
     pub machine: &'a Machine,
     pub threads: IndexSet,
     pub task_count: u32,
-    pub spacing: Spacing,
+    pub spacing: TaskCpuLayout,
 }
 
 impl Layout<'_> {
@@ -155,7 +157,7 @@ impl Layout<'_> {
             threads_per_core = (1..threads_per_core)
                 .find(|each| thinned(&cpus, core_size, *each).len() >= wanted)
                 .unwrap_or(threads_per_core);
-            spacing.over_cores = spacing.over_cores.or(Some(Dealing::Cyclic));
+            spacing.over_cores = spacing.over_cores.or(Some(CpuDistribution::Cyclic));
         }
         // When binding to NUMA nodes, each of them counts as a socket.
         let socket_of = |thread| {

@@ -16,7 +16,7 @@ pub struct Settings {
     pub(super) units: Vec<(Option<String>, BindUnit)>,
     /// The unit for a step that neither those nor automatic binding give one.
     #[n(2)]
-    pub(super) last_resort: Option<BindUnit>,
+    pub(super) autobind: Option<BindUnit>,
     #[n(3)]
     pub(super) is_verbose: bool,
     /// Tasks fill one socket before the next, unless the step says otherwise.
@@ -48,7 +48,7 @@ impl Settings {
         Self {
             is_on: binding.is_on,
             units,
-            last_resort: binding.last_resort,
+            autobind: binding.autobind,
             is_verbose: binding.is_verbose,
             fills_sockets: config.policy.fills_sockets,
             governor: binding.governor.clone(),

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::{
-    BindUnit, Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec,
-    Owner, Partition, Resources, RetryKey, Saved, Shared, Sharing, Submission, Timestamp,
+    BindUnit, CpuDistribution, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport,
+    NodeSpec, Owner, Partition, Resources, RetryKey, Saved, Shared, Sharing, Submission, Timestamp,
 };
 use slalom_scheduler::{Caller, Scheduler, Setup, StepRequest, StepStart, Submitter};
 
@@ -61,9 +61,9 @@ fn parse_options(options: &str) -> (Resources, Request) {
     for option in options.replace("-m ", "-m=").split_whitespace() {
         let (name, value) = option.split_once('=').unwrap_or_else(|| option.split_at(2));
         let dealing = |level| match value.split(':').nth(level)? {
-            "block" => Some(Dealing::Block),
-            "cyclic" => Some(Dealing::Cyclic),
-            _ => Some(Dealing::FullCyclic),
+            "block" => Some(CpuDistribution::Block),
+            "cyclic" => Some(CpuDistribution::Cyclic),
+            _ => Some(CpuDistribution::FullCyclic),
         };
         match name {
             "-n" => resources.tasks = value.parse().ok(),
@@ -167,7 +167,8 @@ impl Node {
             retry_key: RetryKey(self.submitted.to_le_bytes()),
             ..Submission::default()
         };
-        (submission.spec.kind, submission.spec.resources) = (JobKind::Detached, resources.into());
+        (submission.request.kind, submission.request.resources) =
+            (JobKind::Detached, resources.into());
         let submitter = Submitter {
             owner: Owner::default().into(),
             groups: Vec::new(),
@@ -342,13 +343,13 @@ fn a_cpu_that_is_a_whole_core_has_all_its_threads() {
 
 #[test]
 fn the_sites_default_comes_after_the_steps_options_and_before_automatic_binding() {
-    let masks = |units: &[(Option<&str>, BindUnit)], last_resort, options| {
+    let masks = |units: &[(Option<&str>, BindUnit)], autobind, options| {
         let mut node = Node::of(machine([2, 2, 2, 1], false));
         node.settings.units = units
             .iter()
             .map(|(name, unit)| (name.map(str::to_owned), *unit))
             .collect();
-        node.settings.last_resort = last_resort;
+        node.settings.autobind = autobind;
         node.masks(options, WithinJob)
     };
     let units = [

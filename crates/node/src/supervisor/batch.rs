@@ -65,7 +65,7 @@ pub fn prepare(
     let job = &assignment.launch.job;
     let step = &assignment.launch.step;
     let node = &assignment.node;
-    let (Some(batch), Some(step_node)) = (job.spec.batch(), step.nodes.first()) else {
+    let (Some(batch), Some(step_node)) = (job.request.batch(), step.nodes.first()) else {
         return Err("the controller sent a script for a job that has none".into());
     };
     let mut prepared = PreparedStep::new(assignment, context, None);
@@ -82,7 +82,7 @@ pub fn prepare(
     };
     let appends_by_default = node.append_output || job.follows_lost_run;
     let append = batch.append.or(appends_by_default.then_some(true));
-    let mut files = JobFiles::new(job.spec.work_dir.as_path(), append == Some(true));
+    let mut files = JobFiles::new(job.request.work_dir.as_path(), append == Some(true));
     let output = match &batch.stdout {
         Some(name) => files.output(name, &values)?,
         None => files.output(default_name, &values)?,
@@ -103,7 +103,7 @@ pub fn prepare(
             .diagnostics
             .push(diagnostics::rerun(job, append == Some(true)));
     }
-    let mut environment = prepared.enter_job(assignment, context, job.spec.work_dir.as_path());
+    let mut environment = prepared.enter_job(assignment, context, job.request.work_dir.as_path());
     environment.set_all(batch_variables(job, &step_node.share));
     // Its steps open their files in the same way, which keeps the output of a job's earlier
     // attempts.

@@ -70,8 +70,11 @@ impl PreparedStep {
             }
         }
         limits.extend(address_space_limit(assignment));
-        let frequency =
-            usage_frequency.or(assignment.launch.job.spec.kept(KeptOption::UsageFrequency));
+        let frequency = usage_frequency.or(assignment
+            .launch
+            .job
+            .request
+            .kept(KeptOption::UsageFrequency));
         let seconds = frequency
             .and_then(task_interval_seconds)
             .unwrap_or(node.usage_interval_seconds);
@@ -79,7 +82,7 @@ impl PreparedStep {
         Self {
             limits,
             niceness: niceness::for_tasks(
-                node.niceness_rule,
+                node.propagate_priority,
                 context.niceness,
                 own_niceness(),
                 is_root,

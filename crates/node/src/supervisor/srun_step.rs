@@ -6,7 +6,7 @@ use slalom_model::environment::{Environment, step_variables, task_variables};
 use slalom_model::{ExitStatus, PatternValues, Step};
 use slalom_protocol::frame;
 use slalom_protocol::step::{
-    CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for,
+    CopyDestination, Instructions, Rendezvous, TaskEvent, pattern_values, words_for,
 };
 
 use super::diagnostics;
@@ -169,7 +169,7 @@ fn add_step_variables(
     if let Some(copy) = &instructions.copy
         && copy.has_libraries
     {
-        let folder = CopyPlace::libraries_of(&copy.file(step.key, &node.name));
+        let folder = CopyDestination::libraries_of(&copy.file(step.key, &node.name));
         let mut folders = vec![folder.as_os_str().as_encoded_bytes()];
         folders.extend(
             environment

@@ -96,7 +96,7 @@ impl<'a> Export<'a> {
         };
         let pairs = from_file.split(|byte| *byte == 0);
         let mut variables = Environment::parse(pairs.chain(self.items.iter().copied()));
-        variables.underlay(inherited);
+        variables.add_missing(inherited);
         Ok(variables)
     }
 }

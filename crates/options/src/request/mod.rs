@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
 use slalom_model::{
-    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal,
+    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobRequest, Refusal,
     Resources, Submission,
 };
 
@@ -45,7 +45,7 @@ pub enum Command {
 pub struct Request {
     /// Without its resources, its kind, and where it was submitted from. An empty name means that
     /// none was given.
-    pub spec: JobSpec,
+    pub spec: JobRequest,
     pub resources: Resources,
     pub array: Option<ArraySpec>,
     pub dependency: Dependency,
@@ -162,7 +162,7 @@ impl Request {
                 .into_owned(),
             ..JobOptions::clone(&self.spec)
         };
-        let spec = JobSpec {
+        let request = JobRequest {
             name: if self.spec.name.is_empty() {
                 default_name.to_owned()
             } else {
@@ -179,7 +179,7 @@ impl Request {
         };
         Ok(Submission {
             retry_key: slalom_protocol::new_retry_key(),
-            spec,
+            request,
             array: self.array.clone(),
             dependency: self.dependency.clone(),
             hold: self.hold,

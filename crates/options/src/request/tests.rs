@@ -65,7 +65,7 @@ fn a_remote_callers_paths_start_from_the_callers_folder() {
     let submission = request
         .submission(&remote_caller(), JobKind::Detached, "job", None)
         .unwrap();
-    let job = submission.spec;
+    let job = submission.request;
     assert_eq!(job.work_dir.as_path(), Path::new("/home/caller/work"));
     assert_eq!(job.submit_dir.as_path(), Path::new("/home/caller"));
     assert!(job.submit_line.is_empty());

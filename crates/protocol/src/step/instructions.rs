@@ -44,22 +44,22 @@ pub struct Instructions {
     pub starts_stopped: bool,
     /// `--bcast`: the program's copy, which runs in its place.
     #[n(13)]
-    pub copy: Option<CopyPlace>,
+    pub copy: Option<CopyDestination>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct CopyPlace {
+pub struct CopyDestination {
     #[n(0)]
     pub path: Bytes,
     /// Each node then has a file of its own there, so that nodes can share the folder.
     #[n(1)]
     pub is_folder: bool,
-    /// They are in [`CopyPlace::libraries_of`] the file.
+    /// They are in [`CopyDestination::libraries_of`] the file.
     #[cbor(n(2), default)]
     pub has_libraries: bool,
 }
 
-impl CopyPlace {
+impl CopyDestination {
     pub fn libraries_of(copy: &Path) -> PathBuf {
         let mut folder = copy.as_os_str().to_owned();
         folder.push("_libs");
@@ -163,11 +163,11 @@ pub enum Route {
 pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
     PatternValues {
         job: Some(job.id),
-        array_job: Some(job.family()),
+        array_job: Some(job.array_or_own_id()),
         array_task: job.array_task(),
         step: Some(step),
         user: Some(&job.owner.user),
-        job_name: Some(&job.spec.name),
+        job_name: Some(&job.request.name),
         ..PatternValues::default()
     }
 }

@@ -18,7 +18,7 @@ use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Digest, ExitStatus, IndexSet, Signal};
 
 pub use self::instructions::{
-    CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for,
+    CopyDestination, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for,
 };
 pub use self::mpi::{
     Asker, Failure, MpiNews, MpiOrder, Offer, Urgency, WORLD_PREFIX, launcher_variables,

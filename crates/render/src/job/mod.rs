@@ -68,7 +68,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn kept(self, option: KeptOption) -> Option<&'a str> {
-        self.job.spec.kept(option)
+        self.job.request.kept(option)
     }
 
     /// A kept option that is a number.
@@ -79,8 +79,8 @@ impl<'a> JobView<'a> {
     /// `12`, `12+1`, `12_3` or `12_[4-9%2]`.
     pub fn label(self) -> String {
         match (self.task, self.folded_tasks()) {
-            (Some(task), _) => format!("{}_{task}", self.job.family()),
-            (None, Some(tasks)) => format!("{}_[{tasks}]", self.job.family()),
+            (Some(task), _) => format!("{}_{task}", self.job.array_or_own_id()),
+            (None, Some(tasks)) => format!("{}_[{tasks}]", self.job.array_or_own_id()),
             (None, None) => self.job.label(),
         }
     }
@@ -111,7 +111,7 @@ impl<'a> JobView<'a> {
 
     /// A number to sort by: the id, with an array's tasks together.
     pub fn rank(self) -> i64 {
-        i64::from(self.job.family().0) * (i64::from(TaskSet::MAX_INDEX) + 1)
+        i64::from(self.job.array_or_own_id().0) * (i64::from(TaskSet::MAX_INDEX) + 1)
             + i64::from(self.first_task().unwrap_or(0))
     }
 
@@ -173,7 +173,7 @@ impl<'a> JobView<'a> {
 
     pub fn mail_user(self) -> &'a String {
         self.job
-            .spec
+            .request
             .mail_user
             .as_ref()
             .unwrap_or(&self.job.owner.user)

@@ -29,7 +29,9 @@ impl<'a> JobView<'a> {
     pub fn node_count(self) -> u32 {
         self.job
             .run()
-            .map_or(self.job.requested.nodes, |run| run.held_positions().len())
+            .map_or(self.job.admitted.totals.nodes, |run| {
+                run.held_positions().len()
+            })
     }
 
     /// The first node that it was given.
@@ -40,10 +42,10 @@ impl<'a> JobView<'a> {
     /// Where the script runs, or where srun or salloc does.
     pub fn batch_host(self) -> Option<&'a String> {
         let first = self.first_node()?;
-        Some(if self.job.spec.batch().is_some() {
+        Some(if self.job.request.batch().is_some() {
             first
         } else {
-            &self.job.spec.submit_host
+            &self.job.request.submit_host
         })
     }
 
@@ -51,7 +53,7 @@ impl<'a> JobView<'a> {
     pub fn totals(self) -> Cow<'a, Totals> {
         self.job
             .allocation()
-            .map_or(Cow::Borrowed(&self.job.requested), |allocation| {
+            .map_or(Cow::Borrowed(&self.job.admitted.totals), |allocation| {
                 Cow::Owned(allocation.totals())
             })
     }
@@ -62,7 +64,7 @@ impl<'a> JobView<'a> {
             return None;
         }
         let range = self.resources().nodes?;
-        Some(range.max.max(self.job.requested.nodes))
+        Some(range.max.max(self.job.admitted.totals.nodes))
     }
 
     pub fn switches(self) -> Option<u32> {
@@ -98,7 +100,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn requested_tres(self) -> String {
-        self.tres(&self.job.requested, &self.resources().licenses)
+        self.tres(&self.job.admitted.totals, &self.resources().licenses)
     }
 
     pub fn allocated_tres(self) -> Option<String> {

@@ -30,7 +30,7 @@ pub fn narrow(jobs: &mut [Shared<Job>], wanted: &[JobRef]) {
     }
     for job in jobs {
         if let Some(folded) = job.folded_tasks()
-            && let Some(names) = by_array.get(&job.family())
+            && let Some(names) = by_array.get(&job.array_or_own_id())
             && let Some(tasks) = named_tasks(folded, names)
             && let Some(array) = &mut job.edit().array
         {

@@ -56,7 +56,7 @@ pub fn state(job: &Job) -> Value {
 
 pub fn describe(view: JobView, machines: &Machines) -> Value {
     let job = view.job;
-    let spec = &view.job.spec;
+    let request = &view.job.request;
     let resources = view.resources();
     let totals = view.totals();
     let kept = |option| text(view.kept(option));
@@ -93,22 +93,22 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("account", text(job.admitted.account.as_ref())),
         ("accrue_time", moment(job.eligible_at)),
         ("admin_comment", kept(KeptOption::AdminComment)),
-        ("allocating_node", json!(spec.submit_host)),
+        ("allocating_node", json!(request.submit_host)),
         ("array_job_id",             number(job.array.as_ref().map_or(0, |array| array.id.0))),
         ("array_task_id", optional(view.task)),
         ("array_max_tasks", number(view.throttle().unwrap_or(0))),
         ("array_task_string", text(view.folded_tasks())),
-        ("association_id", json!(job.standing.association)),
+        ("association_id", json!(job.accounting.association)),
         ("batch_features", kept(KeptOption::BatchFeatures)),
-        ("batch_flag", json!(spec.batch().is_some())),
+        ("batch_flag", json!(request.batch().is_some())),
         ("batch_host", text(view.batch_host())),
         ("flags", flags(view)),
         ("burst_buffer", blank()),
         ("burst_buffer_state", blank()),
         ("cluster", json!(view.scene.about.cluster_name)),
         ("cluster_features", kept(KeptOption::ClusterConstraint)),
-        ("command", text(spec.command.as_ref())),
-        ("comment", text(spec.comment.as_ref())),
+        ("command", text(request.command.as_ref())),
+        ("comment", text(request.comment.as_ref())),
         ("container", kept(KeptOption::Container)),
         ("container_id", kept(KeptOption::ContainerId)),
         ("container_type", kept(KeptOption::ContainerType)),
@@ -123,8 +123,8 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("cpu_frequency_maximum", unset()),
         ("cpu_frequency_governor", unset()),
         ("cpus_per_tres", text(job::cpus_per_tres(resources))),
-        ("cron", text(spec.cron.as_deref())),
-        ("deadline", moment(spec.deadline)),
+        ("cron", text(request.cron.as_deref())),
+        ("deadline", moment(request.deadline)),
         ("delay_boot", number(view.boot_delay_seconds())),
         ("dependency", text(view.dependency())),
         ("derived_exit_code", json::exit_code(view.derived_exit())),
@@ -159,10 +159,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("memory_per_tres", text(job::memory_per_tres(resources))),
         ("memory_update_delay", json!(0)),
         ("memory_update_margin", json!(0)),
-        ("name", json!(spec.name)),
+        ("name", json!(request.name)),
         ("network", kept(KeptOption::Network)),
         ("nodes", json!(hostlist::fold(view.nodes()))),
-        ("nice", json!(spec.nice)),
+        ("nice", json!(request.nice)),
         ("tasks_per_core",             resources.tasks_per_core.map_or_else(infinite, number)),
         ("tasks_per_tres",             number(resources.tasks_per_gpu.unwrap_or(0))),
         ("tasks_per_node",             number(resources.tasks_per_node.unwrap_or(0))),
@@ -209,11 +209,11 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("stdout_expanded", expanded(Stream::Output)),
         ("stderr_expanded", expanded(Stream::Error)),
         ("submit_time", moment(Some(job.submitted_at))),
-        ("submit_line", json!(spec.submit_line.to_string())),
+        ("submit_line", json!(request.submit_line.to_string())),
         ("suspend_time", moment(view.suspended_at())),
         ("system_comment", text(view.system_comment())),
         ("time_limit", json::limit(job.time_limit)),
-        ("time_minimum",             json::limit(spec.time_min.unwrap_or(TimeLimit::Minutes(0)))),
+        ("time_minimum",             json::limit(request.time_min.unwrap_or(TimeLimit::Minutes(0)))),
         ("threads_per_core", optional(resources.threads_per_core)),
         ("tres_bind", text(view.tres_bind())),
         ("tres_freq", text(view.tres_frequency())),
@@ -227,13 +227,13 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("user_name", json!(job.owner.user)),
         ("maximum_switch_wait_time",             json!(view.switch_wait_seconds())),
         ("wckey", kept(KeptOption::Wckey)),
-        ("current_working_directory",             json!(spec.work_dir.to_string())),
+        ("current_working_directory",             json!(request.work_dir.to_string())),
     ];
     json::object(fields)
 }
 
 fn mail_types(view: JobView) -> Value {
-    let events = view.job.spec.mail_events;
+    let events = view.job.request.mail_events;
     if events.is_empty() {
         return json!([]);
     }
@@ -253,12 +253,12 @@ pub fn step_id(job: &Job, step: Option<&Step>) -> Value {
 }
 
 fn flags(view: JobView) -> Value {
-    let spec = &view.job.spec;
+    let request = &view.job.request;
     let resources = view.resources();
     #[rustfmt::skip]
     let flags = [
-        ("KILL_INVALID_DEPENDENCY",             spec.kill_on_invalid_dependency == Some(true)),
-        ("NO_KILL_INVALID_DEPENDENCY",             spec.kill_on_invalid_dependency == Some(false)),
+        ("KILL_INVALID_DEPENDENCY",             request.kill_on_invalid_dependency == Some(true)),
+        ("NO_KILL_INVALID_DEPENDENCY",             request.kill_on_invalid_dependency == Some(false)),
         ("SPREAD_JOB", resources.spread),
         ("PREFER_MINIMUM_NODE_COUNT", resources.fewest_nodes),
         ("JOB_WAS_RUNNING", view.job.run().is_some()),

@@ -23,7 +23,7 @@ pub(crate) struct AccountAndQos {
 fn refusal_for(exceeded: &ExceededLimit) -> Refusal {
     Fault::ACCOUNTING_POLICY
         .because(exceeded.sentence())
-        .prefaced(exceeded.limit.reason())
+        .with_preface(exceeded.limit.reason())
 }
 
 fn listed(names: BTreeSet<&str>) -> String {
@@ -252,23 +252,23 @@ impl ClusterView<'_> {
             return;
         };
         let association = self.accounting().association_of(job, &partition);
-        job.standing.association = association.map_or(0, |association| association.id);
-        job.standing.qos = self.qos_of(job).map_or(0, |qos| qos.id);
-        job.standing.priority = self.records.weighted_priority(job);
+        job.accounting.association = association.map_or(0, |association| association.id);
+        job.accounting.qos = self.qos_of(job).map_or(0, |qos| qos.id);
+        job.accounting.priority = self.records.weighted_priority(job);
 
         let has_weights = self
             .partition(&partition)
             .is_some_and(|partition| !partition.billing_weights.is_empty());
         match allocation {
             // Adding up an allocation is not worth it where there is nothing to bill.
-            Some(_) if !has_weights => job.standing.billed_thousandths = None,
+            Some(_) if !has_weights => job.accounting.billed_thousandths = None,
             Some(allocation) => {
                 let totals = allocation.totals();
-                job.standing.billed_thousandths = self.billed(&partition, &totals, job);
+                job.accounting.billed_thousandths = self.billed(&partition, &totals, job);
             }
             None => {
-                let billed = self.billed(&partition, &job.requested, job);
-                job.requested.edit().billing = billed.map(|thousandths| thousandths / 1000);
+                let billed = self.billed(&partition, &job.admitted.totals, job);
+                job.admitted.edit().totals.billing = billed.map(|thousandths| thousandths / 1000);
             }
         }
     }

@@ -42,7 +42,7 @@ impl Scheduler {
     /// Applies NewUserAccount. Call it before admitting the owner's job.
     ///
     /// If the owner's name cannot be added, the job is admitted or refused without an association.
-    pub fn enrol(&mut self, owner: &Owner) {
+    pub fn add_user_if_new(&mut self, owner: &Owner) {
         let Some(account) = &self.policy.new_user_account else {
             return;
         };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slalom_model::accounting::{
-    Amounts, Association, Consumption, Directory, Payer, PriorityWeights, Qos, RankedJob,
-    Shareholder,
+    Amounts, Association, AssociationShares, Consumption, Directory, Payer, PriorityWeights, Qos,
+    RankedJob,
 };
 use slalom_model::{Job, JobFilter, JobState, PendingReason, Shared, Timestamp};
 
@@ -25,7 +25,7 @@ impl Snapshot {
         &self,
         now: Timestamp,
         is_wanted: impl Fn(&Association) -> bool,
-    ) -> Vec<Shareholder> {
+    ) -> Vec<AssociationShares> {
         let accounting = &self.accounting;
         let directory = self.directory();
         let decay = Decay::new(&accounting.priority_basis.settings, now);
@@ -34,7 +34,7 @@ impl Snapshot {
         for (_, association) in directory.tree() {
             if is_wanted(association) {
                 let id = association.id;
-                rows.push(Shareholder {
+                rows.push(AssociationShares {
                     association: directory.associations[&association.key].clone(),
                     share: fair_shares.get(&id).copied().unwrap_or_default(),
                     consumption: accounting.consumption(Payer::Association(id), now, decay),
@@ -90,7 +90,9 @@ fn has_computed_priority(job: &Job) -> bool {
     let JobState::Pending { reason, .. } = &job.state else {
         return false;
     };
-    *reason != PendingReason::BeginTime && job.eligible_at.is_some() && job.spec.priority.is_none()
+    *reason != PendingReason::BeginTime
+        && job.eligible_at.is_some()
+        && job.request.priority.is_none()
 }
 
 impl AccountingState {

@@ -59,7 +59,7 @@ impl AccountingState {
     fn time_matters_to_queue(&self, policy: &Policy) -> bool {
         let weights = &policy.priority.weights;
         let priorities_change =
-            policy.priority.weighs() && (weights.age > 0 || weights.fair_share > 0);
+            policy.priority.has_weights() && (weights.age > 0 || weights.fair_share > 0);
         let limits_change = policy.enforce.limits
             && (self.summary.has_budgets()
                 || self.summary.has_run_minute_limits()
@@ -102,7 +102,7 @@ impl AccountingState {
     ) {
         let policy = context.policy;
         let settings = &policy.priority;
-        let needs_fair_shares = (settings.weighs() && settings.weights.fair_share > 0)
+        let needs_fair_shares = (settings.has_weights() && settings.weights.fair_share > 0)
             || (policy.enforce.limits && self.summary.has_usage_thresholds());
         let old = &self.priority_basis;
         let keeps_old_shares = update == FairShareUpdate::Soon
@@ -176,7 +176,7 @@ impl AccountingState {
             .values()
             .filter(|job| job.is_pending() && job.eligible_at.is_some_and(|at| at <= context.now))
             .collect();
-        eligible.sort_by_key(|job| (job.eligible_at.max(job.standing.ages_from), job.id));
+        eligible.sort_by_key(|job| (job.eligible_at.max(job.accounting.ages_from), job.id));
 
         let mut accruing: BTreeMap<JobGroup, u64> = BTreeMap::new();
         for job in eligible {
@@ -193,10 +193,10 @@ impl AccountingState {
                     *accruing.entry(group).or_default() += 1;
                 }
             }
-            let was_barred = job.standing.ages_from == Some(Timestamp::NEVER);
+            let was_barred = job.accounting.ages_from == Some(Timestamp::NEVER);
             if is_barred != was_barred {
                 let mut job = job.clone();
-                job.edit().standing.ages_from = Some(if is_barred {
+                job.edit().accounting.ages_from = Some(if is_barred {
                     Timestamp::NEVER
                 } else {
                     context.now

@@ -40,7 +40,7 @@ pub(super) struct Maxima {
 impl Maxima {
     pub fn of(cluster: &ClusterView) -> Self {
         let settings = &cluster.policy.priority;
-        if !settings.weighs() {
+        if !settings.has_weights() {
             return Self::default();
         }
         let accounting = cluster.accounting();
@@ -81,7 +81,7 @@ impl PriorityBasis {
         let since = if self.settings.always_accrues {
             job.submitted_at
         } else if let Some(eligible_at) = job.eligible_at {
-            eligible_at.max(job.standing.ages_from.unwrap_or(eligible_at))
+            eligible_at.max(job.accounting.ages_from.unwrap_or(eligible_at))
         } else {
             return 0.0;
         };
@@ -92,11 +92,11 @@ impl PriorityBasis {
     fn size_factor(&self, job: &Job) -> f64 {
         let fraction = |part: u32, all: u32| (f64::from(part) / f64::from(all.max(1))).min(1.0);
         let cluster = &self.maxima.cluster;
-        let cpus = fraction(job.requested.cpus, cluster.cpus);
+        let cpus = fraction(job.admitted.totals.cpus, cluster.cpus);
         let size = if self.settings.size_by_time {
             cpus / minutes_of(job.time_limit).max(1) as f64
         } else {
-            (cpus + fraction(job.requested.nodes, cluster.nodes)) / 2.0
+            (cpus + fraction(job.admitted.totals.nodes, cluster.nodes)) / 2.0
         };
         if self.settings.favors_small {
             1.0 - size
@@ -111,7 +111,7 @@ impl PriorityBasis {
         if weights.is_empty() {
             return Vec::new();
         }
-        let requested = Amounts::of(&job.requested, &job.admitted.resources.licenses);
+        let requested = Amounts::of(&job.admitted.totals, &job.admitted.resources.licenses);
         let in_partition = self.maxima.resources.get(&partition.name);
         let factor = |(resource, _)| {
             normalize(
@@ -195,12 +195,12 @@ impl Snapshot {
     /// weight.
     pub(crate) fn weighted_priority(&self, job: &Job) -> Option<u32> {
         let settings = &self.accounting.priority_basis.settings;
-        if !settings.weighs() {
+        if !settings.has_weights() {
             return None;
         }
         partitions_of(job, &self.partitions)
             .map(|partition| self.accounting.priority_factors(job, partition))
-            .map(|factors| settings.weights.priority(&factors, job.spec.nice))
+            .map(|factors| settings.weights.priority(&factors, job.request.nice))
             .max()
     }
 }

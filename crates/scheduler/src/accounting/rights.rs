@@ -117,7 +117,7 @@ fn may_use(reservation: &Reservation, person: &Submitter, directory: &Directory)
     let admits_under = |account: &str| {
         let is_within =
             |top: &String| account.eq_ignore_ascii_case(top) || directory.is_under(account, top);
-        reservation.admits_user(&person.owner, &person.groups, is_within)
+        reservation.allows_user(&person.owner, &person.groups, is_within)
     };
     let user = &person.owner.user;
     if reservation.accounts.names.is_empty() || !directory.users.contains_key(user) {

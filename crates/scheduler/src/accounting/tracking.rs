@@ -73,7 +73,7 @@ impl AccountingState {
 
     fn needs_to_track_jobs(&self, policy: &Policy) -> bool {
         policy.enforce.limits
-            || policy.priority.weighs()
+            || policy.priority.has_weights()
             || (policy.priority.is_multifactor && self.is_directory_stored)
     }
 
@@ -139,7 +139,7 @@ impl AccountingState {
         for (resource, count) in allocated_amounts(job)?.0 {
             rates.insert(resource, count as f64);
         }
-        if let Some(thousandths) = job.standing.billed_thousandths {
+        if let Some(thousandths) = job.accounting.billed_thousandths {
             rates.insert(BILLING.to_owned(), thousandths as f64 / 1000.0);
         }
         rates.insert(NO_RESOURCE.to_owned(), 1.0);

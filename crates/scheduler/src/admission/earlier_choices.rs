@@ -5,7 +5,7 @@
 //! stands, until an update touches what it was chosen from. Amounts, such as memory and CPUs, are
 //! always worked out afresh.
 
-use slalom_model::{Job, JobChange, JobSpec};
+use slalom_model::{Job, JobChange, JobRequest};
 
 /// The default is for a new job, for which nothing has been chosen.
 #[derive(Default)]
@@ -59,19 +59,19 @@ impl EarlierChoices {
         self.is_in_partitions
     }
 
-    pub(super) fn account<'a>(&'a self, request: &'a JobSpec) -> Option<&'a str> {
+    pub(super) fn account<'a>(&'a self, request: &'a JobRequest) -> Option<&'a str> {
         self.account.as_deref().or(request.account.as_deref())
     }
 
-    pub(super) fn qos<'a>(&'a self, request: &'a JobSpec) -> Option<&'a str> {
+    pub(super) fn qos<'a>(&'a self, request: &'a JobRequest) -> Option<&'a str> {
         self.qos.as_deref().or(request.qos.as_deref())
     }
 
-    pub(super) fn requeue(&self, request: &JobSpec) -> Option<bool> {
+    pub(super) fn requeue(&self, request: &JobRequest) -> Option<bool> {
         request.requeue.or(self.requeue)
     }
 
-    pub(super) fn reservation(&self, request: &JobSpec) -> Option<String> {
+    pub(super) fn reservation(&self, request: &JobRequest) -> Option<String> {
         if self.has_lost_reservation {
             None
         } else {

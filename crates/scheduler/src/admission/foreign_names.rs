@@ -3,7 +3,7 @@
 //!
 //! This happens to a submission before it becomes a job's request, as a site's job_submit.lua does.
 
-use slalom_model::{GPU, JobSpec, Resources};
+use slalom_model::{GPU, JobRequest, Resources};
 
 use crate::cluster::ClusterView;
 
@@ -25,7 +25,7 @@ impl Unknown {
 }
 
 /// Gives hints that say what was dropped.
-pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobSpec) -> Vec<String> {
+pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobRequest) -> Vec<String> {
     let mut unknown = Unknown::default();
     request
         .partitions

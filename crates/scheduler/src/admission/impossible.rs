@@ -74,7 +74,7 @@ impl PartitionHardware<'_> {
                 "{cpus} CPUs on one node is more than any node in {name:?} has; \
                 the largest has {most}"
             );
-            return Err(refuse(cause).prefaced("CPU count per node can not be satisfied"));
+            return Err(refuse(cause).with_preface("CPU count per node can not be satisfied"));
         }
 
         let memory = match resources.memory {
@@ -89,7 +89,7 @@ impl PartitionHardware<'_> {
             let cause = format!(
                 "{memory} of memory is more than any node in {name:?} has; the largest has {most}M"
             );
-            return Err(refuse(cause).prefaced("Memory specification can not be satisfied"));
+            return Err(refuse(cause).with_preface("Memory specification can not be satisfied"));
         }
         Ok(())
     }
@@ -155,7 +155,7 @@ fn least_cpus_per_node(resources: &Resources) -> u32 {
 
 /// The request in a few words: `2 nodes, 8 CPUs, 4G of memory, gpu:2, features amd&ib`.
 pub(crate) fn describe(job: &Job) -> String {
-    let totals = &job.requested;
+    let totals = &job.admitted.totals;
     let resources = &job.admitted.resources;
     let mut parts = vec![
         counted(totals.nodes, "node"),

@@ -23,8 +23,8 @@ mod partition_access;
 mod partitions;
 mod resources;
 
-use slalom_model::accounting::QosFlag;
-use slalom_model::{Admitted, Fault, Job, Partition, Refusal, Shared, TimeLimit};
+use slalom_model::accounting::{JobAccounting, QosFlag};
+use slalom_model::{Admitted, Fault, Job, Partition, Refusal, Shared, TimeLimit, Totals};
 
 use crate::cluster::ClusterView;
 use crate::explain::explain_reason;
@@ -38,9 +38,9 @@ pub(crate) use impossible::describe;
 /// What admission has concluded about a job.
 pub(crate) struct Admission {
     admitted: Shared<Admitted>,
-    totals: Shared<slalom_model::Totals>,
+
     time_limit: TimeLimit,
-    standing: slalom_model::accounting::Standing,
+    accounting: JobAccounting,
     /// Things that the submitter should know.
     hints: Vec<String>,
 }
@@ -49,9 +49,9 @@ impl Admission {
     /// Writes the conclusions into the job's record, and gives the hints.
     pub fn apply_to(self, job: &mut Job) -> Vec<String> {
         job.admitted = self.admitted;
-        job.requested = self.totals;
+
         job.time_limit = self.time_limit;
-        job.standing = self.standing;
+        job.accounting = self.accounting;
         self.hints
     }
 }
@@ -65,7 +65,7 @@ pub(crate) fn admit(
     groups: Option<&[String]>,
     earlier: &EarlierChoices,
 ) -> Result<Admission, Refusal> {
-    let request = &*job.spec;
+    let request = &*job.request;
     let mut hints = Vec::new();
     if request.mail_user.is_some() || !request.mail_events.is_empty() {
         slalom_model::check_mail_user(job.mail_user())?;
@@ -93,13 +93,14 @@ pub(crate) fn admit(
         qos: Some(chosen.qos),
         reservation,
         resources: resources::with_memory(cluster, &request.resources, partition),
+        totals: Totals::default(),
         requeue: earlier.requeue(request).unwrap_or(cluster.policy.requeue),
     });
     apply_node_limits(cluster, &mut job, partition);
     let largest_node = cluster.partition_nodes[first].largest;
     let demand = Demand::new(cluster, &job.admitted.resources, first);
     let totals = demand.totals(largest_node.map(|node| cluster.nodes.get(node)));
-    job.requested = totals.into();
+    job.admitted.edit().totals = totals;
     job.time_limit = time_limit(cluster, &job, partition)?;
     hints.extend(reservations::check_membership(cluster, &job, groups)?);
 
@@ -113,9 +114,9 @@ pub(crate) fn admit(
     }
     Ok(Admission {
         admitted: job.admitted,
-        totals: job.requested,
+
         time_limit: job.time_limit,
-        standing: job.standing,
+        accounting: job.accounting,
         hints,
     })
 }
@@ -143,7 +144,7 @@ fn time_limit(
     job: &Job,
     partition: &Partition,
 ) -> Result<TimeLimit, Refusal> {
-    let request = &job.spec;
+    let request = &job.request;
     let limit = request.time_limit.unwrap_or_else(|| {
         let default = partition.default_time.unwrap_or_default();
         default.min(cluster.longest_time(job, partition))

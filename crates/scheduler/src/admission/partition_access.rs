@@ -39,7 +39,7 @@ pub(super) fn check_access(
     }
 
     let allowed = &partition.submit_hosts;
-    if !allowed.is_empty() && !allowed.contains(&job.spec.submit_host) {
+    if !allowed.is_empty() && !allowed.contains(&job.request.submit_host) {
         return only_for(Fault::ACCESS_DENIED, "submit hosts", allowed);
     }
 

@@ -2,7 +2,7 @@
 
 use slalom_config::EnforceLimits;
 use slalom_model::{
-    Fault, Job, JobSpec, Megabytes, MemoryRequest, Partition, PartitionState, PendingReason,
+    Fault, Job, JobRequest, Megabytes, MemoryRequest, Partition, PartitionState, PendingReason,
     Refusal,
 };
 
@@ -54,14 +54,17 @@ pub(super) fn names(cluster: &ClusterView, candidates: &[Candidate]) -> Vec<Stri
 /// The partitions to try, in the order of the request. There is at least one.
 pub(super) fn candidates(
     cluster: &ClusterView,
-    request: &JobSpec,
+    request: &JobRequest,
     earlier: &EarlierChoices,
 ) -> Result<Vec<Candidate>, Refusal> {
     let mut candidates: Vec<Candidate> = Vec::new();
     for (name, claim) in claims(cluster, request, earlier)? {
         let Some(mut index) = cluster.find_partition(name) else {
             let preface = format!("invalid partition specified: {name}");
-            return Err(cluster.records.no_such_partition(name).prefaced(preface));
+            return Err(cluster
+                .records
+                .no_such_partition(name)
+                .with_preface(preface));
         };
         let partition = &cluster.records.partitions[index];
         if claim == Claim::Joining
@@ -79,7 +82,7 @@ pub(super) fn candidates(
 
 fn claims<'a>(
     cluster: &ClusterView<'a>,
-    request: &'a JobSpec,
+    request: &'a JobRequest,
     earlier: &'a EarlierChoices,
 ) -> Result<Vec<(&'a String, Claim)>, Refusal> {
     let chosen = earlier.partitions();
@@ -117,7 +120,7 @@ fn claims<'a>(
 /// The partition of the job's reservation, or else the cluster's default.
 fn default_partition<'a>(
     cluster: &ClusterView<'a>,
-    request: &JobSpec,
+    request: &JobRequest,
 ) -> Result<&'a String, Refusal> {
     if let Some(name) = &request.reservation
         && let Some(reservation) = cluster.records.reservation(name)
@@ -192,7 +195,7 @@ fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refu
     let demand = Demand::new(cluster, &job.admitted.resources, index);
     let fits_idle_nodes = || select_nodes(cluster, &demand, all_empty).is_some();
 
-    let totals = &job.requested;
+    let totals = &job.admitted.totals;
     let memory_per_node = Megabytes(totals.memory.0 / u64::from(totals.nodes.max(1)));
     let takes_what_there_is = matches!(
         job.admitted.resources.memory,

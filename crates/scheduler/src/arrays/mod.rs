@@ -14,7 +14,7 @@ mod throttle;
 
 use imbl::{OrdMap, OrdSet};
 use slalom_model::{
-    ArraySettings, ExitStatus, Job, JobId, JobState, Progress, TaskSet, Timestamp, Verdict,
+    ArraySettings, EndedAttempt, ExitStatus, Job, JobId, JobState, Progress, TaskSet, Timestamp,
 };
 
 pub(crate) use settings::take_throttle;
@@ -78,7 +78,7 @@ impl Arrays {
     }
 
     /// Notes how tasks ended whose records are only in history. Give earlier attempts first.
-    pub fn add_from_history(&mut self, verdict: &Verdict) {
+    pub fn add_from_history(&mut self, verdict: &EndedAttempt) {
         if let Some((id, _)) = &verdict.array {
             self.by_id.entry(*id).or_default().note_end(verdict);
         }
@@ -208,7 +208,7 @@ impl Array {
     }
 
     /// The end of a task's later attempt replaces that of an earlier one.
-    fn note_end(&mut self, verdict: &Verdict) {
+    fn note_end(&mut self, verdict: &EndedAttempt) {
         let Some((_, tasks)) = &verdict.array else {
             return;
         };

@@ -73,7 +73,7 @@ impl Scheduler {
                 JobState::Running { .. } | JobState::Completing { .. } => 1,
                 JobState::Ended { .. } => 2,
             };
-            copies.push((job.family(), age, take_throttle(job)));
+            copies.push((job.array_or_own_id(), age, take_throttle(job)));
         }
         copies.sort();
         for of_one_array in copies.chunk_by(|left, right| left.0 == right.0) {

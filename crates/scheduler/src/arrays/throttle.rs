@@ -58,7 +58,7 @@ impl ThrottledTasks {
         if arrays.of(job).and_then(|array| array.throttle()).is_none() {
             return;
         }
-        let shapes = self.by_array.entry(job.family()).or_default();
+        let shapes = self.by_array.entry(job.array_or_own_id()).or_default();
         let records = shapes.entry(Shape::of(job)).or_default();
         if !is_queued {
             records.deferred.insert(entry_of(job));
@@ -71,7 +71,7 @@ impl ThrottledTasks {
         if !job.is_pending() {
             return;
         }
-        let Some(shapes) = self.by_array.get_mut(&job.family()) else {
+        let Some(shapes) = self.by_array.get_mut(&job.array_or_own_id()) else {
             return;
         };
         let shape = Shape::of(job);
@@ -86,7 +86,7 @@ impl ThrottledTasks {
             shapes.remove(&shape);
         }
         if shapes.is_empty() {
-            self.by_array.remove(&job.family());
+            self.by_array.remove(&job.array_or_own_id());
         }
     }
 
@@ -98,7 +98,7 @@ impl ThrottledTasks {
         if free_slots == 0 {
             return true;
         }
-        let shapes = self.by_array.get(&job.family());
+        let shapes = self.by_array.get(&job.array_or_own_id());
         let records = shapes.and_then(|shapes| shapes.get(&Shape::of(job)));
         records.is_some_and(|records| !records.admits(entry_of(job), free_slots))
     }

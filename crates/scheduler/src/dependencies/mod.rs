@@ -28,8 +28,8 @@ use std::mem::take;
 
 use imbl::OrdMap;
 use slalom_model::{
-    Awaited, AwaitedCondition, Condition, ConditionKey, ConditionUpdate, Job, JobId, Shared,
-    Timestamp, Verdict,
+    Awaited, AwaitedCondition, Condition, ConditionKey, ConditionUpdate, EndedAttempt, Job, JobId,
+    Shared, Timestamp,
 };
 
 use crate::Snapshot;
@@ -190,9 +190,10 @@ impl Dependencies {
     /// Notes that `parent` has started or ended. Gives the folded records that wait for it with
     /// `aftercorr`, which may have to be split.
     pub fn parent_changed(&mut self, parent: &Job, records: &Snapshot) -> Vec<JobId> {
-        let array = records.arrays.get(parent.family());
+        let array = records.arrays.get(parent.array_or_own_id());
         self.due.extend(self.waiters.concerned_by(parent, array));
-        self.waiters.following_each_task_of(parent.family())
+        self.waiters
+            .following_each_task_of(parent.array_or_own_id())
     }
 
     /// The singletons that have nothing left to wait for, now that the record `old` is replaced.
@@ -297,7 +298,7 @@ impl Dependencies {
     }
 
     /// Makes jobs that only history knows available as parents, until the end of the batch.
-    pub fn recall(&mut self, verdicts: &[Verdict]) {
+    pub fn recall(&mut self, verdicts: &[EndedAttempt]) {
         self.recalled.extend(verdicts);
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use slalom_model::{
-    AwaitedCondition, Condition, ConditionUpdate, DependencyKind, Job, JobId, JobRef, TaskSet,
-    Timestamp, Verdict,
+    AwaitedCondition, Condition, ConditionUpdate, DependencyKind, EndedAttempt, Job, JobId, JobRef,
+    TaskSet, Timestamp,
 };
 
 use crate::Snapshot;
@@ -19,7 +19,7 @@ pub(crate) struct RecalledJobs {
 
 impl RecalledJobs {
     /// Give earlier attempts first.
-    pub fn extend(&mut self, verdicts: &[Verdict]) {
+    pub fn extend(&mut self, verdicts: &[EndedAttempt]) {
         for verdict in verdicts {
             let state = ParentState {
                 began_at: Some(verdict.began_at),

@@ -22,8 +22,8 @@ struct Entry {
 impl Entry {
     fn of(job: &Job) -> Self {
         Self {
-            user_and_name: fingerprint((job.owner.uid, &job.spec.name)),
-            whole_job: job.family().min(job.leader()),
+            user_and_name: fingerprint((job.owner.uid, &job.request.name)),
+            whole_job: job.array_or_own_id().min(job.leader()),
             record: job.id,
         }
     }

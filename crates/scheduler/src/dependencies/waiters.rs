@@ -72,7 +72,7 @@ impl Waiters {
         if self.by_parent.is_empty() {
             return keys;
         }
-        let whole_id = parent.family();
+        let whole_id = parent.array_or_own_id();
         // A task can also be named by its own job id.
         if parent.id != whole_id {
             keys.extend(self.between(parent.id, Interest::Whole, Interest::Whole));

@@ -32,7 +32,7 @@ pub(super) fn explain_wait_for_resources(cluster: &ClusterView, job: &Shared<Job
             format!(
                 "{} ({}, {})",
                 other.label(),
-                other.spec.name,
+                other.request.name,
                 other.owner.user
             )
         })

@@ -14,7 +14,7 @@ use crate::reservations;
 pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingReason) -> String {
     // Commands name a folded array by its id alone.
     let label = match job.folded_tasks() {
-        Some(_) => job.family().to_string(),
+        Some(_) => job.array_or_own_id().to_string(),
         None => job.label(),
     };
     let name = job.admitted.partitions.first().map_or("", String::as_str);
@@ -35,7 +35,7 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
             explain_reservation(cluster, job, reason)
         }
         PendingReason::BeginTime => {
-            let begin = job.spec.begin.unwrap_or(cluster.now);
+            let begin = job.request.begin.unwrap_or(cluster.now);
             format!("its --begin time is {}", from_now(cluster, begin))
         }
         PendingReason::Dependency => format!("it waits for {}", job.awaited),
@@ -48,7 +48,7 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
             "its array may run only {} at a time; \
              `scontrol update JobId={} ArrayTaskThrottle=N` changes that",
             counted(cluster.records.array_throttle(job).unwrap_or(0), "task"),
-            job.family()
+            job.array_or_own_id()
         ),
         PendingReason::Licenses => explain_licenses(cluster, job),
         PendingReason::PartitionDown | PendingReason::PartitionInactive => {
@@ -60,13 +60,13 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
         ),
         PendingReason::PartitionNodeLimit => format!(
             "it needs {}, and a job in partition {name:?} can have from {} to {}",
-            counted(job.requested.nodes, "node"),
+            counted(job.admitted.totals.nodes, "node"),
             partition.min_nodes.max(1),
             (partition.max_nodes.unwrap_or(u32::MAX)).min(partition_nodes.nodes.len())
         ),
         PendingReason::PartitionConfig => format!(
             "it needs {}, and partition {name:?} has {}",
-            counted(job.requested.cpus, "CPU"),
+            counted(job.admitted.totals.cpus, "CPU"),
             partition_nodes.cpus
         ),
         PendingReason::Limit(_)

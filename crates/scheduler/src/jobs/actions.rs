@@ -41,7 +41,7 @@ impl<'a> ActionRequest<'a> {
     fn finds(&self, job: &Job) -> bool {
         let caller = self.caller;
         !job.is_ended()
-            && self.filter.admits(job)
+            && self.filter.matches(job)
             && (caller.is_operator() || job.owner.uid == caller.uid || caller.oversees(job))
     }
 
@@ -155,7 +155,7 @@ impl Scheduler {
         for (id, named) in named_in {
             let job = self.records.jobs[&id].clone();
             if job.is_pending()
-                && request.filter.admits(&job)
+                && request.filter.matches(&job)
                 && request.authorize(&job, &self.records).is_ok()
             {
                 self.split_off_each(&job, &without_overlaps(named));
@@ -169,7 +169,7 @@ impl Scheduler {
         if ids.is_empty() {
             return Err(Fault::INVALID_JOB.into());
         }
-        ids.retain(|id| request.filter.admits(&self.records.jobs[id]));
+        ids.retain(|id| request.filter.matches(&self.records.jobs[id]));
         // The live ones go first, so that it is their refusal that is reported.
         ids.sort_by_key(|id| self.records.jobs[id].is_ended());
         let is_live_component = |id: &JobId| {
@@ -379,9 +379,10 @@ impl Scheduler {
 
     /// Releasing a held job also undoes a priority that was set, if the caller could have set it.
     fn release(&mut self, mut job: Shared<Job>, caller: &Caller) {
-        let has_set_priority = job.spec.priority.is_some() || job.spec.priority_ceiling.is_some();
+        let has_set_priority =
+            job.request.priority.is_some() || job.request.priority_ceiling.is_some();
         if job.hold.is_some() && has_set_priority {
-            let request = job.edit().spec.edit();
+            let request = job.edit().request.edit();
             request.priority_ceiling = None;
             if caller.is_operator() {
                 request.priority = None;
@@ -418,15 +419,19 @@ impl Scheduler {
             .filter(competes)
             .cloned()
             .collect();
-        let Some(lowest_nice) = others.iter().map(|other| other.spec.nice).min() else {
+        let Some(lowest_nice) = others.iter().map(|other| other.request.nice).min() else {
             return Ok(());
         };
-        let shift = job.spec.nice.saturating_sub(lowest_nice).saturating_add(1);
+        let shift = job
+            .request
+            .nice
+            .saturating_sub(lowest_nice)
+            .saturating_add(1);
         if shift <= 0 {
             return Ok(());
         }
         for mut other in others {
-            let request = other.edit().spec.edit();
+            let request = other.edit().request.edit();
             request.nice = request.nice.saturating_add(shift);
             self.put_pending(other);
         }

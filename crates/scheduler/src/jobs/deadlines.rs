@@ -33,8 +33,8 @@ struct LimitMail {
 
 /// The last moment at which the job could start and still meet its deadline.
 pub(crate) fn latest_start(job: &Job) -> Option<Timestamp> {
-    let deadline = job.spec.deadline?;
-    let least_limit = job.spec.time_min.or(job.spec.time_limit);
+    let deadline = job.request.deadline?;
+    let least_limit = job.request.time_min.or(job.request.time_limit);
     let needed_seconds = least_limit.and_then(TimeLimit::seconds);
     Some(deadline.plus_seconds(-needed_seconds.unwrap_or(LEAST_RUN_SECONDS)))
 }
@@ -45,7 +45,7 @@ fn warning_time(job: &Job, run: &Run) -> Option<Timestamp> {
     if run.warned {
         return None;
     }
-    let seconds_before = job.spec.warning.as_ref()?.seconds_before;
+    let seconds_before = job.request.warning.as_ref()?.seconds_before;
     let ends_at = earliest([run.limit_reached_at(job.time_limit), cut_off_time(run)])?;
     let asked_for = ends_at.plus_seconds(-i64::from(seconds_before));
     let running_since = run.started_at.plus_seconds(run.suspended_seconds);
@@ -54,7 +54,7 @@ fn warning_time(job: &Job, run: &Run) -> Option<Timestamp> {
 
 fn next_limit_mail(job: &Job, run: &Run) -> Option<LimitMail> {
     for (percent, event) in LIMIT_MAILS {
-        if percent > run.mailed_percent && job.spec.mail_events.contains(event) {
+        if percent > run.mailed_percent && job.request.mail_events.contains(event) {
             let seconds_left = job.time_limit.seconds()? * i64::from(100 - percent) / 100;
             let at = run
                 .limit_reached_at(job.time_limit)?
@@ -92,7 +92,7 @@ impl Scheduler {
             JobState::Pending { reason, .. } => {
                 let too_late = latest_start(job).map(|at| at.plus_seconds(1));
                 if *reason == PendingReason::BeginTime {
-                    earliest([job.spec.begin, too_late])
+                    earliest([job.request.begin, too_late])
                 } else {
                     too_late
                 }

@@ -182,7 +182,7 @@ impl Scheduler {
     /// The node failed under a job that may have written output, which its next run must keep.
     fn lose_run(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
         // A crontab's next run is no rerun.
-        job.edit().follows_lost_run = job.spec.cron.is_none();
+        job.edit().follows_lost_run = job.request.cron.is_none();
         self.node_failed_under(job, node, cause, requeue);
     }
 
@@ -195,7 +195,7 @@ impl Scheduler {
         requeue: bool,
     ) {
         // The job of a crontab's entry waits for its next time instead.
-        let requeue = requeue && job.spec.cron.is_none();
+        let requeue = requeue && job.request.cron.is_none();
         if requeue && job.attempt >= self.policy.requeues_before_hold {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
@@ -216,9 +216,9 @@ impl Scheduler {
         if let JobState::Running { run } = &job.state {
             let nodes = &run.allocation.nodes;
             let is_batch_host = job.runs_script() && nodes[0].node == node;
-            let survives = job.spec.survives_node_failure && nodes.len() > 1 && !is_batch_host;
+            let survives = job.request.survives_node_failure && nodes.len() > 1 && !is_batch_host;
             if !survives {
-                let requeue = job.spec.batch().is_some() && job.admitted.requeue;
+                let requeue = job.request.batch().is_some() && job.admitted.requeue;
                 self.lose_run(job.clone(), node, cause, requeue);
             }
         }
@@ -246,7 +246,7 @@ impl Scheduler {
             .cloned()
             .ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(&job))?;
-        if job.spec.batch().is_some() {
+        if job.request.batch().is_some() {
             return Err(Fault::DISABLED.because("a batch job ends with its script"));
         }
         let ending = if job.is_pending() {

@@ -125,12 +125,12 @@ pub(super) fn draft_components(
     };
     check_queue_takes(cluster, all.count, all.count)?;
 
-    let leaders_kind = submissions[0].spec.kind.clone();
+    let leaders_kind = submissions[0].request.kind.clone();
     let mut components: Vec<Shared<Job>> = Vec::new();
     let mut notes = Vec::new();
     for (id, mut submission) in all.ids().zip(submissions) {
         let offset = components.len();
-        submission.spec.kind = leaders_kind.clone();
+        submission.request.kind = leaders_kind.clone();
         let mut accepted = draft(cluster, parents, submitter, submission)
             .map_err(|refusal| in_component(offset, refusal))?;
         for note in accepted.notes {
@@ -162,7 +162,7 @@ fn check_can_be_components(submissions: &[Submission]) -> Result<(), Refusal> {
     if submissions.iter().any(|part| part.array.is_some()) {
         return Err(Fault::INVALID_ARRAY.because("a heterogeneous job cannot be an array"));
     }
-    if submissions.iter().any(|part| part.spec.is_unallocated) {
+    if submissions.iter().any(|part| part.request.is_unallocated) {
         return Err(Fault::NOT_SUPPORTED.because("--no-allocate cannot make a heterogeneous job"));
     }
     Ok(())

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use slalom_model::{
-    Attempt, CONTROLLER_PLACE, Cause, Ending, Hook, IndexSet, Job, JobState, NodeId, NodeShare,
+    Attempt, CONTROLLER_NODE_NAME, Cause, Ending, Hook, IndexSet, Job, JobState, NodeId, NodeShare,
     Order, Outcome, Shared, Step, StepEnd, StepId, StepKey, StepNode, Trouble,
 };
 
@@ -26,7 +26,7 @@ impl Scheduler {
     }
 
     pub(super) fn has_epilog(&self, job: &Job, hook: Hook) -> bool {
-        !job.spec.is_unallocated && self.has_hook(hook)
+        !job.request.is_unallocated && self.has_hook(hook)
     }
 
     /// Starts the hook on these nodes. If it already runs on others, these join them.
@@ -51,7 +51,7 @@ impl Scheduler {
     /// The controller runs its own hooks as if it were a node.
     pub(super) fn start_hook_on_controller(&mut self, attempt: Attempt, hook: Hook) {
         let controller = NodeShare {
-            node: CONTROLLER_PLACE.to_owned(),
+            node: CONTROLLER_NODE_NAME.to_owned(),
             ..NodeShare::default()
         };
         self.start_hook(attempt, hook, vec![controller]);
@@ -175,7 +175,7 @@ impl Scheduler {
             }
         }
         for attempt in attempts {
-            self.reconcile_hooks(attempt, CONTROLLER_PLACE, false);
+            self.reconcile_hooks(attempt, CONTROLLER_NODE_NAME, false);
         }
     }
 }

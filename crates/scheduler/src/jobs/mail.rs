@@ -8,7 +8,7 @@ use crate::{Mail, Scheduler, Snapshot};
 
 /// How far the job's array has got, if one mail speaks for all its tasks.
 fn array_summary(job: &Job, records: &Snapshot) -> Option<Progress> {
-    if job.spec.mail_events.contains(MailEvents::ARRAY_TASKS) {
+    if job.request.mail_events.contains(MailEvents::ARRAY_TASKS) {
         return None;
     }
     Some(records.arrays.of(job)?.progress())
@@ -17,7 +17,7 @@ fn array_summary(job: &Job, records: &Snapshot) -> Option<Progress> {
 impl Scheduler {
     /// Sends mail about one event, if the job asked for it.
     pub(crate) fn mail(&mut self, job: &Shared<Job>, event: MailEvents) {
-        if !job.spec.mail_events.contains(event) || job.is_follower() {
+        if !job.request.mail_events.contains(event) || job.is_follower() {
             return;
         }
         let mut is_summary = false;
@@ -37,7 +37,7 @@ impl Scheduler {
 
     /// Sends the mail that a job's end calls for: TIME_LIMIT, and one of FAIL and END.
     pub(crate) fn mail_end(&mut self, job: &Shared<Job>) {
-        let wanted = job.spec.mail_events;
+        let wanted = job.request.mail_events;
         if wanted.is_empty() {
             return;
         }

@@ -48,7 +48,7 @@ impl Scheduler {
             return;
         }
         self.mail(&job, MailEvents::INVALID_DEPEND);
-        let asked = job.spec.kill_on_invalid_dependency;
+        let asked = job.request.kill_on_invalid_dependency;
         if asked.unwrap_or(self.policy.kill_invalid_dependency) {
             let outcome = Outcome::new(Ending::DependencyFailed, self.now);
             self.stop(job, outcome, false);
@@ -63,7 +63,7 @@ impl Scheduler {
         }
         reservations::leave_ended_reservation(&self.cluster(), &mut job);
 
-        let asked_begin = job.spec.begin.filter(|begin| *begin > self.now);
+        let asked_begin = job.request.begin.filter(|begin| *begin > self.now);
         let begin = asked_begin.max(reservations::job_waits_until(&self.cluster(), &job));
         let mut eligible_at = None;
         let mut expected_start = None;
@@ -98,7 +98,7 @@ impl Scheduler {
         if !job.awaited.is_met() {
             return PendingReason::Dependency;
         }
-        if job.spec.begin.is_some_and(|begin| begin > self.now) {
+        if job.request.begin.is_some_and(|begin| begin > self.now) {
             return PendingReason::BeginTime;
         }
         if reservations::job_waits_until(&self.cluster(), job).is_some() {

@@ -1,13 +1,13 @@
 //! The prologs that a job's steps wait for: first PrologSlurmctld, then the Prolog on each node.
 //!
 //! A job's own steps are recorded at once, but are sent to a node only when the prologs before them
-//! have succeeded. The job's [`Preparation`] says which have yet to.
+//! have succeeded. The job's [`PendingPrologs`] says which have yet to.
 
 use std::collections::BTreeSet;
 
 use slalom_model::{
-    Allocation, CONTROLLER_PLACE, Ending, ExitStatus, Hold, Hook, Job, JobId, JobState, Order,
-    Outcome, Preparation, Run, Shared, Step, StepEnd, StepId, StepKey, Trouble,
+    Allocation, CONTROLLER_NODE_NAME, Ending, ExitStatus, Hold, Hook, Job, JobId, JobState, Order,
+    Outcome, PendingPrologs, Run, Shared, Step, StepEnd, StepId, StepKey, Trouble,
 };
 
 use crate::Scheduler;
@@ -20,7 +20,10 @@ fn nodes_of<'a>(steps: impl Iterator<Item = &'a Shared<Step>>) -> BTreeSet<&'a S
 
 impl Scheduler {
     /// The prologs that a job which starts on this allocation must run. `None` if the site has none.
-    pub(crate) fn preparation_for(&self, allocation: &Allocation) -> Option<Shared<Preparation>> {
+    pub(crate) fn preparation_for(
+        &self,
+        allocation: &Allocation,
+    ) -> Option<Shared<PendingPrologs>> {
         let on_controller = self.has_hook(Hook::PrologSlurmctld);
         let mut nodes = Vec::new();
         if self.has_hook(Hook::Prolog) {
@@ -29,7 +32,7 @@ impl Scheduler {
             return None;
         }
         let settings = &self.policy.hooks;
-        Some(Shared::new(Preparation {
+        Some(Shared::new(PendingPrologs {
             on_controller,
             nodes,
             at_allocation: settings.at_allocation,
@@ -143,7 +146,7 @@ impl Scheduler {
     fn prolog_failed(&mut self, mut job: Shared<Job>, hook: Hook, node: &str, end: &StepEnd) {
         let settings = &self.policy.hooks;
         let requeue =
-            job.spec.batch().is_some() && (job.admitted.requeue || settings.forces_requeue);
+            job.request.batch().is_some() && (job.admitted.requeue || settings.forces_requeue);
         let cause = match &end.trouble {
             Some(Trouble::Lost(cause) | Trouble::NodeUnfit(cause)) => {
                 self.node_failed_under(job, node, cause, requeue);
@@ -164,7 +167,7 @@ impl Scheduler {
         } else {
             Ending::Cancelled { by: None }
         };
-        let host = if node == CONTROLLER_PLACE {
+        let host = if node == CONTROLLER_NODE_NAME {
             "the controller"
         } else {
             node

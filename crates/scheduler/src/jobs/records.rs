@@ -92,7 +92,7 @@ impl Scheduler {
     pub(super) fn forget(&mut self, id: JobId) {
         if let Some(job) = self.records.jobs.remove(&id) {
             self.remove_from_indexes(&job, None);
-            self.forget_array_if_unused(job.family());
+            self.forget_array_if_unused(job.array_or_own_id());
         }
     }
 

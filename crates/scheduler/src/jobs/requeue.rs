@@ -21,7 +21,7 @@ impl Scheduler {
         hold: bool,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
-        if job.spec.batch().is_none() {
+        if job.request.batch().is_none() {
             return Err(Fault::ONLY_BATCH.because("only a job with a script can be run again"));
         }
         if !job.admitted.requeue {
@@ -65,8 +65,8 @@ impl Scheduler {
         for mut component in components {
             // An operator's priority was for the run that has ended. The owner could otherwise go on
             // using it for ever.
-            if groups.is_some() && component.spec.priority.is_some() {
-                component.edit().spec.edit().priority = None;
+            if groups.is_some() && component.request.priority.is_some() {
+                component.edit().request.edit().priority = None;
             }
             reservations::leave_ended_reservation(&self.cluster(), &mut component);
             let earlier = EarlierChoices::of(&component);

@@ -40,7 +40,7 @@ pub(crate) fn draft(
 ) -> Result<Accepted, Refusal> {
     let Submission {
         retry_key,
-        spec: mut request,
+        mut request,
         array,
         dependency,
         hold,
@@ -65,7 +65,7 @@ pub(crate) fn draft(
         attempt: 0,
         array,
         owner: submitter.owner.clone(),
-        spec: request.into(),
+        request: request.into(),
         admitted: Shared::default(),
         state: JobState::Pending {
             reason: PendingReason::None,
@@ -74,15 +74,15 @@ pub(crate) fn draft(
         submitted_at: cluster.now,
         eligible_at: None,
         time_limit: TimeLimit::Unlimited,
-        requested: Shared::default(),
+
         hold: hold.then_some(Hold::User),
         awaited,
         retry_key: Some(retry_key),
         components: None,
-        standing: Default::default(),
+        accounting: Default::default(),
         follows_lost_run: false,
     };
-    if job.spec.is_unallocated {
+    if job.request.is_unallocated {
         job.admitted = admit_unallocated(cluster, &job)?.into();
     } else {
         let groups = Some(&submitter.groups[..]);
@@ -147,7 +147,7 @@ impl Scheduler {
         self.interner.share(job.edit());
         let id = self.take_job_id();
         self.set_throttle(id, take_throttle(&mut job));
-        if job.spec.is_unallocated {
+        if job.request.is_unallocated {
             self.start_unallocated(&job);
         } else {
             self.put_with_new_dependency(job);

@@ -1,6 +1,8 @@
 //! `--test-only`: says whether a job would be accepted, and where and when it would run.
 
-use slalom_model::{Allocation, Fault, Job, NodeShare, Refusal, Submission, Timestamp, Verdict};
+use slalom_model::{
+    Allocation, EndedAttempt, Fault, Job, NodeShare, Refusal, Submission, Timestamp,
+};
 
 use super::heterogeneous::draft_components;
 use super::submit::draft;
@@ -29,7 +31,7 @@ impl Snapshot {
         now: Timestamp,
         submitter: &Submitter,
         components: Vec<Submission>,
-        old_parents: &[Verdict],
+        old_parents: &[EndedAttempt],
     ) -> Result<Trial, Refusal> {
         let mut recalled = RecalledJobs::default();
         recalled.extend(old_parents);
@@ -102,7 +104,11 @@ fn expected_start(
     let latest = cluster.now.plus_seconds(LONGEST_WAIT_SECONDS);
     let planned_start = planned_start.unwrap_or(latest).min(latest);
     let reservation_start = reservations::job_waits_until(cluster, job);
-    let earliest = job.spec.begin.max(reservation_start).unwrap_or(cluster.now);
+    let earliest = job
+        .request
+        .begin
+        .max(reservation_start)
+        .unwrap_or(cluster.now);
     Ok((planned_start.max(earliest), allocation))
 }
 

@@ -8,7 +8,7 @@ use crate::cluster::ClusterView;
 
 /// In place of admission: no partition's rule applies.
 pub(super) fn admit_unallocated(cluster: &ClusterView, job: &Job) -> Result<Admitted, Refusal> {
-    let request = &job.spec;
+    let request = &job.request;
     let mut resources = request.resources.clone();
     if resources.required_nodes.is_empty() || request.batch().is_some() {
         return Err(Fault::NODE_CONFIGURATION.because("--no-allocate is for srun, with --nodelist"));
@@ -40,6 +40,7 @@ pub(super) fn admit_unallocated(cluster: &ClusterView, job: &Job) -> Result<Admi
         qos: request.qos.clone(),
         reservation: request.reservation.clone(),
         resources,
+        totals: Default::default(),
         requeue: request.requeue == Some(true),
     })
 }
@@ -71,7 +72,7 @@ impl Scheduler {
             nodes,
             licenses: Vec::new(),
         };
-        let limit = job.spec.time_limit.unwrap_or(TimeLimit::Unlimited);
+        let limit = job.request.time_limit.unwrap_or(TimeLimit::Unlimited);
         self.start(job, allocation, limit);
     }
 }

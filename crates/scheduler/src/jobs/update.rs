@@ -81,9 +81,9 @@ impl Scheduler {
         for change in &patch {
             check_is_in_time(&job, change)?;
         }
-        let mut request = job.spec.clone();
+        let mut request = job.request.clone();
         patch.apply_to(request.edit(), &job)?;
-        job.edit().spec = request;
+        job.edit().request = request;
         for change in &patch {
             apply_to_record(job.edit(), change, parents, groups.is_none())?;
             earlier.reopen(change);
@@ -98,7 +98,7 @@ impl Scheduler {
             match change {
                 JobChange::Dependency(_) => has_new_dependency = true,
                 JobChange::ArrayThrottle(throttle) => {
-                    self.set_throttle(job.family(), throttle.filter(|most| *most > 0));
+                    self.set_throttle(job.array_or_own_id(), throttle.filter(|most| *most > 0));
                 }
                 _ => {}
             }
@@ -136,11 +136,11 @@ fn apply_to_record(
         JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
         JobChange::Priority(priority) if by_operator => {
             job.hold = None;
-            let request = job.spec.edit();
+            let request = job.request.edit();
             request.priority = Some(*priority);
             request.priority_ceiling = None;
         }
-        JobChange::Priority(priority) => job.spec.edit().priority_ceiling = Some(*priority),
+        JobChange::Priority(priority) => job.request.edit().priority_ceiling = Some(*priority),
         JobChange::ArrayThrottle(_) if job.array.is_none() => {
             return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
         }
@@ -152,7 +152,7 @@ fn apply_to_record(
 }
 
 fn put_requested_limit_in_force(job: &mut Job) {
-    let limit = job.spec.time_limit.unwrap_or(job.time_limit);
+    let limit = job.request.time_limit.unwrap_or(job.time_limit);
     // With more time, the `--signal` warning and the mails about the limit are due once more.
     if let JobState::Running { run } = &mut job.state
         && limit > job.time_limit

@@ -66,7 +66,7 @@ fn compare(spec: &NodeSpec, found: &Hardware, believe_configured: bool) -> Compa
 
 impl Scheduler {
     /// The agent has scanned its GPUs again, and something has changed.
-    pub fn node_surveyed(&mut self, name: &str, hardware: Hardware) {
+    pub fn node_hardware_changed(&mut self, name: &str, hardware: Hardware) {
         if let Some(id) = self.nodes.find(name) {
             self.nodes
                 .edit_host(id, |host| host.detected = Some(hardware));

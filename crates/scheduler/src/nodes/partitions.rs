@@ -93,19 +93,19 @@ impl<'a> ClusterView<'a> {
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
         let partition = &self.records.partitions[index];
         let members = &self.partition_nodes[index];
-        if u64::from(job.requested.cpus) > members.cpus {
+        if u64::from(job.admitted.totals.cpus) > members.cpus {
             return Some(PendingReason::PartitionConfig);
         }
 
         let resources = &job.admitted.resources;
-        let fewest_wanted = job.requested.nodes;
+        let fewest_wanted = job.admitted.totals.nodes;
         let most_wanted = resources.nodes.map_or(fewest_wanted, |range| range.max);
         let (fewest_allowed, most_allowed) = partition.node_range(resources);
         if fewest_wanted > most_allowed.min(members.nodes.len()) || most_wanted < fewest_allowed {
             return Some(PendingReason::PartitionNodeLimit);
         }
 
-        if let Some(least_time) = job.spec.time_min.or(job.spec.time_limit)
+        if let Some(least_time) = job.request.time_min.or(job.request.time_limit)
             && least_time > self.max_time_in(job, partition)
         {
             return Some(PendingReason::PartitionTimeLimit);

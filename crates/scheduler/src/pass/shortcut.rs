@@ -111,7 +111,7 @@ pub(crate) fn request_key(
     let depends_on_the_job =
         cluster.scheduling_policy().reorders_queue() || job.components.is_some();
     let depends_on_the_time =
-        || job.spec.deadline.is_some() || switch_wait_ends_at(cluster, job).is_some();
+        || job.request.deadline.is_some() || switch_wait_ends_at(cluster, job).is_some();
     let depends_on_other_jobs = || {
         !admitted.resources.licenses.is_empty()
             || feasibility.allowed_partitions != *partitions
@@ -133,7 +133,7 @@ pub(crate) fn request_key(
         .collect();
     let resources = (partitions, &admitted.reservation, &admitted.resources);
     Some(RequestKey {
-        hash: fingerprint((resources, time_limits, job.spec.time_min)),
+        hash: fingerprint((resources, time_limits, job.request.time_min)),
         least_cpus: applicant.least_cpus(),
         shortest_duration_ms: shortest_duration_ms(cluster, applicant),
     })

@@ -74,7 +74,7 @@ impl Scheduler {
     fn new_run(&self, job: &Job, allocation: Allocation) -> Run {
         let cluster = self.cluster();
         let partition = cluster.partition(&allocation.partition);
-        let preparation = if job.spec.is_unallocated {
+        let preparation = if job.request.is_unallocated {
             None
         } else {
             self.preparation_for(&allocation)

@@ -59,7 +59,7 @@ impl<'a> Applicant<'a> {
         for job in self.jobs {
             // The totals were worked out for the first partition, and may not hold in another.
             if job.admitted.partitions.len() == 1 {
-                cpus += u64::from(job.requested.cpus);
+                cpus += u64::from(job.admitted.totals.cpus);
             } else {
                 cpus += 1;
             }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Policy;
 use slalom_model::{
-    ConstraintPlan, Distribution, GPU, GresRequest, HostList, Megabytes, MemoryRequest, NodeId,
-    NodeRange, Partition, Resources, Totals, gpus_in,
+    ConstraintAlternative, Distribution, GPU, GresRequest, HostList, Megabytes, MemoryRequest,
+    NodeId, NodeRange, Partition, Resources, Totals, gpus_in,
 };
 
 use super::capacity::{including, scaled};
@@ -148,11 +148,16 @@ fn nodes_for_features(resources: &Resources) -> u32 {
     let Some(constraint) = &resources.constraint else {
         return 1;
     };
-    let nodes_in = |plan: &ConstraintPlan| {
+    let nodes_in = |plan: &ConstraintAlternative| {
         let counts = plan.counts.iter().map(|(_, count)| *count);
         counts.fold(0, u32::saturating_add)
     };
-    constraint.plans().iter().map(nodes_in).min().unwrap_or(1)
+    constraint
+        .alternatives()
+        .iter()
+        .map(nodes_in)
+        .min()
+        .unwrap_or(1)
 }
 
 fn named_tasks(nodes: &Inventory, resources: &Resources) -> BTreeMap<NodeId, u32> {

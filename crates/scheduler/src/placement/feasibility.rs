@@ -95,7 +95,7 @@ pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize
     let named = cluster
         .nodes
         .find_all(job.admitted.resources.required_nodes.iter());
-    if named.len() >= job.requested.nodes {
+    if named.len() >= job.admitted.totals.nodes {
         return named;
     }
     let mut nodes = NodeSet::default();

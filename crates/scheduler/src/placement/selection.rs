@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeId, NodeShare};
+use slalom_model::{Capacity, Constraint, ConstraintAlternative, Distribution, NodeId, NodeShare};
 
 use super::{Care, Demand, Offers, deal, largest};
 use crate::cluster::ClusterView;
@@ -82,10 +82,14 @@ fn select_in_order<'a>(
     order: impl Iterator<Item = NodeId> + Clone,
 ) -> Option<Vec<NodeShare>> {
     // What --prefer names replaces the constraint, if it can be had.
-    let preferred = demand.resources.prefer.iter().flat_map(Constraint::plans);
+    let preferred = demand
+        .resources
+        .prefer
+        .iter()
+        .flat_map(Constraint::alternatives);
     let required = match &demand.resources.constraint {
-        Some(constraint) => constraint.plans(),
-        None => Constraint::default().plans(),
+        Some(constraint) => constraint.alternatives(),
+        None => Constraint::default().alternatives(),
     };
     preferred.chain(required).find_map(|features| {
         let candidates = order.clone().filter_map(|node_id| {
@@ -177,7 +181,7 @@ impl Supply {
 /// it gathers twice as many.
 fn choose<'a>(
     demand: &Demand,
-    features: &ConstraintPlan,
+    features: &ConstraintAlternative,
     candidates: impl Iterator<Item = Candidate<'a>>,
 ) -> Option<Vec<Candidate<'a>>> {
     let one_node_may_do = demand.wanted_nodes == 1 && features.counts.is_empty();
@@ -201,7 +205,7 @@ fn choose<'a>(
 /// Takes the job's nodes out of `candidates`, and gives them in the order of slurm.conf.
 fn choose_among<'a>(
     demand: &Demand,
-    features: &ConstraintPlan,
+    features: &ConstraintAlternative,
     candidates: &mut Vec<Candidate<'a>>,
 ) -> Option<Vec<Candidate<'a>>> {
     let wanted_nodes = demand
@@ -226,7 +230,7 @@ fn choose_among<'a>(
 /// Sorts the candidates in one way after another, until [`pick`] finds enough at their front.
 fn pick_in_best_order(
     demand: &Demand,
-    features: &ConstraintPlan,
+    features: &ConstraintAlternative,
     candidates: &mut [Candidate],
     wanted_nodes: u32,
 ) -> Option<Vec<bool>> {
@@ -254,7 +258,7 @@ fn pick_in_best_order(
 /// counted features need, then others in order until there is enough.
 fn pick(
     demand: &Demand,
-    features: &ConstraintPlan,
+    features: &ConstraintAlternative,
     candidates: &[Candidate],
     wanted_nodes: u32,
     max_nodes: u32,

@@ -2,8 +2,8 @@
 
 use slalom_config::AllocationUnit;
 use slalom_model::{
-    Capacity, Dealing, GresRequest, GresShare, Hardware, IndexSet, Megabytes, MemoryRequest,
-    NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down,
+    Capacity, CpuDistribution, GresRequest, GresShare, Hardware, IndexSet, Megabytes,
+    MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down,
 };
 
 use super::Demand;
@@ -239,7 +239,7 @@ impl Demand<'_> {
         };
 
         let is_cyclic = match wanted.over_sockets {
-            Some(dealing) => dealing != Dealing::Block,
+            Some(dealing) => dealing != CpuDistribution::Block,
             None => !self.policy.fills_sockets,
         };
         let mut need = CpuNeed {

@@ -82,8 +82,8 @@ struct JobKind {
 impl JobKind {
     fn of(job: &Job) -> Self {
         Self {
-            cpus: job.requested.cpus,
-            time_limit: job.spec.time_limit.unwrap_or_default(),
+            cpus: job.admitted.totals.cpus,
+            time_limit: job.request.time_limit.unwrap_or_default(),
         }
     }
 }
@@ -180,7 +180,7 @@ impl SchedulingPolicy for RunHistory {
         let estimate = self.estimate_for(job);
         let limit_seconds = limit_seconds(job);
         let run_seconds = (estimate.share_of_limit * limit_seconds).max(SHORTEST_SECONDS);
-        let cpus = f64::from(job.requested.cpus.max(1));
+        let cpus = f64::from(job.admitted.totals.cpus.max(1));
         let slowdown = 1.0 + waited_seconds as f64 / run_seconds;
         let logarithm = estimate.urgency_within(limit_seconds).ln() * URGENCY_POWER
             + run_seconds.ln() * RUN_TIME_POWER

@@ -94,7 +94,7 @@ impl Planner {
         applicant: Applicant,
         rank: QueueRank,
     ) -> Option<Opening> {
-        let least_limit = applicant.leader().spec.time_min?;
+        let least_limit = applicant.leader().request.time_min?;
         if cluster.calendar.is_empty() {
             return None;
         }
@@ -146,7 +146,7 @@ impl Planner {
 /// The least time that the applicant would run for, if it started now.
 fn shortest_run(cluster: &ClusterView, applicant: Applicant) -> Window {
     let mut duration_ms = shortest_duration_ms(cluster, applicant);
-    if let Some(time_min) = applicant.leader().spec.time_min {
+    if let Some(time_min) = applicant.leader().request.time_min {
         duration_ms = duration_ms.min(planned_duration_ms(time_min));
     }
     Window::lasting(cluster.now, duration_ms)
@@ -200,7 +200,7 @@ fn fill_gap(
         return Some(opening);
     }
     let [job] = applicant.jobs else { return None };
-    let least_minutes = u64::from(job.spec.time_min?.minutes()?);
+    let least_minutes = u64::from(job.request.time_min?.minutes()?);
     let opening_for = |minutes: u64| opening_with(Some(TimeLimit::Minutes(minutes as u32)));
     opening_for(least_minutes)?;
     let most_minutes = largest(least_minutes, u32::MAX.into(), |minutes| {

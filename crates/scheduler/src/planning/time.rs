@@ -78,11 +78,11 @@ pub(crate) fn time_limit_under(
     job: &Job,
     partition: &Partition,
 ) -> TimeLimit {
-    let asked = job.spec.time_limit.or(partition.default_time);
+    let asked = job.request.time_limit.or(partition.default_time);
     let limit = asked
         .unwrap_or(TimeLimit::Unlimited)
         .min(cluster.longest_time(job, partition));
-    let Some(deadline) = job.spec.deadline else {
+    let Some(deadline) = job.request.deadline else {
         return limit;
     };
     let minutes_left = (deadline.seconds() - cluster.now.seconds()) / 60;

@@ -50,7 +50,7 @@ impl Scheduler {
 
     fn evict_component(&mut self, id: JobId, preemption: Preemption) {
         let mut job = self.records.jobs[&id].clone();
-        let has_warning = self.policy.preemption.sends_user_signal && job.spec.warning.is_some();
+        let has_warning = self.policy.preemption.sends_user_signal && job.request.warning.is_some();
         let JobState::Running { run } = &mut job.edit().state else {
             return;
         };

@@ -35,14 +35,14 @@ impl QueueRank {
 /// The job's priority, before any bonus from the scheduling policy. The higher goes first.
 pub(crate) fn priority_of(cluster: &ClusterView, job: &Job) -> i64 {
     let set_or_weighted = job
-        .spec
+        .request
         .priority
         .or_else(|| cluster.records.weighted_priority(job));
     let priority = match set_or_weighted {
         Some(priority) => i64::from(priority),
-        None => 1 - i64::from(job.spec.nice),
+        None => 1 - i64::from(job.request.nice),
     };
-    match job.spec.priority_ceiling {
+    match job.request.priority_ceiling {
         Some(ceiling) => priority.min(ceiling.into()),
         None => priority,
     }
@@ -66,7 +66,7 @@ impl OrderInLine {
             .or_else(|| job.folded_tasks().and_then(TaskSet::first));
         Self {
             ageing_since: ageing_since(policy, job),
-            array: job.family(),
+            array: job.array_or_own_id(),
             task: task.unwrap_or(0),
             job: job.id,
         }
@@ -77,14 +77,14 @@ impl OrderInLine {
 /// submission on.
 fn ageing_since(policy: &Policy, job: &Job) -> Option<Timestamp> {
     let settings = &policy.priority;
-    if !settings.weighs() || settings.always_accrues {
+    if !settings.has_weights() || settings.always_accrues {
         return None;
     }
     let max_age_ms = i64::from(settings.max_age_seconds) * 1000;
     let ms_per_point = max_age_ms.checked_div(settings.weights.age.into())?;
     // A delay too short to cost a point does not cost the job its position either.
-    match job.eligible_at.max(job.standing.ages_from) {
-        Some(at) if job.spec.priority.is_none() && at.0 - job.submitted_at.0 >= ms_per_point => {
+    match job.eligible_at.max(job.accounting.ages_from) {
+        Some(at) if job.request.priority.is_none() && at.0 - job.submitted_at.0 >= ms_per_point => {
             Some(at)
         }
         _ => Some(job.submitted_at),

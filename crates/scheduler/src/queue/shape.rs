@@ -18,7 +18,7 @@ impl Shape {
         if let Some(components) = job.components {
             return Self(fingerprint(components.leader));
         }
-        let request = &job.spec;
+        let request = &job.request;
         let admitted = &job.admitted;
         let owner = (job.owner.uid, &admitted.account, &admitted.qos);
         let priority = (request.nice, request.priority, request.priority_ceiling);

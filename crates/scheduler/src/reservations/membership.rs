@@ -14,7 +14,7 @@ fn admits(cluster: &ClusterView, reservation: &Reservation, job: &Job, groups: &
     let is_within = |top: &String| {
         account.eq_ignore_ascii_case(top) || cluster.records.directory().is_under(account, top)
     };
-    reservation.admits(job, groups, is_within)
+    reservation.allows(job, groups, is_within)
 }
 
 /// Refuses a job that names a reservation which it may not use. Else it may give a note for the

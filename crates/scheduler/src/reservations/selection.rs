@@ -5,8 +5,8 @@ use slalom_model::ReservationFlag::{
     AllNodes, IgnoreJobs, Maintenance, NamedNodes, Overlap, PartitionNodes, Static,
 };
 use slalom_model::{
-    ConstraintPlan, Fault, IndexSet, Node, NodeId, Period, Refusal, Reservation, ReservedNode,
-    hostlist, rounded_down,
+    ConstraintAlternative, Fault, IndexSet, Node, NodeId, Period, Refusal, Reservation,
+    ReservedNode, hostlist, rounded_down,
 };
 
 use super::calendar::{PERIODS_LIMIT, ReservedPart, ReservedWindow};
@@ -105,7 +105,11 @@ fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     if !takes_its_pool {
         return listed_nodes(cluster, reservation);
     }
-    let plans = reservation.features.clone().unwrap_or_default().plans();
+    let plans = reservation
+        .features
+        .clone()
+        .unwrap_or_default()
+        .alternatives();
     let has_features = |node_id: &NodeId| {
         let features = &cluster.nodes.get(*node_id).node.spec.features;
         plans.iter().any(|plan| plan.admits(features))
@@ -281,7 +285,7 @@ impl<'a> Selection<'a> {
     fn pick_nodes(&self) -> Result<NodeSet, Refusal> {
         let wanted = WantedCounts::of(self.new);
         let candidates = self.candidates(wanted.least_cores_per_node);
-        let plans = self.new.features.clone().unwrap_or_default().plans();
+        let plans = self.new.features.clone().unwrap_or_default().alternatives();
         let picked = plans
             .iter()
             .find_map(|plan| self.pick_with_features(&candidates, plan, &wanted));
@@ -337,7 +341,7 @@ impl<'a> Selection<'a> {
     fn pick_with_features(
         &self,
         candidates: &[Candidate],
-        features: &ConstraintPlan,
+        features: &ConstraintAlternative,
         wanted: &WantedCounts,
     ) -> Option<NodeSet> {
         let features_of = |candidate: &Candidate| &self.node(candidate.node_id).spec.features;

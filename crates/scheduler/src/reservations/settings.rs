@@ -8,7 +8,7 @@ use slalom_model::ReservationFlag::{
 };
 use slalom_model::accounting::ListChange;
 use slalom_model::{
-    Audience, Fault, Period, Refusal, Reservation, ReservationFlag, ReservationSetting,
+    AccessList, Fault, Period, Refusal, Reservation, ReservationFlag, ReservationSetting,
     ReservedNode, Timestamp, duration,
 };
 
@@ -181,7 +181,7 @@ fn missing_from<'a>(
 
 /// To remove a name from an empty list is to deny it, and to add one that is denied lifts that.
 fn change_audience(
-    audience: &mut Audience,
+    audience: &mut AccessList,
     change: ListChange,
     names: &[String],
 ) -> Result<(), String> {

@@ -57,7 +57,7 @@ impl Snapshot {
     /// The filter's jobs as listings show them, by id; and the filter's ids that name nothing.
     pub fn select(&self, filter: &JobFilter) -> (Vec<Shared<Job>>, Vec<JobRef>) {
         let (candidates, unknown) = self.candidates(filter);
-        let selected = candidates.into_iter().filter(|job| filter.admits(job));
+        let selected = candidates.into_iter().filter(|job| filter.matches(job));
         (selected.map(|job| self.shown(job)).collect(), unknown)
     }
 

@@ -17,8 +17,8 @@ impl Snapshot {
             return job;
         }
         let priority = self.weighted_priority(record);
-        if priority != record.standing.priority {
-            job.edit().standing.priority = priority;
+        if priority != record.accounting.priority {
+            job.edit().accounting.priority = priority;
         }
         if let Some(awaited) = self.condition_updates.updated(record) {
             job.edit().awaited = awaited;

@@ -61,7 +61,7 @@ impl Scheduler {
             && key.step == StepId::Batch
             && let Some(mut job) = self.records.jobs.get(&key.attempt.job).cloned()
             && matches!(job.state, JobState::Running { .. })
-            && job.spec.cron.is_none()
+            && job.request.cron.is_none()
         {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
             let outcome = Outcome {

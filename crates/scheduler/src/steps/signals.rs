@@ -41,7 +41,7 @@ impl Scheduler {
 
     /// Sends the job's `--signal`, if it has one. The caller records that it has been warned.
     pub(crate) fn send_warning(&mut self, job: &Job) {
-        let Some(warning) = job.spec.warning else {
+        let Some(warning) = job.request.warning else {
             return;
         };
         let reach = if warning.batch_only {

@@ -104,7 +104,7 @@ impl Triggers {
             let Some(job) = batch.records.jobs.get(id) else {
                 continue;
             };
-            for watched in [job.id, job.family(), job.leader()] {
+            for watched in [job.id, job.array_or_own_id(), job.leader()] {
                 let of_job = self.by_job.range((watched, 0)..=(watched, u32::MAX));
                 ids.extend(of_job.map(|(_, trigger)| *trigger));
             }

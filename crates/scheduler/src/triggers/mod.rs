@@ -143,7 +143,7 @@ impl Triggers {
 }
 
 fn matching(all: &OrdMap<u32, Shared<Trigger>>, filter: &TriggerFilter) -> Vec<Shared<Trigger>> {
-    let admitted = all.values().filter(|trigger| filter.admits(trigger));
+    let admitted = all.values().filter(|trigger| filter.matches(trigger));
     admitted.cloned().collect()
 }
 

@@ -42,10 +42,10 @@ fn cpus_that_were_added_for_memory_go_when_the_memory_is_lowered() {
     let mut cluster = Bench::new(setup);
     for options in ["hold mem=4000", "hold mem-per-cpu=4000"] {
         let job = cluster.submit(options);
-        assert_eq!(cluster.job(job).requested.cpus, 4);
+        assert_eq!(cluster.job(job).admitted.totals.cpus, 4);
         cluster.restart();
         update(&mut cluster, &ANN, job, memory_per_node(500));
-        assert_eq!(cluster.job(job).requested.cpus, 1, "{options}");
+        assert_eq!(cluster.job(job).admitted.totals.cpus, 1, "{options}");
     }
 }
 
@@ -111,7 +111,7 @@ fn a_requeued_job_gets_the_default_memory_of_the_day() {
     let mut setup = cluster.setup.clone();
     setup.policy.default_memory = Some(MemoryRequest::PerCpu(Megabytes(300)));
     cluster.reconfigure(setup);
-    assert_eq!(cluster.job(job).requested.memory, Megabytes(100));
+    assert_eq!(cluster.job(job).admitted.totals.memory, Megabytes(100));
     cluster
         .act(&ANN, job, JobAction::Requeue { hold: false })
         .unwrap();
@@ -119,7 +119,7 @@ fn a_requeued_job_gets_the_default_memory_of_the_day() {
         cluster.job(job).allocation().unwrap().totals().memory,
         Megabytes(300)
     );
-    assert_eq!(cluster.job(job).spec.resources.memory, None);
+    assert_eq!(cluster.job(job).request.resources.memory, None);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_jobs_variables_follow_its_updates() {
     let mut cluster = Bench::new(setup);
     let mut submission = job("hold gres=gpu:4");
     submission
-        .spec
+        .request
         .keep(slalom_model::KeptOption::GpusPerNode, Some("4".into()));
     let job = cluster.send(&ANN, submission).unwrap();
     let fewer = ResourceChange::GresPerNode(resources("gres=gpu:1").gres_per_node);
@@ -150,7 +150,7 @@ fn the_encoding_keeps_the_request_apart_from_what_was_admitted() {
     let mut cluster = Bench::new(cluster(1));
     let id = cluster.submit("mail=END");
     let job = cluster.job(id);
-    assert!(job.spec.partitions.is_empty());
+    assert!(job.request.partitions.is_empty());
     assert_eq!(job.effective_request().partitions, ["main"]);
     let decoded: Job = minicbor::decode(&minicbor::to_vec(&*job).unwrap()).unwrap();
     assert_eq!(decoded, *job);

@@ -84,13 +84,13 @@ pub fn add_gpus(node: &mut NodeSpec, kind: &str, count: u32) {
 }
 
 pub fn resources(options: &str) -> Resources {
-    (*job(options).spec.resources).clone()
+    (*job(options).request.resources).clone()
 }
 
 /// From words like sbatch's: `nodes=2 time=10 hold`.
 pub fn job(options: &str) -> Submission {
     let mut submission = Submission::default();
-    let (spec, mut own) = (&mut submission.spec, Resources::default());
+    let (spec, mut own) = (&mut submission.request, Resources::default());
     spec.kind = JobKind::Batch(Batch::default());
     for word in options.split_whitespace() {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
@@ -462,8 +462,10 @@ impl Bench {
                 .filter(|job| leaders.contains(&job.leader()))
                 .cloned(),
         );
-        let in_memory =
-            |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
+        let in_memory = |job: &&Shared<Job>| {
+            jobs.iter()
+                .any(|known| known.array_or_own_id() == job.array_or_own_id())
+        };
         let saved = Saved {
             last_submitted: self.history.values().cloned().collect(),
             triggers_and_crontabs: self.standing.clone(),
@@ -516,8 +518,9 @@ impl Bench {
             .scheduler
             .view()
             .forgotten_parents(&submission.dependency);
-        let is_parent =
-            |job: &&Shared<Job>| forgotten.contains(&job.id) || forgotten.contains(&job.family());
+        let is_parent = |job: &&Shared<Job>| {
+            forgotten.contains(&job.id) || forgotten.contains(&job.array_or_own_id())
+        };
         self.scheduler.recall(
             &self
                 .history

@@ -84,7 +84,7 @@ fn each_node_goes_back_to_work_when_its_own_processes_have_ended() {
             nodes: vec![node.into()],
             ..JobFilter::of(JobId(1))
         }
-        .admits(&cluster.job(1))
+        .matches(&cluster.job(1))
     };
     assert_eq!([on("n1"), on("n2")], [false, true]);
 
@@ -128,7 +128,7 @@ fn each_nodes_epilog_runs_once_and_waits_for_no_other_node_whatever_restarts() {
         .unwrap();
     cluster
         .scheduler
-        .step_ended(CONTROLLER_PLACE, key(CONTROLLER_EPILOG), end);
+        .step_ended(CONTROLLER_NODE_NAME, key(CONTROLLER_EPILOG), end);
     cluster.conclude();
     let epilogs = cluster
         .launches

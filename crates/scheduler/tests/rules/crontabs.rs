@@ -13,7 +13,7 @@ impl Bench {
         for (number, (schedule, options)) in (1..).zip(lines) {
             text += &format!("{schedule}\n");
             let mut submission = job(options);
-            submission.spec.cron = Some(schedule.parse::<CronSchedule>().unwrap().into());
+            submission.request.cron = Some(schedule.parse::<CronSchedule>().unwrap().into());
             submission.retry_key =
                 RetryKey([(self.snapshot.next_job_id() * 10 + number) as u8; 16]);
             entries.push(NewEntry {
@@ -56,7 +56,7 @@ fn an_entry_recurs_under_one_id_and_never_overlaps_itself() {
     bench.exit(job, 1);
     bench.restart();
     bench.connect_all();
-    let next = bench.job(job).spec.begin.unwrap();
+    let next = bench.job(job).request.begin.unwrap();
     assert!(bench.job(job).is_pending() && next > bench.now && next <= bench.now.plus_seconds(60));
     bench
         .act(&ANN, job, JobAction::Requeue { hold: false })

@@ -19,7 +19,7 @@ fn survey(cluster: &mut Bench, cards: Vec<Device>, status: GpuStatus) {
         gpu_status: Some(status),
         ..cluster.setup.nodes[0].hardware.with_gpus(cards)
     };
-    cluster.scheduler.node_surveyed("n1", hardware);
+    cluster.scheduler.node_hardware_changed("n1", hardware);
     cluster.conclude();
 }
 

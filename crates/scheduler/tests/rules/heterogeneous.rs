@@ -202,7 +202,7 @@ fn only_the_whole_is_suspended_or_requeued_and_an_update_reaches_what_it_names()
         )
         .unwrap();
     assert_eq!(
-        [1, 2].map(|id| cluster.job(id).spec.name.clone()),
+        [1, 2].map(|id| cluster.job(id).request.name.clone()),
         ["one", "all"]
     );
 }

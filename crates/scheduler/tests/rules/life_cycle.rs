@@ -135,7 +135,7 @@ fn an_update_with_one_bad_key_changes_nothing() {
         JobChange::Partitions(vec!["nowhere".into()]),
     ];
     assert!(cluster.act(&ANN, job, JobAction::update(changes)).is_err());
-    assert_eq!(cluster.job(job).spec.name, "before");
+    assert_eq!(cluster.job(job).request.name, "before");
 }
 
 #[test]

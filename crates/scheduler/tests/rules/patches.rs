@@ -1,7 +1,7 @@
 //! A `JobPatch`, as the scheduler and job_submit.lua both apply it.
 
 use slalom_model::{
-    Fault, JobAction, JobChange, JobPatch, JobSpec, Megabytes, MemoryRequest, ResourceChange,
+    Fault, JobAction, JobChange, JobPatch, JobRequest, Megabytes, MemoryRequest, ResourceChange,
     Submission, TimeLimit,
 };
 
@@ -27,7 +27,7 @@ fn a_change_that_fails_does_not_keep_the_next_from_a_request() {
     let mut cluster = Bench::new(cluster(1));
     let job = cluster.submit("hold time=20");
     let patch = JobPatch::from_iter([JobChange::TimeLimitBy(-30), JobChange::Name("new".into())]);
-    let mut request = JobSpec::default();
+    let mut request = JobRequest::default();
     let refusal = patch.apply_to(&mut request, &cluster.job(job)).unwrap_err();
     assert_eq!(refusal.fault, Fault::INVALID_TIME_LIMIT);
     assert_eq!(request.name, "new");
@@ -47,7 +47,7 @@ fn a_patch_can_be_read_back_from_the_submission_that_it_makes() {
     ]);
     let mut submission = Submission::default();
     patch
-        .apply_to(&mut submission.spec, &cluster.job(job))
+        .apply_to(&mut submission.request, &cluster.job(job))
         .unwrap();
     assert_eq!(JobPatch::from_submission(&submission), patch);
 }

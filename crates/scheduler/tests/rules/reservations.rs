@@ -398,7 +398,13 @@ fn a_recurring_one_comes_again_and_a_job_must_fit_between_its_times() {
 fn days_are_those_of_the_time_zone() {
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     // The Friday before the clocks go forward, late enough to be another day in UTC.
-    let start = Timestamp::parse("2030-03-29T00:30", Timestamp(0), &zone, Lean::Future).unwrap();
+    let start = Timestamp::parse(
+        "2030-03-29T00:30",
+        Timestamp(0),
+        &zone,
+        TimeDirection::Future,
+    )
+    .unwrap();
     let period = Period {
         start,
         end: start.plus_seconds(60),

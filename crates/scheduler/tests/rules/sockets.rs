@@ -36,7 +36,7 @@ fn with_gpus() -> Setup {
 
 fn submit(cluster: &mut Bench, options: &str, change: fn(&mut Resources)) -> JobId {
     let mut submission = job(options);
-    change(submission.spec.resources.edit());
+    change(submission.request.resources.edit());
     cluster.send(&ANN, submission).unwrap()
 }
 

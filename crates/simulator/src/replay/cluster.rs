@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use slalom_model::{
-    Attempt, Batch, Ending, ExitStatus, Job, JobKind, JobOptions, JobSpec, JobState, Megabytes,
+    Attempt, Batch, Ending, ExitStatus, Job, JobKind, JobOptions, JobRequest, JobState, Megabytes,
     MemoryRequest, NodeReport, Order, Owner, Resources, RetryKey, Saved, Shared, Signal, StepEnd,
     StepId, StepKey, Submission, Timestamp, Usage,
 };
@@ -115,10 +115,10 @@ impl<'a> VirtualCluster<'a> {
             return;
         }
         let submission = Submission {
-            spec: JobSpec {
+            request: JobRequest {
                 kind: JobKind::Batch(Batch::default()),
                 options: self.options_of(job).into(),
-                ..JobSpec::default()
+                ..JobRequest::default()
             },
             retry_key: RetryKey((index as u128).to_be_bytes()),
             ..Submission::default()

@@ -20,7 +20,7 @@ impl Trace {
                 submitted: job.eligible_at.unwrap_or(job.submitted_at).seconds(),
                 // A replay counts in whole seconds, and a job that ran at all takes one.
                 run_seconds: job.elapsed_seconds(outcome.at).max(1),
-                limit: job.spec.time_limit,
+                limit: job.request.time_limit,
                 cpus,
                 resources: job.admitted.resources.clone(),
                 user: job.owner.user.clone(),

@@ -4,8 +4,8 @@
 
 use jiff::tz::TimeZone;
 use slalom_model::{
-    GPU, GresRequest, Lean, Megabytes, MemoryRequest, NodeRange, Resources, TimeLimit, Timestamp,
-    duration,
+    GPU, GresRequest, Megabytes, MemoryRequest, NodeRange, Resources, TimeDirection, TimeLimit,
+    Timestamp, duration,
 };
 
 use super::{CpuUse, MAX_SECONDS, Trace, TraceJob};
@@ -234,7 +234,7 @@ fn is_any_of(text: &str, words: &[&str]) -> bool {
 fn parse_time(text: &str) -> Option<i64> {
     let seconds = match text.parse() {
         Ok(seconds) => seconds,
-        Err(_) => Timestamp::parse(text, Timestamp(0), &TimeZone::UTC, Lean::Future)
+        Err(_) => Timestamp::parse(text, Timestamp(0), &TimeZone::UTC, TimeDirection::Future)
             .ok()?
             .seconds(),
     };

@@ -131,7 +131,7 @@ impl World {
             StepId::Hook(Hook::Epilog) => format!("{} in boot {}", host.name, host.boots),
             _ => host.name.clone(),
         };
-        let name = &job.spec.name;
+        let name = &job.request.name;
         let task = job.array_task();
         let component = job.component();
         let run = format!(
@@ -365,12 +365,12 @@ impl World {
         history: &[Shared<Job>],
     ) {
         let leader = &components[0];
-        let name = &leader.spec.name;
+        let name = &leader.request.name;
         let mut ids = BTreeSet::new();
         let mut tasks = BTreeSet::new();
         let mut offsets = BTreeSet::new();
-        for job in history.iter().filter(|job| job.spec.name == *name) {
-            ids.insert(job.family().min(job.leader()));
+        for job in history.iter().filter(|job| job.request.name == *name) {
+            ids.insert(job.array_or_own_id().min(job.leader()));
             offsets.insert(job.component());
             if let Some(array) = &job.array {
                 tasks.extend(array.tasks.to_set().iter());

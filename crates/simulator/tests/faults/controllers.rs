@@ -7,7 +7,7 @@ use std::mem::take;
 use slalom_controller::engine::{
     AgentBacklog, AgentLink, Command, Dispatch, Dispatcher, Engine, Responder, Response,
 };
-use slalom_model::{CONTROLLER_PLACE, ExitStatus, NodeReport, Order, StepEnd, Usage};
+use slalom_model::{CONTROLLER_NODE_NAME, ExitStatus, NodeReport, Order, StepEnd, Usage};
 use slalom_protocol::{FromAgent, ToAgent, frame};
 use slalom_store::{Error, Store};
 use tokio::sync::mpsc::error::TryRecvError;
@@ -331,7 +331,7 @@ impl World {
                 usage: Usage::default(),
                 trouble: None,
             };
-            let node = CONTROLLER_PLACE.to_owned();
+            let node = CONTROLLER_NODE_NAME.to_owned();
             self.after(0..2 * SECOND, move |world| {
                 world.queue_command(id, Command::StepEnded { node, step, end });
             });

@@ -53,7 +53,7 @@ fn submission(retry_key: u8, dependency: Option<&str>) -> Request {
         retry_key: RetryKey([retry_key; _]),
         ..Submission::default()
     };
-    submission.spec.kind = JobKind::Batch(Batch::default());
+    submission.request.kind = JobKind::Batch(Batch::default());
     if let Some(dependency) = dependency {
         submission.dependency = dependency.parse().unwrap();
     }

@@ -287,7 +287,7 @@ impl World {
             "n{} starts {} of {}",
             node + 1,
             label(step),
-            launch.job.spec.name
+            launch.job.request.name
         ));
         self.audit_launch(node, &launch);
         let is_hook = matches!(step.step, StepId::Hook(_));

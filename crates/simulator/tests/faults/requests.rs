@@ -143,7 +143,9 @@ impl RequestTask {
             };
         }
         let answer = match &mut self.awaited {
-            Awaited::Submission(response) => Answer::Submitted(decision!(response).job.family()),
+            Awaited::Submission(response) => {
+                Answer::Submitted(decision!(response).job.array_or_own_id())
+            }
             Awaited::Action(response) => match decision!(response).remove(0).refusal {
                 Some(refusal) => return Err(refusal),
                 None => Answer::Done,
@@ -196,9 +198,9 @@ fn old_parents(engine: &Engine, dependencies: &[&Dependency]) -> OldParents {
 /// two users.
 fn new_job(mut components: Vec<Submission>) -> NewJob {
     let mut leader = components.remove(0);
-    let script = leader.spec.name.clone().into_bytes();
+    let script = leader.request.name.clone().into_bytes();
     let context = frame::to_bytes(&Context::default());
-    if let JobKind::Batch(batch) = &mut leader.spec.kind {
+    if let JobKind::Batch(batch) = &mut leader.request.kind {
         batch.script = digest_of(&script);
         batch.context = digest_of(&context);
     }

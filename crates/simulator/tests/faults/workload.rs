@@ -48,7 +48,7 @@ impl World {
             ..Default::default()
         };
         let mut resources = Resources::default();
-        let spec = &mut submission.spec;
+        let spec = &mut submission.request;
         spec.name = name;
         spec.kind = JobKind::Batch(Batch::default());
         spec.partitions = vec![partition];
@@ -81,7 +81,7 @@ impl World {
         let is_heterogeneous =
             submission.array.is_none() && resources.nodes.is_none() && has(self, ": -n1", 6);
         let followers = is_heterogeneous.then(|| submission.clone());
-        submission.spec.resources = resources.into();
+        submission.request.resources = resources.into();
         if let Some(&(_, parent)) = self.random.choice(&self.audit.accepted)
             && self.one_in(3)
         {

@@ -70,9 +70,9 @@ fn a_page_has_an_arrays_request_once() {
     assert!(
         page.jobs
             .iter()
-            .all(|task| task.spec.is(&page.jobs[0].spec))
+            .all(|task| task.request.is(&page.jobs[0].request))
     );
-    let request_bytes = frame::to_bytes(&page.jobs[0].spec).len();
+    let request_bytes = frame::to_bytes(&page.jobs[0].request).len();
     assert!(request_bytes > 20_000);
     assert!(frame::to_bytes(&page).len() < 2 * request_bytes);
 }

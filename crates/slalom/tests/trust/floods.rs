@@ -171,7 +171,7 @@ fn what_is_too_large_is_refused_with_its_limit() {
     let megabytes = |count: usize| Bytes(vec![b'x'; count << 20]);
     let submit = |change: &dyn Fn(&mut Submit)| {
         let mut submit = Box::<Submit>::default();
-        submit.submission.spec.kind = JobKind::Batch(Batch::default());
+        submit.submission.request.kind = JobKind::Batch(Batch::default());
         change(&mut submit);
         Request::Submit(submit)
     };
@@ -194,7 +194,7 @@ fn what_is_too_large_is_refused_with_its_limit() {
             "environment is over 8 MB",
         ),
         (
-            submit(&|submit| submit.submission.spec.submit_line = megabytes(5)),
+            submit(&|submit| submit.submission.request.submit_line = megabytes(5)),
             "arguments are over 4 MB",
         ),
         (

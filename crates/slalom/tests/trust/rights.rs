@@ -83,11 +83,11 @@ table! {
         JobEvents => "oucparhn", Nothing, |_| JobEvents;
         Triggers(_) => "oucparhn", Nothing, |_| Triggers(TriggerFilter::default());
         Submit(_) => "oucparhn", Nothing, |_| trial(|_| ());
-        Submit(_) => "par", Nothing, |_| trial(|submit| submit.submission.spec.nice = -1);
-        Submit(_) => "par", Nothing, |_| trial(|submit| submit.submission.spec.priority = Some(9));
+        Submit(_) => "par", Nothing, |_| trial(|submit| submit.submission.request.nice = -1);
+        Submit(_) => "par", Nothing, |_| trial(|submit| submit.submission.request.priority = Some(9));
         Submit(_) => "r", Nothing, |_| trial(|submit| submit.gid = Some(0));
         Submit(_) => "r", Nothing, |_| trial(|submit| submit.uid = Some(0));
-        Submit(_) => "r", Nothing, |_| trial(|submit| submit.submission.spec.is_unallocated = true);
+        Submit(_) => "r", Nothing, |_| trial(|submit| submit.submission.request.is_unallocated = true);
 
         Jobs { .. } => "ocpar", Waiting, |job| Jobs { filter: only(job).into(), with_steps: true };
         History(_) => "ocpar", Waiting, |job| History(HistoryFilter { jobs: only(job), ..Default::default() }.into());
@@ -169,7 +169,7 @@ fn update(job: JobId, change: JobChange) -> Request {
 fn submit(change: impl Fn(&mut slalom_protocol::Submit)) -> Request {
     let mut submit = Box::<slalom_protocol::Submit>::default();
     submit.submission.retry_key = new_retry_key();
-    submit.submission.spec.time_limit = Some(TimeLimit::Minutes(10));
+    submit.submission.request.time_limit = Some(TimeLimit::Minutes(10));
     change(&mut submit);
     Submit(submit)
 }
@@ -286,10 +286,12 @@ fn prepare(needs: Needs, admin_host: &Host) -> JobId {
             let _ = admin_host.call(0, SetTrigger(trigger()));
             return JobId(0);
         }
-        Needs::Running => submit(|submit| submit.submission.spec.partitions = vec!["far".into()]),
+        Needs::Running => {
+            submit(|submit| submit.submission.request.partitions = vec!["far".into()])
+        }
         Needs::Waiting => submit(|submit| {
-            submit.submission.spec.kind = JobKind::Batch(Batch::default());
-            submit.submission.spec.partitions = vec!["closed".into()];
+            submit.submission.request.kind = JobKind::Batch(Batch::default());
+            submit.submission.request.partitions = vec!["closed".into()];
         }),
     };
     match admin_host.call(OWNER, request) {

@@ -11,7 +11,7 @@ mod steps;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use slalom_model::{HistoryFilter, Job, JobId, NamedJobs, Shared, Timestamp, Verdict};
+use slalom_model::{EndedAttempt, HistoryFilter, Job, JobId, NamedJobs, Shared, Timestamp};
 pub use steps::StepScan;
 
 use crate::sql::{KeyList, values};
@@ -85,7 +85,7 @@ impl HistoryScan {
             return Err(Error::Damaged("a job is under another's key".into()));
         }
         self.unread_keys.drain(..read);
-        jobs.retain(|job| self.filter.admits(job) && self.named.admits(job));
+        jobs.retain(|job| self.filter.matches(job) && self.named.matches(job));
         Ok(jobs)
     }
 
@@ -153,7 +153,7 @@ impl Reader {
     }
 
     /// How these jobs ended, and all the tasks of these arrays. Each job's attempts are in order.
-    pub fn verdicts(&self, jobs: &BTreeSet<JobId>) -> Result<Vec<Verdict>, Error> {
+    pub fn verdicts(&self, jobs: &BTreeSet<JobId>) -> Result<Vec<EndedAttempt>, Error> {
         let query = "SELECT record FROM job_history
             WHERE attempt BETWEEN ?1 AND ?2 OR (array_id = ?3 AND attempt + 0 >= 0)
             ORDER BY attempt + 0";

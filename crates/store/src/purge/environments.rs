@@ -45,7 +45,7 @@ fn deadline_record(at: Timestamp) -> ByteVec {
 /// The job's environment, if it is one that gets a deadline. Of a heterogeneous job, only the
 /// leader has an environment.
 pub(crate) fn expiring_environment(job: &Job) -> Option<Digest> {
-    let batch = job.spec.batch()?;
+    let batch = job.request.batch()?;
     if !batch.environment_expires || job.is_follower() {
         return None;
     }
@@ -129,7 +129,7 @@ impl Reader {
     /// The job's environment. It is `None` once the job's own deadline has passed, even if another
     /// job keeps the same environment in the store.
     pub fn environment(&self, job: &Job, now: Timestamp) -> Result<Option<Vec<u8>>, Error> {
-        let Some(batch) = job.spec.batch() else {
+        let Some(batch) = job.request.batch() else {
             return Ok(None);
         };
         if job.is_ended() && batch.environment_expires {
@@ -149,7 +149,7 @@ impl Reader {
     /// The environments of all ended jobs, whatever their deadlines, but for those that a live job
     /// has too. Call [`crate::Store::begin_purge`] first.
     pub fn environments_of_ended_jobs(&self) -> Result<Expired, Error> {
-        let environment_of = |job: &Job| match job.spec.batch() {
+        let environment_of = |job: &Job| match job.request.batch() {
             Some(batch) if !job.is_follower() => Some(batch.context),
             _ => None,
         };

@@ -85,7 +85,9 @@ fn take_last<T>(items: &mut Vec<T>, most: usize) -> Vec<T> {
 
 /// The digests of a batch job's script and environment.
 fn contents_of(job: &Job) -> Option<[Digest; 2]> {
-    job.spec.batch().map(|batch| [batch.script, batch.context])
+    job.request
+        .batch()
+        .map(|batch| [batch.script, batch.context])
 }
 
 impl Reader {

@@ -13,14 +13,14 @@ use std::collections::hash_map::Entry;
 use std::sync::LazyLock;
 
 use ring::digest::SHA256;
-use slalom_model::{Digest, Job, JobId, JobSpec, Shared};
+use slalom_model::{Digest, Job, JobId, JobRequest, Shared};
 
 use super::columns::{decode, encode};
 use super::jobs::StoredJob;
 use crate::sql::{Connection, values};
 use crate::{Error, Reader};
 
-static EMPTY_REQUEST: LazyLock<Shared<JobSpec>> = LazyLock::new(Shared::default);
+static EMPTY_REQUEST: LazyLock<Shared<JobRequest>> = LazyLock::new(Shared::default);
 
 /// The columns `record` and `request` of a job's row.
 pub(crate) struct JobColumns {
@@ -33,7 +33,7 @@ pub(crate) struct JobColumns {
 pub(crate) struct RequestWriter {
     /// For each array, the request of the task that came last. It saves encoding that request
     /// again.
-    last_of_array: HashMap<JobId, (Shared<JobSpec>, Digest)>,
+    last_of_array: HashMap<JobId, (Shared<JobRequest>, Digest)>,
     records: HashMap<Digest, Vec<u8>>,
 }
 
@@ -47,16 +47,16 @@ impl RequestWriter {
             };
         };
         let without_request = Job {
-            spec: EMPTY_REQUEST.clone(),
+            request: EMPTY_REQUEST.clone(),
             ..job.clone()
         };
         JobColumns {
             record: encode(&without_request),
-            request: Some(self.add(array.id, &job.spec)),
+            request: Some(self.add(array.id, &job.request)),
         }
     }
 
-    fn add(&mut self, array: JobId, request: &Shared<JobSpec>) -> Digest {
+    fn add(&mut self, array: JobId, request: &Shared<JobRequest>) -> Digest {
         if let Some((last, digest)) = self.last_of_array.get(&array)
             && last == request
         {
@@ -130,7 +130,7 @@ pub(crate) fn release_from_history(
 /// The requests that have been read, so that an array's tasks share one in memory too.
 #[derive(Default)]
 pub(crate) struct RequestCache {
-    requests: HashMap<Digest, Shared<JobSpec>>,
+    requests: HashMap<Digest, Shared<JobRequest>>,
     bytes: usize,
 }
 
@@ -153,7 +153,7 @@ impl RequestCache {
                 unknown.insert(found.ok_or_else(missing)?)
             }
         };
-        job.edit().spec = request.clone();
+        job.edit().request = request.clone();
         Ok(job)
     }
 

@@ -10,7 +10,7 @@ const LONG_COMMENT_BYTES: usize = 40_000;
 /// A task of array 1 that has ended.
 fn ended(id: u32, letter: &str) -> Shared<Job> {
     let mut task = task(id, 1, ArrayTasks::One(id));
-    task.edit().spec.edit().comment = Some(letter.repeat(LONG_COMMENT_BYTES));
+    task.edit().request.edit().comment = Some(letter.repeat(LONG_COMMENT_BYTES));
     task
 }
 
@@ -51,9 +51,9 @@ pub fn tasks_share_one_request_in_the_store_and_in_memory(target: &TestStore) {
     let tasks = Vec::from_iter(loaded.iter().filter(|job| job.array.is_some()));
     assert_eq!(tasks.len(), 100);
     assert!(*tasks[0] == ended(1, "a") && *tasks[99] == waiting(100, "a"));
-    assert!(tasks.iter().all(|task| task.spec.is(&tasks[0].spec)));
+    assert!(tasks.iter().all(|task| task.request.is(&tasks[0].request)));
     let finished = history(&store.reader, HistoryFilter::default());
-    assert!(finished[49] == ended(50, "a") && finished[49].spec.is(&finished[0].spec));
+    assert!(finished[49] == ended(50, "a") && finished[49].request.is(&finished[0].request));
 }
 
 pub fn a_request_goes_with_the_last_row_that_uses_it(target: &TestStore) {

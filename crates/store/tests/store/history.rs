@@ -138,7 +138,7 @@ pub fn a_scan_gives_every_job_once_in_small_pages_and_holds_nothing_between(targ
     // They end in the opposite order to their ids.
     let mut jobs = Vec::from_iter((1..=1000).map(|id| job(id, 0, Some((2000 - id).into()))));
     for large in &mut jobs[500..510] {
-        large.edit().spec.edit().comment = Some("x".repeat(600_000));
+        large.edit().request.edit().comment = Some("x".repeat(600_000));
     }
     commit_finished(&mut store, jobs.clone());
 
@@ -152,7 +152,12 @@ pub fn a_scan_gives_every_job_once_in_small_pages_and_holds_nothing_between(targ
     for reader in readers.iter().cycle() {
         let page = scan.next_page(reader).unwrap();
         assert!(page.len() <= 256);
-        assert!(page.iter().filter(|job| job.spec.comment.is_some()).count() <= 2);
+        assert!(
+            page.iter()
+                .filter(|job| job.request.comment.is_some())
+                .count()
+                <= 2
+        );
         found.extend(page);
         // This fails while a reader has a transaction open.
         assert!(store.clear_log().unwrap());

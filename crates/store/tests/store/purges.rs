@@ -16,7 +16,7 @@ pub fn purging_spares_what_is_still_used(target: &TestStore) {
             context: digest(0),
             ..Batch::default()
         };
-        job.edit().spec.edit().kind = JobKind::Batch(batch);
+        job.edit().request.edit().kind = JobKind::Batch(batch);
         job
     };
     let contents = |numbers: &[u8]| {
@@ -86,7 +86,7 @@ fn with_environment(mut job: Shared<Job>, number: u32) -> Shared<Job> {
         environment_expires: true,
         ..Batch::default()
     };
-    job.edit().spec.edit().kind = JobKind::Batch(batch);
+    job.edit().request.edit().kind = JobKind::Batch(batch);
     job
 }
 
@@ -149,7 +149,7 @@ fn drop_environments(store: &mut Store, now: i64, meanwhile: impl FnOnce(&mut St
         .jobs;
     let in_use: HashSet<_> = live
         .iter()
-        .filter_map(|job| Some(job.spec.batch()?.context))
+        .filter_map(|job| Some(job.request.batch()?.context))
         .collect();
     let mut expired = Expired::of_deadlines(passed, &in_use);
     meanwhile(store);
@@ -200,7 +200,7 @@ pub fn an_environment_goes_with_its_last_deadline_unless_a_live_job_has_it(targe
     let mut store = target.lead();
     let ended = |id, number| with_environment(job(id, 0, Some(100)), number);
     let mut of_an_earlier_release = ended(7, 5);
-    of_an_earlier_release.edit().spec.edit().kind = JobKind::Batch(Batch {
+    of_an_earlier_release.edit().request.edit().kind = JobKind::Batch(Batch {
         context: environment(5),
         ..Batch::default()
     });

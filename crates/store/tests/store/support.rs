@@ -161,10 +161,10 @@ pub fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
             ..Owner::default()
         }
         .into(),
-        spec: JobSpec {
+        request: JobRequest {
             name: "'); DROP TABLE jobs; --".into(),
             work_dir: Bytes(vec![0xff, 0]).into(),
-            ..JobSpec::default()
+            ..JobRequest::default()
         }
         .into(),
         admitted: Shared::default(),
@@ -178,12 +178,12 @@ pub fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
         submitted_at: Timestamp::from_seconds(ended_at.unwrap_or(0) - 10),
         eligible_at: None,
         time_limit: TimeLimit::Unlimited,
-        requested: Totals::default().into(),
+
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
         components: None,
-        standing: Default::default(),
+        accounting: Default::default(),
         follows_lost_run: false,
     })
 }

@@ -84,7 +84,7 @@ fn fetch_steps(client: &Client, job: &Job) -> Result<Vec<Shared<Step>>, ApiError
 
 /// Labels and their values, for the page to list. Those without a value are left out.
 fn facts(view: JobView) -> Vec<(&'static str, String)> {
-    let spec = &view.job.spec;
+    let request = &view.job.request;
     let admitted = &view.job.admitted;
     let resources = view
         .allocated_tres()
@@ -95,9 +95,9 @@ fn facts(view: JobView) -> Vec<(&'static str, String)> {
         ("Reservation", admitted.reservation.clone()),
         ("Depends on", view.dependency()),
         ("Features", view.features()),
-        ("Comment", spec.comment.clone()),
-        ("Folder", Some(spec.work_dir.to_string())),
-        ("Command", Some(spec.submit_line.to_string())),
+        ("Comment", request.comment.clone()),
+        ("Folder", Some(request.work_dir.to_string())),
+        ("Command", Some(request.submit_line.to_string())),
     ];
     facts
         .into_iter()

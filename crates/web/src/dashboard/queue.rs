@@ -49,7 +49,7 @@ pub fn row(view: JobView) -> Value {
     json!([
         job.id.0,
         label(job),
-        job.spec.name,
+        job.request.name,
         job.owner.user,
         job.admitted.account.as_deref().unwrap_or_default(),
         view.partition(),
@@ -73,7 +73,11 @@ pub fn row(view: JobView) -> Value {
 /// The id as squeue shows it.
 fn label(job: &Job) -> String {
     match job.folded_tasks() {
-        Some(tasks) => format!("{}_[{}]", job.family(), tasks.abridged(MAX_TASK_LIST_BYTES)),
+        Some(tasks) => format!(
+            "{}_[{}]",
+            job.array_or_own_id(),
+            tasks.abridged(MAX_TASK_LIST_BYTES)
+        ),
         None => job.label(),
     }
 }
@@ -91,6 +95,6 @@ fn cpus_by_node(job: &Job) -> Vec<(String, u32)> {
         .planned_nodes()
         .and_then(|list| hostlist::expand(list).ok())
         .unwrap_or_default();
-    let per_node = job.requested.cpus.div_ceil(nodes.len().max(1) as u32);
+    let per_node = job.admitted.totals.cpus.div_ceil(nodes.len().max(1) as u32);
     nodes.into_iter().map(|node| (node, per_node)).collect()
 }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use serde_json::{Value, json};
-use slalom_model::accounting::{BILLING, Shareholder};
+use slalom_model::accounting::{AssociationShares, BILLING};
 use slalom_protocol::calls;
 use slalom_render::tree;
 
@@ -19,7 +19,7 @@ pub async fn list(Authenticated(client): Authenticated) -> Result<Response, ApiE
     .await
 }
 
-fn row(holder: &Shareholder, depth: usize) -> Value {
+fn row(holder: &AssociationShares, depth: usize) -> Value {
     let key = &holder.association.key;
     json!({
         "account": key.account,

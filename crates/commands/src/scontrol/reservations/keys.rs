@@ -5,7 +5,7 @@ use std::num::NonZero;
 use slalom_console::Failure;
 use slalom_model::ReservationSetting::{self, *};
 use slalom_model::accounting::ListChange;
-use slalom_model::{Lean, LicenseCount, SyntaxError, Timestamp, duration, hostlist};
+use slalom_model::{LicenseCount, SyntaxError, TimeDirection, Timestamp, duration, hostlist};
 use slalom_options::words::shortens;
 use slalom_render::time::Clock;
 
@@ -141,7 +141,7 @@ fn read_signed(change: ListChange, text: &str, read: fn(ListChange, &str) -> Set
 
 fn parse_time(text: &str) -> Result<Timestamp, SyntaxError> {
     let clock = Clock::read();
-    Timestamp::parse(text, clock.now, clock.zone(), Lean::Future)
+    Timestamp::parse(text, clock.now, clock.zone(), TimeDirection::Future)
 }
 
 /// In seconds, rounded up to whole minutes.

@@ -5,7 +5,8 @@
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::accounting::{
-    Amounts, BILLING, Consumption, Directory, Limit, Measure, NO_RESOURCE, Qos, Shareholder, User,
+    Amounts, AssociationShares, BILLING, Consumption, Directory, Limit, Measure, NO_RESOURCE, Qos,
+    User,
 };
 use slalom_options::words::{Word, items};
 use slalom_protocol::{About, calls};
@@ -115,8 +116,8 @@ fn name_with_uid(user: &str) -> String {
     }
 }
 
-fn describe_association(holder: &Shareholder, directory: &Directory, about: &About) -> Lines {
-    let Shareholder {
+fn describe_association(holder: &AssociationShares, directory: &Directory, about: &About) -> Lines {
+    let AssociationShares {
         association,
         share,
         consumption,

@@ -86,7 +86,7 @@ pub(super) fn describe(view: JobView, details: bool) -> Record {
 
 fn add_identity(out: &mut Record, view: JobView) {
     let job = view.job;
-    let spec = &job.spec;
+    let request = &job.request;
     let owner = &job.owner;
     let task_ids = view
         .folded_tasks()
@@ -97,7 +97,7 @@ fn add_identity(out: &mut Record, view: JobView) {
         .maybe("ArrayTaskThrottle", view.throttle())
         .maybe("HetJobId", job.components.map(|all| all.leader.0))
         .maybe("HetJobOffset", job.component())
-        .pair("JobName", &spec.name);
+        .pair("JobName", &request.name);
     if let Some(all) = job.components {
         out.line().pair("HetJobIdSet", all.id_set());
     }
@@ -107,7 +107,7 @@ fn add_identity(out: &mut Record, view: JobView) {
         .pair_or("MCS_label", view.kept(KeptOption::McsLabel), "N/A");
     out.line()
         .pair("Priority", job.priority())
-        .pair("Nice", spec.nice)
+        .pair("Nice", request.nice)
         .pair_or("Account", job.admitted.account.as_ref(), NULL)
         .pair_or("QOS", job.admitted.qos.as_ref(), NULL)
         .maybe("WCKey", view.kept(KeptOption::Wckey));
@@ -119,7 +119,7 @@ fn add_identity(out: &mut Record, view: JobView) {
     out.line()
         .pair("Requeue", view.may_requeue())
         .pair("Restarts", job.attempt)
-        .pair("BatchFlag", spec.batch().is_some())
+        .pair("BatchFlag", request.batch().is_some())
         .pair("Reboot", view.kept(KeptOption::Reboot).is_some())
         .pair("ExitCode", view.exit().to_string());
 }
@@ -132,7 +132,7 @@ fn add_times(out: &mut Record, view: JobView) {
         .pair("TimeLimit", job.time_limit.to_string())
         .pair_or(
             "TimeMin",
-            job.spec.time_min.map(|limit| limit.to_string()),
+            job.request.time_min.map(|limit| limit.to_string()),
             "N/A",
         );
     out.line()
@@ -143,7 +143,7 @@ fn add_times(out: &mut Record, view: JobView) {
     out.line()
         .pair("StartTime", clock.show_or(view.start(), "Unknown"))
         .pair("EndTime", clock.show_or(view.end(), "Unknown"))
-        .pair("Deadline", clock.show_or(job.spec.deadline, "N/A"));
+        .pair("Deadline", clock.show_or(job.request.deadline, "N/A"));
     out.line()
         .maybe("PreemptTime", view.preempted_at().map(|at| clock.show(at)));
     out.line()
@@ -154,11 +154,11 @@ fn add_times(out: &mut Record, view: JobView) {
 }
 
 fn add_placement(out: &mut Record, view: JobView) {
-    let spec = &view.job.spec;
+    let request = &view.job.request;
     let resources = view.resources();
     let totals = view.totals();
     let hosts = |names: &slalom_model::HostList| (!names.is_empty()).then(|| names.to_string());
-    let submitted_from = format!("{}:{}", spec.submit_host, spec.submit_session);
+    let submitted_from = format!("{}:{}", request.submit_host, request.submit_session);
     let node_count = match view.max_nodes() {
         Some(max) => format!("{}-{max}", totals.nodes),
         None => view.node_count().to_string(),
@@ -246,11 +246,12 @@ fn add_requirements(out: &mut Record, view: JobView) {
 }
 
 fn add_command_and_files(out: &mut Record, view: JobView) {
-    let spec = &view.job.spec;
-    out.line().pair_or("Command", spec.command.as_deref(), NULL);
-    out.line().pair("SubmitLine", &spec.submit_line);
-    out.line().pair("WorkDir", &*spec.work_dir);
-    if let Some(schedule) = spec.cron.as_deref() {
+    let request = &view.job.request;
+    out.line()
+        .pair_or("Command", request.command.as_deref(), NULL);
+    out.line().pair("SubmitLine", &request.submit_line);
+    out.line().pair("WorkDir", &*request.work_dir);
+    if let Some(schedule) = request.cron.as_deref() {
         out.line()
             .pair("CronJob", "Yes")
             .pair("CrontabSpec", format!("\"{schedule}\""));
@@ -261,7 +262,9 @@ fn add_command_and_files(out: &mut Record, view: JobView) {
     out.line()
         .maybe("SystemComment", view.system_comment())
         .blanks(1);
-    out.line().maybe("Comment", spec.comment.as_ref()).blanks(1);
+    out.line()
+        .maybe("Comment", request.comment.as_ref())
+        .blanks(1);
     out.line()
         .maybe("Extra", view.kept(KeptOption::Extra))
         .blanks(1);
@@ -275,13 +278,13 @@ fn add_command_and_files(out: &mut Record, view: JobView) {
 }
 
 fn add_rare_options(out: &mut Record, view: JobView) {
-    let spec = &view.job.spec;
+    let request = &view.job.request;
     let resources = view.resources();
     if let Some(count) = view.switches() {
         let wait = duration::long(view.switch_wait_seconds());
         out.line().pair("Switches", format!("{count}@{wait}"));
     }
-    if let Some(kills) = spec.kill_on_invalid_dependency {
+    if let Some(kills) = request.kill_on_invalid_dependency {
         // The misspelling is Slurm's.
         out.line()
             .pair("KillOInInvalidDependent", if kills { "Yes" } else { "No" });
@@ -311,9 +314,9 @@ fn add_rare_options(out: &mut Record, view: JobView) {
             out.line().maybe(key, view.kept(*option));
         }
     }
-    if !spec.mail_events.is_empty() {
+    if !request.mail_events.is_empty() {
         out.line()
             .pair("MailUser", view.mail_user())
-            .pair("MailType", spec.mail_events.to_string());
+            .pair("MailType", request.mail_events.to_string());
     }
 }

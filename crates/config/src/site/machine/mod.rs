@@ -84,7 +84,7 @@ impl MachineIdentity {
     /// that another machine's daemon is using stays that machine's.
     pub fn claim(&self, folder: &Path) -> io::Result<()> {
         if has_daemon(folder) {
-            self.update_note(folder)
+            self.update_host_name(folder)
         } else {
             self.record_in(folder)
         }
@@ -92,7 +92,7 @@ impl MachineIdentity {
 
     /// Records a new host name, unless the folder is another running system's. After its next boot,
     /// a machine with no id is known by that name alone.
-    pub fn update_note(&self, folder: &Path) -> io::Result<()> {
+    pub fn update_host_name(&self, folder: &Path) -> io::Result<()> {
         match Self::recorded_in(folder) {
             Some(recorded) if !self.is_same_running_system(&recorded) => Ok(()),
             _ => self.record_in(folder),

@@ -146,7 +146,7 @@ fn without_a_lasting_machine_id_the_boot_or_a_name_decides() {
     let home = Home::new();
     home.start(&machine("", "1", "alpha"));
     let renamed = machine("", "1", "beta");
-    renamed.update_note(&home.path_for(&renamed)).unwrap();
+    renamed.update_host_name(&home.path_for(&renamed)).unwrap();
     for later in [
         machine("", "2", "alpha"),
         machine("", "2", "beta"),

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
 
-use slalom_model::{CONTROLLER_PLACE, Fault, NodeReport, Order, Refusal, Shared, StepId, StepKey};
+use slalom_model::{
+    CONTROLLER_NODE_NAME, Fault, NodeReport, Order, Refusal, Shared, StepId, StepKey,
+};
 use slalom_protocol::{Account, ToAgent, frame};
 use slalom_scheduler::Snapshot;
 
@@ -101,7 +103,7 @@ impl State {
     }
 
     fn add_to_outbox(&mut self, node: String, order: Order) {
-        if node == CONTROLLER_PLACE {
+        if node == CONTROLLER_NODE_NAME {
             self.outbox.controller_orders.push(order);
             return;
         }

@@ -125,7 +125,7 @@ impl State {
                 answer!(reply, self.edit_accounts(&caller, &edits, is_trial));
             }
             Command::AddNewUser { owner, reply } => {
-                self.scheduler.enrol(&owner);
+                self.scheduler.add_user_if_new(&owner);
                 self.answer(reply, Ok(()));
             }
             Command::Reconfigure { config, reply } => {
@@ -164,7 +164,7 @@ impl State {
                     .node_alive(&node, load_hundredths, free_memory, can_launch);
             }
             Command::HardwareChanged { node, hardware } => {
-                self.scheduler.node_surveyed(&node, *hardware)
+                self.scheduler.node_hardware_changed(&node, *hardware)
             }
             Command::StepEnded { node, step, end } => self.scheduler.step_ended(&node, step, end),
 

@@ -16,7 +16,7 @@ impl State {
         if !self.recall_parents(&job.dependencies(), parents) {
             return Ok(Checked::HistoryOutdated);
         }
-        self.scheduler.enrol(&job.submitter.owner);
+        self.scheduler.add_user_if_new(&job.submitter.owner);
         let next_job_id = self.scheduler.view().next_job_id();
         let accepted = if job.followers.is_empty() {
             self.scheduler.submit(&job.submitter, job.leader.clone())?
@@ -62,7 +62,7 @@ impl State {
         if !self.recall_parents(&crontab.dependencies(), parents) {
             return Ok(Checked::HistoryOutdated);
         }
-        self.scheduler.enrol(&crontab.submitter.owner);
+        self.scheduler.add_user_if_new(&crontab.submitter.owner);
         let notes = self.scheduler.set_crontab(
             &crontab.caller,
             &crontab.submitter,

@@ -87,7 +87,7 @@ struct WidestRequest {
 
 impl WidestRequest {
     fn add(&mut self, job: &Job) {
-        let min = job.requested.nodes;
+        let min = job.admitted.totals.nodes;
         let range = job.admitted.resources.nodes.as_ref();
         let max = range.map_or(min, |range| range.max.max(min));
         self.min = self.min.max(min.into());

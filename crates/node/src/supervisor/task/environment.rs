@@ -33,12 +33,12 @@ impl Task {
         for name in ["PWD", "SHLVL", "_"] {
             login.unset(name);
         }
-        login.underlay(minimal_login_environment(assignment));
+        login.add_missing(minimal_login_environment(assignment));
         login.set(
             "PATH",
             path_with_commands(login.get("PATH").unwrap_or_default(), &assignment.node),
         );
-        self.environment.underlay(login);
+        self.environment.add_missing(login);
     }
 
     /// Carries out the `export`, `unset` and `print` lines that a task prolog printed.

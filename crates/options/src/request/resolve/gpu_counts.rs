@@ -5,7 +5,7 @@ use slalom_model::{Fault, GPU, GresRequest, Refusal, Resources, gpus_in};
 
 /// `line` is Slurm's, and `cause` is the hint.
 fn mismatch(line: &str, cause: impl Into<String>) -> Result<(), Refusal> {
-    Err(Fault::INVALID_GRES.because(cause.into()).prefaced(line))
+    Err(Fault::INVALID_GRES.because(cause.into()).with_preface(line))
 }
 
 pub fn check(asked: &Resources) -> Result<(), Refusal> {

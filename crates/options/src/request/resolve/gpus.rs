@@ -18,7 +18,9 @@ impl Request {
         {
             return Err(Fault::INVALID_GRES
                 .because(given.locate("say how many sockets that is for"))
-                .prefaced("--gpus-per-socket option requires --sockets-per-node specification"));
+                .with_preface(
+                    "--gpus-per-socket option requires --sockets-per-node specification",
+                ));
         }
         Ok(())
     }

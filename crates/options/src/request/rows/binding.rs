@@ -1,7 +1,7 @@
 //! Options for how tasks are laid over nodes, cores, memory and GPUs.
 
 use slalom_console::{Failure, output};
-use slalom_model::{Dealing, Distribution, KeptOption};
+use slalom_model::{CpuDistribution, Distribution, KeptOption};
 use slalom_protocol::step::binding::{GpuBind, MemoryBind};
 use slalom_protocol::step::frequency::Frequency;
 
@@ -82,9 +82,9 @@ fn distribution(request: &mut Request, given: &Given) -> Result<(), Failure> {
         return Err(invalid(given, DISTRIBUTION_FORM));
     }
     let dealing = |level: usize| match levels.get(level).copied() {
-        Some("block") => Some(Dealing::Block),
-        Some("cyclic") => Some(Dealing::Cyclic),
-        Some("fcyclic") => Some(Dealing::FullCyclic),
+        Some("block") => Some(CpuDistribution::Block),
+        Some("cyclic") => Some(CpuDistribution::Cyclic),
+        Some("fcyclic") => Some(CpuDistribution::FullCyclic),
         _ => None,
     };
     request.resources.over_sockets = dealing(1);

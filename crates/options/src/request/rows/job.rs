@@ -2,7 +2,9 @@
 
 use jiff::tz::TimeZone;
 use slalom_console::Failure;
-use slalom_model::{ArraySpec, Dependency, Fault, KeptOption, Lean, MailEvents, Timestamp};
+use slalom_model::{
+    ArraySpec, Dependency, Fault, KeptOption, MailEvents, TimeDirection, Timestamp,
+};
 use slalom_os::clock;
 
 use super::shared_row::{SharedRow, flag, kept, optional, prefixed, valued};
@@ -106,7 +108,7 @@ fn moment(given: &Given) -> Result<Timestamp, Failure> {
         &given.text(),
         clock::now(),
         &TimeZone::system(),
-        Lean::Future,
+        TimeDirection::Future,
     )
     .map_err(|cause| invalid(given, cause))
 }

@@ -120,8 +120,8 @@ impl ClusterView<'_> {
         association: &JobAssociation<'a>,
         partition: &str,
     ) -> Option<ExceededLimit<'a>> {
-        let minutes = minutes_of(job.spec.time_limit?);
-        let amounts = self.amounts_in(partition, &job.requested, job);
+        let minutes = minutes_of(job.request.time_limit?);
+        let amounts = self.amounts_in(partition, &job.admitted.totals, job);
         for limit in association.limits() {
             let resource_minutes = amount_of(&amounts, limit.resource).saturating_mul(minutes);
             let asked = needed_of_budget(resource_minutes, association);

@@ -25,7 +25,7 @@ impl ClusterView<'_> {
         match self.minutes_allowed_by_limits(job, &partition.name) {
             Some(minutes) => TimeLimit::Minutes(minutes.clamp(1, u32::MAX.into()) as u32)
                 .min(self.max_time_in(job, partition)),
-            None if job.spec.time_limit.is_none() => partition.max_time,
+            None if job.request.time_limit.is_none() => partition.max_time,
             None => self.max_time_in(job, partition),
         }
     }
@@ -38,8 +38,8 @@ impl ClusterView<'_> {
             return None;
         }
         let association = self.job_association(job, partition);
-        let amounts = self.amounts_in(partition, &job.requested, job);
-        let names_no_time = job.spec.time_limit.is_none();
+        let amounts = self.amounts_in(partition, &job.admitted.totals, job);
+        let names_no_time = job.request.time_limit.is_none();
         let mut allowed = Vec::new();
         for limit in association.limits() {
             let resource_minutes = match (limit.budget(), limit.kind.measure()) {

@@ -55,7 +55,7 @@ impl ClusterView<'_> {
         job: &Job,
         partition: &str,
     ) -> Wanted<'static> {
-        let totals = &job.requested;
+        let totals = &job.admitted.totals;
         let resources = &job.admitted.resources;
         let amounts = self.amounts_in(partition, totals, job);
 
@@ -71,7 +71,7 @@ impl ClusterView<'_> {
             }
         }
 
-        let least_time = match job.spec.time_min.or(job.spec.time_limit) {
+        let least_time = match job.request.time_min.or(job.request.time_limit) {
             Some(time) => time,
             None => time_limit_in(self, job, partition),
         };

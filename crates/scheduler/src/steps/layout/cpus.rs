@@ -1,6 +1,6 @@
 //! Which of its job's CPUs a step gets on one node.
 
-use slalom_model::{GresShare, Hardware, IndexSet, Spacing, rounded_up, thinned};
+use slalom_model::{GresShare, Hardware, IndexSet, TaskCpuLayout, rounded_up, thinned};
 
 use super::need::Need;
 use super::offers::Offer;
@@ -76,14 +76,14 @@ pub(super) fn choose_cpus(
 }
 
 /// `--threads-per-core`.
-fn allowed_threads(spacing: &Spacing) -> u32 {
+fn allowed_threads(spacing: &TaskCpuLayout) -> u32 {
     spacing.threads_per_core.unwrap_or(u32::MAX).max(1)
 }
 
 /// How many threads of each core the tasks use, if they are to have `count` CPUs.
 ///
 /// A limit on the tasks of a core gives way in a job that has too few cores.
-fn working_threads(spacing: &Spacing, offer: &Offer, hardware: &Hardware, count: u32) -> u32 {
+fn working_threads(spacing: &TaskCpuLayout, offer: &Offer, hardware: &Hardware, count: u32) -> u32 {
     let preferred = spacing.working_threads(hardware.cpus_per_core());
     if count_with_threads(offer, hardware, preferred) >= count {
         preferred

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Dealing, EffectiveStepSpec, Fault, NodeRange, Refusal, Resources, Spacing, StepSpec,
+    CpuDistribution, EffectiveStepSpec, Fault, NodeRange, Refusal, Resources, StepSpec,
+    TaskCpuLayout,
 };
 
 use super::offers::Offer;
@@ -19,7 +20,7 @@ pub(super) struct Need<'a> {
     pub tasks: u32,
     pub nodes: NodeRange,
     /// With the cluster's defaults filled in.
-    pub spacing: Spacing,
+    pub spacing: TaskCpuLayout,
 }
 
 impl<'a> Need<'a> {
@@ -42,7 +43,7 @@ impl<'a> Need<'a> {
             spacing.tasks_per_core.get_or_insert(1);
         }
         if policy.fills_sockets {
-            spacing.over_sockets.get_or_insert(Dealing::Block);
+            spacing.over_sockets.get_or_insert(CpuDistribution::Block);
         }
         Ok(Self {
             policy,

@@ -31,7 +31,7 @@ pub(super) fn while_idle<'a, 'share: 'a>(
         let node = index.map(|index| &cluster.nodes.get(index).node);
         let is_lost = node.is_none_or(|node| node.service.down);
         // `srun --no-allocate` goes to a node whatever its state.
-        if !is_lost || job.spec.is_unallocated {
+        if !is_lost || job.request.is_unallocated {
             offers.push(Offer {
                 whole: share,
                 free: Capacity::of_share(share),

@@ -71,7 +71,7 @@ fn a_job_gets_its_owners_default_account_and_that_accounts_default_qos() {
         (job.admitted.account.as_deref(), job.admitted.qos.as_deref()),
         (Some("lab"), Some("high"))
     );
-    assert_eq!((job.standing.association, job.standing.qos), (5, 2));
+    assert_eq!((job.accounting.association, job.accounting.qos), (5, 2));
     assert_eq!(
         cluster
             .try_submit_as(&ANN, "account=science")

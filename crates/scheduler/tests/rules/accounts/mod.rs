@@ -111,7 +111,7 @@ impl Bench {
     }
 
     /// Its row of sshare.
-    fn holder(&self, subject: Subject) -> Shareholder {
+    fn holder(&self, subject: Subject) -> AssociationShares {
         let key = subject.association().unwrap();
         self.snapshot
             .shares(self.now, |association| association.key == key)

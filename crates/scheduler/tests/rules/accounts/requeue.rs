@@ -100,6 +100,6 @@ fn its_owner_cannot_use_an_operators_priority_again() {
             .unwrap();
         cluster.exit(job, 0);
         cluster.act(&caller, job, REQUEUE).unwrap();
-        assert_eq!(cluster.job(job).spec.priority, kept);
+        assert_eq!(cluster.job(job).request.priority, kept);
     }
 }

@@ -237,8 +237,8 @@ fn act(cluster: &mut Bench, job: Index, scope: Scope, action: JobAction) {
     }
     let job = job.get(&jobs);
     let name = match (scope, job.folded_tasks().and_then(|tasks| tasks.last())) {
-        (Scope::WholeArray, _) => job.family().min(job.leader()).to_string(),
-        (Scope::OneTask, Some(task)) => format!("{}_{task}", job.family()),
+        (Scope::WholeArray, _) => job.array_or_own_id().min(job.leader()).to_string(),
+        (Scope::OneTask, Some(task)) => format!("{}_{task}", job.array_or_own_id()),
         (Scope::OneTask | Scope::Record, _) => job.label(),
     };
     let _ = cluster.act(&ADMIN, name, action);

@@ -96,7 +96,7 @@ fn check_start(cluster: &Bench, job: &Job) {
     if let Some(most) = job.array.as_ref().and_then(|array| array.throttle) {
         let running = cluster
             .snapshot
-            .progress(&job.family().into())
+            .progress(&job.array_or_own_id().into())
             .unwrap()
             .running;
         assert!(
@@ -200,7 +200,7 @@ fn would_be_refused(cluster: &Bench, job: &Job) -> bool {
         ..Submitter::default()
     };
     let submission = Submission {
-        spec: job.effective_request(),
+        request: job.effective_request(),
         ..Submission::default()
     };
     cluster
@@ -228,11 +228,16 @@ fn run_everything(cluster: &mut Bench, site: Site) {
         run_until_quiet(cluster);
     }
     let left = live(cluster);
-    let is_left = |id: JobId| left.iter().any(|job| job.family() == id || job.id == id);
+    let is_left = |id: JobId| {
+        left.iter()
+            .any(|job| job.array_or_own_id() == id || job.id == id)
+    };
     let has_cause = |job: &Job| {
         let is_cause = |condition: Condition| match condition {
             Condition::On { job: parent, .. } => is_left(parent),
-            Condition::Singleton => left.iter().any(|other| other.family() < job.family()),
+            Condition::Singleton => left
+                .iter()
+                .any(|other| other.array_or_own_id() < job.array_or_own_id()),
         };
         let JobState::Pending { reason, .. } = &job.state else {
             return false;
@@ -277,7 +282,7 @@ fn check_history(cluster: &mut Bench, accepted: &[JobId]) {
     );
     for id in accepted {
         let all = cluster.history.values().chain(cluster.live.values());
-        let records = Vec::from_iter(all.filter(|job| job.family() == *id));
+        let records = Vec::from_iter(all.filter(|job| job.array_or_own_id() == *id));
         let mut tasks = BTreeSet::new();
         for array in records.iter().filter_map(|job| job.array.as_ref()) {
             tasks.extend(array.tasks.to_set().iter());

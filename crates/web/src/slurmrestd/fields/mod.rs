@@ -10,7 +10,7 @@ pub mod values;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use slalom_commands::scontrol::Assignment;
-use slalom_model::{Lean, Timestamp};
+use slalom_model::{TimeDirection, Timestamp};
 use slalom_options::{Given, Origin};
 use slalom_os::clock;
 
@@ -116,8 +116,8 @@ impl Field {
         }
         // A time of day is a past one in a query of the history, and otherwise a coming one.
         let lean = match self.option {
-            Some("starttime" | "endtime") => Lean::Past,
-            _ => Lean::Future,
+            Some("starttime" | "endtime") => TimeDirection::Past,
+            _ => TimeDirection::Future,
         };
         match Timestamp::parse(&text, clock::now(), &host_time_zone(), lean) {
             Ok(time) => Some(format!("uts{}", time.seconds())),

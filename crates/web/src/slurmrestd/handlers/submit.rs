@@ -56,7 +56,7 @@ pub fn submit(request: RouteRequest) -> Result<ReplyBody, ApiError> {
         gid,
     };
     let (job, remarks) = request.client.call(calls::submit(message))?;
-    Ok(reply(job.family().0, &remarks.messages)
+    Ok(reply(job.array_or_own_id().0, &remarks.messages)
         .with_warnings(warnings)
         .with_warnings(remarks.notes))
 }
@@ -169,7 +169,7 @@ fn submission(
     let request = &options.request;
     let kind = JobKind::Batch(sbatch::batch_of(request, argv.collect()));
     let mut submission = request.submission(invocation, kind, DEFAULT_JOB_NAME, script_name)?;
-    submission.spec.submit_dir = submission.spec.work_dir.clone();
+    submission.request.submit_dir = submission.request.work_dir.clone();
     Ok(submission)
 }
 
