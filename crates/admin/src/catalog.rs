@@ -45,7 +45,8 @@ macro_rules! command {
     };
 }
 
-/// The commands that have Slurm's names, in alphabetical order. `slalom link` makes a link for each.
+/// The commands that have Slurm's names, in alphabetical order. `slalom link` makes a link for
+/// each.
 #[rustfmt::skip]
 pub const SLURM_COMMANDS: &[Command] = &[
     command!(sacct, "list past and present jobs, with what they used"),

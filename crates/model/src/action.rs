@@ -30,7 +30,8 @@ pub enum JobAction {
         #[n(1)]
         reach: Reach,
     },
-    /// `as_user` is `scontrol uhold`: the owner may release it even though an administrator placed it.
+    /// `as_user` is `scontrol uhold`: the owner may release it even though an administrator placed
+    /// it.
     #[n(2)]
     Hold {
         #[n(0)]
@@ -86,7 +87,8 @@ pub struct NodeChange {
     pub comment: Option<String>,
     #[n(3)]
     pub extra: Option<String>,
-    /// These two last until `scontrol reconfigure`, or until slurm.conf says something else than it did.
+    /// These two last until `scontrol reconfigure`, or until slurm.conf says something else than it
+    /// did.
     #[n(4)]
     pub features: Option<Vec<String>>,
     #[n(5)]

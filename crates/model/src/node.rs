@@ -77,7 +77,8 @@ pub struct NodeSpec {
     pub gpus_are_detected: bool,
     #[n(11)]
     pub cpu_bind: Option<BindUnit>,
-    /// It has whichever GPUs its agent reports, and `hardware` has only those that were there at the start.
+    /// It has whichever GPUs its agent reports, and `hardware` has only those that were there at
+    /// the start.
     #[cbor(n(12), default)]
     pub takes_host_gpus: bool,
 }
@@ -222,8 +223,8 @@ pub struct Host {
     /// What jobs are held to there, and how, in a few words.
     #[n(7)]
     pub enforced: Option<String>,
-    /// Steps that were given up for lost and turned out to run. What they use is on no job's record, so the node takes
-    /// no jobs until they have been killed.
+    /// Steps that were given up for lost and turned out to run. What they use is on no job's
+    /// record, so the node takes no jobs until they have been killed.
     #[cbor(n(8), default)]
     pub strays: Vec<crate::StepKey>,
     /// Why its GPUs keep it from taking jobs. An administrator cannot lift that.

@@ -58,7 +58,8 @@ pub enum PendingReason {
     /// A limit of an association or a QOS, by Slurm's name for the reason.
     #[n(20)]
     Limit(#[n(0)] String),
-    /// The job's owner has no association for it, or may not use its QOS, though that was not so at submission.
+    /// The job's owner has no association for it, or may not use its QOS, though that was not so at
+    /// submission.
     #[n(21)]
     InvalidAccount,
     #[n(22)]

@@ -89,7 +89,8 @@ pub struct Resources {
     pub packs_nodes: Option<bool>,
     #[n(60)]
     pub switches: Option<crate::SwitchLimit>,
-    /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or MinNodes.
+    /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or
+    /// MinNodes.
     #[n(50)]
     #[cbor(default)]
     pub beyond_max_nodes: bool,

@@ -2,8 +2,8 @@
 //! `--distribution`.
 //!
 //! The scheduler chooses a step's CPUs by these rules, and the node binds each task by the same.
-//! Start at [`TaskCpuLayout::deal`]. CPUs are numbered socket by socket and core by core, so a CPU's core
-//! is its number divided by the number of CPUs in a core.
+//! Start at [`TaskCpuLayout::deal`]. CPUs are numbered socket by socket and core by core, so a
+//! CPU's core is its number divided by the number of CPUs in a core.
 
 use crate::{CpuDistribution, IndexSet};
 

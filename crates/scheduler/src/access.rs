@@ -16,7 +16,8 @@ pub struct Caller {
     pub gid: u32,
     /// Root or SlurmUser, on a controller's host or one of AdminHosts.
     pub is_admin: bool,
-    /// `None` for an administrator, and for an ordinary user on a cluster with no accounts and nothing private.
+    /// `None` for an administrator, and for an ordinary user on a cluster with no accounts and
+    /// nothing private.
     pub rights: Option<Rights>,
 }
 
@@ -49,13 +50,15 @@ pub enum Operation<'a> {
     ClearTrigger(&'a slalom_model::Trigger),
     /// Reading or replacing this user's.
     UseCrontab(u32),
-    /// Seeing the probes' details or guarded metrics, or resetting statistics. `is_named` by MetricsAuthUsers.
+    /// Seeing the probes' details or guarded metrics, or resetting statistics. `is_named` by
+    /// MetricsAuthUsers.
     Monitor {
         is_named: bool,
     },
     /// Getting a token for this user, or acting as them by one.
     StandFor(u32),
-    /// `allowed_seconds` is the longest that the site allows its users, and zero if it allows them no token.
+    /// `allowed_seconds` is the longest that the site allows its users, and zero if it allows them
+    /// no token.
     GetToken {
         seconds: u32,
         allowed_seconds: u32,
@@ -229,8 +232,8 @@ fn check_token_lifespan(seconds: u32, allowed_seconds: u32) -> Result<(), Refusa
     Ok(())
 }
 
-/// Root on a node may take it out of service, put it back, annotate it and reboot it, as health checks do. What
-/// draws jobs to a node, its features and weight, stays with the administrators.
+/// Root on a node may take it out of service, put it back, annotate it and reboot it, as health
+/// checks do. What draws jobs to a node, its features and weight, stays with the administrators.
 fn check_own_node_change(
     caller: &Caller,
     nodes: &[String],
@@ -258,7 +261,8 @@ fn check_own_node_change(
     Ok(())
 }
 
-/// The changes that root on one of a job's nodes may make. Others would reach its array or its later runs.
+/// The changes that root on one of a job's nodes may make. Others would reach its array or its
+/// later runs.
 fn concerns_only_this_run(change: &JobChange) -> bool {
     use JobChange::{Comment, EndTime, Kept, Requeue, TimeLimit, TimeLimitBy};
     matches!(

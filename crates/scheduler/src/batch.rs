@@ -47,12 +47,14 @@ pub struct Activity {
     /// Started on a node that a job ahead of them waits for.
     pub backfilled: u64,
     pub backfilled_components: u64,
-    /// The records that waited only for resources when the first pass began. `None` if there was no pass.
+    /// The records that waited only for resources when the first pass began. `None` if there was no
+    /// pass.
     pub queue_length: Option<u64>,
     pub jobs_tried: u64,
     /// The most that one pass made.
     pub plans: u64,
-    /// The passes were cut short while they asked for more and started nothing. That is a fault in the scheduler.
+    /// The passes were cut short while they asked for more and started nothing. That is a fault in
+    /// the scheduler.
     pub is_spinning: bool,
 }
 

@@ -1,14 +1,19 @@
 //! Every scheduling decision, as a pure state machine. Internal to Slalom: no stable interface.
 //!
-//! It has no clock, thread, socket or randomness, and never iterates over a hash map. A driver works in batches:
+//! It has no clock, thread, socket or randomness, and never iterates over a hash map. So the same
+//! events always give the same decisions. A driver works in *batches*:
 //!
 //! 1. [`Scheduler::advance`] to the present time;
 //! 2. one method for each event, such as [`Scheduler::submit`] or [`Scheduler::step_ended`];
-//! 3. [`Scheduler::conclude`], which starts what can start and gives the rows to commit and the orders to send
-//!    once they are committed.
+//! 3. [`Scheduler::conclude`], which starts what can start. It gives the rows to commit, the orders
+//!    to send once they are committed, and a [`Snapshot`] for queries.
 //!
-//! A job's record is the only truth about it. The queue, timers, node usage and the rest are indexes, kept in step
-//! with the records in one place (`jobs/records.rs`), so a restart has nothing to restore but the records.
+//! The records are the truth. The queue, the timers and what is in use on nodes are indexes, which
+//! `jobs/records.rs` keeps in step with them. So a restart has nothing to restore but the records.
+//!
+//! Start with `scheduler.rs` for the parts, `batch.rs` for the order in which they run, `jobs/` for
+//! a job's life, and `pass/` for how jobs are started. docs/architecture.md has a table of the
+//! folders, and a glossary.
 
 mod access;
 mod accounting;

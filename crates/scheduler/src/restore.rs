@@ -85,8 +85,8 @@ impl Scheduler {
         }
     }
 
-    /// Jobs go on, and nodes stay down or drained. What scontrol changed in partitions, and in nodes'
-    /// weights and features, is forgotten.
+    /// Jobs go on, and nodes stay down or drained. What scontrol changed in partitions, and in
+    /// nodes' weights and features, is forgotten.
     pub fn reconfigure(&mut self, setup: Setup) {
         self.set_policy(setup.policy, setup.retry_seconds);
         self.records.partitions = shared(setup.partitions).into();

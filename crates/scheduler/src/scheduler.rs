@@ -68,8 +68,8 @@ impl Scheduler {
         &self.records
     }
 
-    /// Makes jobs that only history knows available as parents of new dependencies, until the end of
-    /// the batch. See [`Snapshot::forgotten_parents`]. Give earlier attempts first.
+    /// Makes jobs that only history knows available as parents of new dependencies, until the end
+    /// of the batch. See [`Snapshot::forgotten_parents`]. Give earlier attempts first.
     pub fn recall(&mut self, verdicts: &[EndedAttempt]) {
         self.dependencies.recall(verdicts);
     }

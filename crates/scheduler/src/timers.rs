@@ -1,4 +1,5 @@
-//! What happens when time passes. There is no tick: the driver sleeps until [`Scheduler::next_wake`].
+//! What happens when time passes. There is no tick: the driver sleeps until
+//! [`Scheduler::next_wake`].
 
 use slalom_model::{Ending, JobId, NodeId, Step, StepKey, Timestamp};
 
@@ -39,8 +40,8 @@ impl Timer {
 }
 
 impl Scheduler {
-    /// Begins a batch: moves the clock on, and does all that has come due. The clock never goes back,
-    /// whatever the host's does.
+    /// Begins a batch: moves the clock on, and does all that has come due. The clock never goes
+    /// back, whatever the host's does.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
         while let Some(&(at, timer)) = self.index.timers.first()

@@ -1,4 +1,7 @@
-//! sprio: the factors that make up each waiting job's priority.
+//! sprio: the factors that make up the priority of each waiting job.
+//!
+//! The controller works the factors out from a snapshot. This command only filters and prints them.
+//! Start at [`main`].
 
 use std::ffi::OsString;
 

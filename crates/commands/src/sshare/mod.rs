@@ -1,4 +1,7 @@
 //! sshare: each association's shares, what it has used, and the fair share that follows.
+//!
+//! The controller works these out from a snapshot. This command only chooses the rows, and prints
+//! them as a tree. Start at [`main`].
 
 use std::ffi::OsString;
 

@@ -1,8 +1,8 @@
 //! Writes the configuration files of `slalom sandbox`, as a [`SandboxFiles`].
 //!
 //! A sandbox either has made-up nodes ([`SandboxFiles::made_up`]) or imitates a real site
-//! ([`SandboxFiles::imitating`]). In the second case `copier.rs` copies the site's files, without the
-//! keys that would reach the site's hosts, programs or paths.
+//! ([`SandboxFiles::imitating`]). In the second case `copier.rs` copies the site's files, without
+//! the keys that would reach the site's hosts, programs or paths.
 
 mod copier;
 

@@ -187,8 +187,8 @@ impl Controller {
 
     /// Hands the lease to the controller of that rank, for `scontrol takeover`.
     ///
-    /// That ends this term with no answer. The command asks again, and the successor says that it is
-    /// done.
+    /// That ends this term with no answer. The command asks again, and the successor says that it
+    /// is done.
     pub(crate) async fn hand_over(&self, rank: u32) -> Result<(), Refusal> {
         let config = self.config();
         let Some(successor) = config

@@ -1,7 +1,7 @@
 //! Runs PrologSlurmctld and EpilogSlurmctld.
 //!
-//! To the scheduler these are steps on a node called [`CONTROLLER_NODE_NAME`], and this file behaves as
-//! that node's agent: it obeys orders to launch and to end, and reports each end.
+//! To the scheduler these are steps on a node called [`CONTROLLER_NODE_NAME`], and this file
+//! behaves as that node's agent: it obeys orders to launch and to end, and reports each end.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -153,7 +153,8 @@ impl Controller {
             .filter(|job| job.phase() == Phase::Running)
     }
 
-    /// Under NewUserAccount, a user's first job can be tried out only once they have an association.
+    /// Under NewUserAccount, a user's first job can be tried out only once they have an
+    /// association.
     async fn add_if_new_user(&self, owner: &Shared<Owner>) -> Result<(), Refusal> {
         let is_known = self.snapshot().directory().users.contains_key(&owner.user);
         if is_known || self.config().policy.new_user_account.is_none() {
@@ -163,7 +164,8 @@ impl Controller {
         self.ask(|reply| Command::AddNewUser { owner, reply }).await
     }
 
-    /// `--test-only`: says when and where the job would start, and submits nothing. It runs on a snapshot.
+    /// `--test-only`: says when and where the job would start, and submits nothing. It runs on a
+    /// snapshot.
     async fn try_out(&self, new: NewJob, messages: Vec<String>) -> Result<Reply, Refusal> {
         self.add_if_new_user(&new.submitter.owner).await?;
         let snapshot = self.snapshot();

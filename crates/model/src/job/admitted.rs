@@ -4,12 +4,12 @@ use crate::{Job, Resources, Shared, Totals};
 
 /// The terms on which the cluster has taken a job: its request, with what that left open filled in.
 ///
-/// The scheduler works it out again whenever the job is updated or requeued. Read these fields here,
-/// and not those of the same names in the request, which say only what the user typed.
+/// The scheduler works it out again whenever the job is updated or requeued. Read these fields
+/// here, and not those of the same names in the request, which say only what the user typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Admitted {
-    /// Those of the requested partitions that take the job, or else the default one. The job runs in
-    /// whichever can start it first.
+    /// Those of the requested partitions that take the job, or else the default one. The job runs
+    /// in whichever can start it first.
     pub partitions: Vec<String>,
     pub account: Option<String>,
     pub qos: Option<String>,

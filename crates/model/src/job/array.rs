@@ -12,7 +12,7 @@ pub struct ArraySettings {
     pub throttle: Option<u32>,
 }
 
-/// A record's place in its array.
+/// Which array a record belongs to, and which of its tasks the record stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct ArrayPart {
     /// The id that sbatch printed. The last task to start keeps it as its own.
@@ -20,8 +20,8 @@ pub struct ArrayPart {
     pub id: JobId,
     #[n(1)]
     pub tasks: ArrayTasks,
-    /// A copy of [`ArraySettings::throttle`] in a job that is shown or is in history. It is `None` in
-    /// the scheduler's own records.
+    /// A copy of [`ArraySettings::throttle`] in a job that is shown or is in history. It is `None`
+    /// in the scheduler's own records.
     #[n(2)]
     pub throttle: Option<u32>,
     /// These four describe the array as it was submitted.

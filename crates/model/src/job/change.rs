@@ -14,8 +14,8 @@ pub enum JobChange {
     Name(#[n(0)] String),
     #[n(1)]
     Comment(#[n(0)] Option<String>),
-    /// A key of [`crate::JobOptions::kept_options`]. Only an administrator may set `admin-comment` and
-    /// `system-comment`.
+    /// A key of [`crate::JobOptions::kept_options`]. Only an administrator may set `admin-comment`
+    /// and `system-comment`.
     #[n(2)]
     Kept(#[n(0)] String, #[n(1)] Option<String>),
     #[n(3)]

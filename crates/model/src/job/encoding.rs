@@ -102,7 +102,8 @@ impl AsRequested {
         requested
     }
 
-    /// Turns effective options back into those of the request, and gives what was written over them.
+    /// Turns effective options back into those of the request, and gives what was written over
+    /// them.
     fn restore(self, options: &mut JobOptions, totals: Totals) -> Admitted {
         options.reservation_is_magnetic = false;
         options.mail_user = self.mail_user;

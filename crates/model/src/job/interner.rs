@@ -1,5 +1,5 @@
-//! Makes the equal parts of jobs one value, so that a waiting job costs little more memory than what
-//! is its alone.
+//! Makes the equal parts of jobs one value, so that a waiting job costs little more memory than
+//! what is its alone.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -98,7 +98,9 @@ mod tests {
     fn equal_values_become_one_and_unused_ones_are_dropped() {
         let (mut pool, mut first, mut second) = (Pool::default(), Shared::new(0), Shared::new(0));
         pool.share(&mut first);
-        (1..10_000).for_each(|number| pool.share(&mut Shared::new(number)));
+        for number in 1..10_000 {
+            pool.share(&mut Shared::new(number));
+        }
         pool.share(&mut second);
         assert!(first.is(&second));
         assert!(pool.values.len() < 100);

@@ -1,7 +1,8 @@
 //! A job: what its owner asked for, what admission concluded from that, and how far it has got.
 //!
 //! A [`Job`] is a *record*. It stands for one attempt of one job, or for any number of an array's
-//! tasks that have not started and are alike. Start with [`Job`], then [`JobRequest`] and [`JobState`].
+//! tasks that have not started and are alike. Start with [`Job`], then [`JobRequest`] and
+//! [`JobState`].
 
 mod admitted;
 mod array;
@@ -96,7 +97,9 @@ impl Job {
             JobState::Pending { .. } => Phase::Pending,
             JobState::Running { run } if run.suspended_since.is_some() => Phase::Suspended,
             JobState::Running { .. }
-                if self.preparation().is_some_and(|left| left.on_controller) =>
+                if self
+                    .preparation()
+                    .is_some_and(|prologs| prologs.on_controller) =>
             {
                 Phase::Configuring
             }
@@ -150,8 +153,8 @@ impl Job {
         matches!(&self.state, JobState::Ended { outcome, .. } if outcome.ending == Ending::Completed)
     }
 
-    /// `None` until it has ended.
-    pub fn verdict(&self) -> Option<EndedAttempt> {
+    /// How this attempt ended, in brief. `None` until it has.
+    pub fn as_ended_attempt(&self) -> Option<EndedAttempt> {
         let JobState::Ended { run, outcome } = &self.state else {
             return None;
         };
@@ -168,9 +171,8 @@ impl Job {
     }
 
     pub fn elapsed_seconds(&self, now: Timestamp) -> i64 {
-        self.run().map_or(0, |run| {
-            run.elapsed_seconds(self.outcome().map_or(now, |outcome| outcome.at))
-        })
+        let until = self.outcome().map_or(now, |outcome| outcome.at);
+        self.run().map_or(0, |run| run.elapsed_seconds(until))
     }
 
     /// As Slurm shows it: zero while held.
@@ -178,24 +180,20 @@ impl Job {
         if self.hold.is_some() {
             return 0;
         }
-        let by_nice = 1_i32
-            .saturating_sub(self.request.nice)
-            .max(1)
-            .unsigned_abs();
-        let priority = self
-            .request
-            .priority
-            .or(self.accounting.priority)
-            .unwrap_or(by_nice);
-        priority.min(self.request.priority_ceiling.unwrap_or(u32::MAX))
+        let request = &self.request;
+        // Without weighted factors, only --nice tells jobs apart.
+        let by_nice = 1_i32.saturating_sub(request.nice).max(1).unsigned_abs();
+        let computed = self.accounting.priority.unwrap_or(by_nice);
+        let priority = request.priority.unwrap_or(computed);
+        priority.min(request.priority_ceiling.unwrap_or(u32::MAX))
     }
 
     /// The partition that it runs in, or all those that it waits in.
     pub fn partitions(&self) -> &[String] {
-        self.allocation()
-            .map_or(&self.admitted.partitions, |allocation| {
-                std::slice::from_ref(&allocation.partition)
-            })
+        match self.allocation() {
+            Some(allocation) => std::slice::from_ref(&allocation.partition),
+            None => &self.admitted.partitions,
+        }
     }
 
     /// The index, if the record is a single task of an array.

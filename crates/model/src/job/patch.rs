@@ -26,8 +26,8 @@ impl JobPatch {
     /// Makes the changes in a request. `job` is the job that the patch is for, from whose limit and
     /// start a relative time limit is computed.
     ///
-    /// A change that cannot be made is skipped, and the first such gives the error. So a caller that
-    /// wants all or none must pass a copy.
+    /// A change that cannot be made is skipped, and the first such gives the error. So a caller
+    /// that wants all or none must pass a copy.
     ///
     /// Holds, priorities, the array's throttle and the jobs that are waited for depend on who asks
     /// or on other jobs. They are left to the caller.

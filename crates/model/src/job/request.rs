@@ -10,7 +10,11 @@ use crate::{
     WarningSignal,
 };
 
-/// Its own fields are those that differ among the jobs of one workflow. It dereferences to the rest, which they share.
+/// What a job's owner asked for.
+///
+/// Its own fields are those that differ among the jobs of one workflow. The rest are in
+/// [`JobOptions`], which such jobs share in memory. It dereferences to those, so `request.nice`
+/// reads `request.options.nice`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct JobRequest {
     #[n(0)]
@@ -92,7 +96,8 @@ pub struct JobOptions {
     /// The job is an entry of a crontab, and `begin` is its next time.
     #[n(21)]
     pub cron: Option<Shared<crate::CronSchedule>>,
-    /// The priority to which the owner has lowered the job. It only caps the priority, so fair share still applies.
+    /// The priority to which the owner has lowered the job. It only caps the priority, so fair
+    /// share still applies.
     #[n(22)]
     pub priority_ceiling: Option<u32>,
 }
@@ -143,8 +148,8 @@ pub struct Batch {
     /// `None` follows JobFileAppend.
     #[n(6)]
     pub append: Option<bool>,
-    /// The controller drops the context some time after the job's end. Not so under AccountingStoreFlags=job_env, or if
-    /// an earlier release stored it.
+    /// The controller drops the context some time after the job's end. Not so under
+    /// AccountingStoreFlags=job_env, or if an earlier release stored it.
     #[cbor(n(7), default)]
     pub environment_expires: bool,
 }

@@ -18,7 +18,8 @@ pub enum JobState {
         #[n(0)]
         run: Box<Run>,
     },
-    /// The outcome is decided, but the job keeps each node until its processes there and the Epilog have ended.
+    /// The outcome is decided, but the job keeps each node until its processes there and the Epilog
+    /// have ended.
     #[n(2)]
     Completing {
         #[n(0)]
@@ -79,7 +80,8 @@ pub struct Run {
     /// There is at most one in the job's life.
     #[cbor(n(20), default)]
     pub has_started_interactive_step: bool,
-    /// For salloc, when there was no step to show it: how many `scontrol notify` has sent, and the last.
+    /// For salloc, when there was no step to show it: how many `scontrol notify` has sent, and the
+    /// last.
     #[n(21)]
     pub notice: Option<Shared<(u32, String)>>,
     #[n(15)]
@@ -93,7 +95,8 @@ pub struct Run {
     /// Others have been free to take its CPUs while it was suspended, and may still have them.
     #[cbor(n(18), default)]
     pub has_lent_cpus: bool,
-    /// While the job is completing: the nodes that it has given back, by their positions in the allocation.
+    /// While the job is completing: the nodes that it has given back, by their positions in the
+    /// allocation.
     #[cbor(n(22), default)]
     pub released_nodes: crate::IndexSet,
 }

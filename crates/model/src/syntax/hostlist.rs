@@ -1,6 +1,7 @@
 //! Host lists: `n[1-3,08-11]`, `rack[1-2]node[1-4]-ib,login`.
 //!
-//! [`expand`] and [`fold`] convert between such a list and its names. [`HostList`] keeps one folded.
+//! [`expand`] and [`fold`] convert between such a list and its names. [`HostList`] keeps one
+//! folded.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;

@@ -10,7 +10,8 @@ use minicbor::{Decode, Decoder, Encode, decode};
 use super::number::digits;
 use super::{IndexSet, SyntaxError};
 
-/// A set of array indices whose size in memory and on disk follows what was typed, not how many there are.
+/// A set of array indices whose size in memory and on disk follows what was typed, not how many
+/// there are.
 #[derive(Clone, Debug, Default, Encode)]
 #[cbor(transparent)]
 pub struct TaskSet {
@@ -128,7 +129,7 @@ impl TaskSet {
     }
 
     pub fn contains(&self, index: u32) -> bool {
-        self.place_of(index).is_some()
+        self.run_holding(index).is_some()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + Clone + '_ {
@@ -158,6 +159,8 @@ impl TaskSet {
         }
     }
 
+    /// Its cost follows the number of runs, not of indices, unless `other` has every third index of
+    /// a run or fewer.
     pub fn difference(&self, other: &Self) -> Self {
         let mut runs = VecDeque::new();
         for &run in &self.runs {
@@ -165,6 +168,9 @@ impl TaskSet {
             for gone in other.shared_with(run) {
                 runs.extend(rest.and_then(|rest| rest.before(gone.first)));
                 let inside = |low: u32, high: u32| run.within(low, high)?.after(low)?.before(high);
+                // What is left between the first and the last index that go depends on how sparse
+                // those are:
+                // nothing, every other index, or a short run in each gap.
                 match gone.step / run.step {
                     0 | 1 => {}
                     2 => runs.extend(inside(gone.first, gone.last).map(|kept| Run {
@@ -184,7 +190,8 @@ impl TaskSet {
         Self { runs }
     }
 
-    /// The folded text, cut to `max_bytes` with `...` at the end, as squeue and scontrol cut a long list.
+    /// The folded text, cut to `max_bytes` with `...` at the end, as squeue and scontrol cut a long
+    /// list.
     pub fn abridged(&self, max_bytes: usize) -> String {
         let mut text = self.to_string();
         if text.len() > max_bytes {
@@ -193,17 +200,21 @@ impl TaskSet {
         text
     }
 
+    /// The parts of `run` that are in this set.
     fn shared_with(&self, run: Run) -> impl Iterator<Item = Run> + '_ {
-        let start = self.runs.partition_point(|own| own.last < run.first);
+        let start = self
+            .runs
+            .partition_point(|candidate| candidate.last < run.first);
         self.runs
             .range(start..)
-            .take_while(move |own| own.first <= run.last)
-            .filter_map(move |own| own.intersection(run))
+            .take_while(move |candidate| candidate.first <= run.last)
+            .filter_map(move |candidate| candidate.intersection(run))
     }
 
-    fn place_of(&self, index: u32) -> Option<usize> {
-        let place = self.runs.partition_point(|run| run.last < index);
-        self.runs.get(place)?.contains(index).then_some(place)
+    /// The position of the run that has this index.
+    fn run_holding(&self, index: u32) -> Option<usize> {
+        let position = self.runs.partition_point(|run| run.last < index);
+        self.runs.get(position)?.contains(index).then_some(position)
     }
 
     /// The distance between neighbours, if there are two or more and it never changes.

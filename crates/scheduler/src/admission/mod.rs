@@ -1,9 +1,9 @@
 //! Admission: checks a job's request against the cluster, and chooses what the request left open.
 //!
 //! [`admit`] runs when a job is submitted, when it is updated and when it is requeued. It reads the
-//! request and a view of the cluster, and gives either a refusal or its conclusions: the partitions,
-//! account, QOS, resources and time limit that the job will have. It never changes the request, so
-//! each run starts again from what the user asked for.
+//! request and a view of the cluster, and gives either a refusal or its conclusions: the
+//! partitions, account, QOS, resources and time limit that the job will have. It never changes the
+//! request, so each run starts again from what the user asked for.
 //!
 //! | file | its job |
 //! |---|---|

@@ -178,7 +178,7 @@ impl Array {
 
     fn add(&mut self, job: &Job) {
         self.records.insert(job);
-        if let Some(verdict) = job.verdict() {
+        if let Some(verdict) = job.as_ended_attempt() {
             self.note_end(&verdict);
             return;
         }

@@ -251,7 +251,8 @@ impl Dependencies {
         }
     }
 
-    /// Checks every condition of the job. Gives what is left of its dependency, if that has changed.
+    /// Checks every condition of the job. Gives what is left of its dependency, if that has
+    /// changed.
     pub fn review(&self, job: &Job, records: &Snapshot, now: Timestamp) -> Option<Awaited> {
         if job.awaited.is_met() {
             return None;

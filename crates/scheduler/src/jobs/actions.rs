@@ -337,8 +337,8 @@ impl Scheduler {
         Ok(key)
     }
 
-    /// `scontrol notify`: the text goes to the job's first step or, if it has none, into its record,
-    /// where salloc finds it.
+    /// `scontrol notify`: the text goes to the job's first step or, if it has none, into its
+    /// record, where salloc finds it.
     fn notify(&mut self, mut job: Shared<Job>, text: &str) -> Result<(), Refusal> {
         if job.is_pending() {
             return Err(Fault::JOB_PENDING.into());

@@ -1,8 +1,8 @@
 //! A completing job gives its nodes back one by one.
 //!
 //! On each node the job's steps end, then the site's Epilog runs, and then the node is free.
-//! EpilogSlurmctld starts when the last step has ended. The job ends, or is requeued, once nothing of
-//! it is left anywhere.
+//! EpilogSlurmctld starts when the last step has ended. The job ends, or is requeued, once nothing
+//! of it is left anywhere.
 //!
 //! Going through a job's nodes costs as much for one node's news as for a thousand, so it is done
 //! once in a batch.
@@ -75,8 +75,8 @@ impl Scheduler {
         self.start_hook(attempt, Hook::Epilog, epilog_is_due);
     }
 
-    /// The Epilog has ended wherever it was started. Its record is about to go, and with it the list
-    /// of those nodes.
+    /// The Epilog has ended wherever it was started. Its record is about to go, and with it the
+    /// list of those nodes.
     pub(super) fn release_nodes_of(&mut self, epilog: &Step) {
         let id = epilog.key.attempt.job;
         let Some(allocation) = self.records.jobs.get(&id).and_then(|job| job.allocation()) else {

@@ -1,8 +1,8 @@
-//! The site's prologs and epilogs, its *hooks*. Each is a hidden step, and so is stored, launched and
-//! reconciled like any other.
+//! The site's prologs and epilogs, its *hooks*. Each is a hidden step, and so is stored, launched
+//! and reconciled like any other.
 //!
-//! This file has what all hooks share. `prologs.rs` says when prologs start and what waits for them,
-//! and `completing.rs` when epilogs do.
+//! This file has what all hooks share. `prologs.rs` says when prologs start and what waits for
+//! them, and `completing.rs` when epilogs do.
 
 use std::collections::BTreeSet;
 
@@ -57,8 +57,8 @@ impl Scheduler {
         self.start_hook(attempt, hook, vec![controller]);
     }
 
-    /// Call it when a job begins to complete, and when a step or a prolog of one that was completing
-    /// already is over. Just one of those calls finds nothing left.
+    /// Call it when a job begins to complete, and when a step or a prolog of one that was
+    /// completing already is over. Just one of those calls finds nothing left.
     pub(crate) fn start_controller_epilog_if_due(&mut self, attempt: Attempt) {
         let Some(job) = self.records.jobs.get(&attempt.job) else {
             return;
@@ -146,7 +146,8 @@ impl Scheduler {
 
     /// Repeats the orders for the job's hooks on a node whose agent has just connected.
     ///
-    /// An epilog that a reboot cut short runs again. A prolog does not, since its job has lost the node.
+    /// An epilog that a reboot cut short runs again. A prolog does not, since its job has lost the
+    /// node.
     pub(crate) fn reconcile_hooks(
         &mut self,
         attempt: Attempt,

@@ -7,8 +7,8 @@
 //!                            └──────────── requeue.rs ────────────┘
 //! ```
 //!
-//! Each event here makes a changed copy of a job's record and gives it to `put` (`records.rs`), which
-//! keeps every index in step. Start there.
+//! Each event here makes a changed copy of a job's record and gives it to `put` (`records.rs`),
+//! which keeps every index in step. Start there.
 //!
 //! | file | its job |
 //! |---|---|

@@ -1,8 +1,9 @@
-//! Works out what keeps a pending job waiting, other than resources. A job with no such reason is in
-//! the queue.
+//! Works out what keeps a pending job waiting, other than resources. A job with no such reason is
+//! in the queue.
 //!
 //! An event does not do this itself. It marks the jobs that it concerns as *stale*, and those are
-//! reviewed before the next scheduling pass, so a job is reviewed once however many events concern it.
+//! reviewed before the next scheduling pass, so a job is reviewed once however many events concern
+//! it.
 
 use slalom_model::{
     Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared,

@@ -19,7 +19,8 @@ fn nodes_of<'a>(steps: impl Iterator<Item = &'a Shared<Step>>) -> BTreeSet<&'a S
 }
 
 impl Scheduler {
-    /// The prologs that a job which starts on this allocation must run. `None` if the site has none.
+    /// The prologs that a job which starts on this allocation must run. `None` if the site has
+    /// none.
     pub(crate) fn preparation_for(
         &self,
         allocation: &Allocation,

@@ -1,4 +1,5 @@
-//! Runs a job again, as its next attempt: for `scontrol requeue`, and after a failure or preemption.
+//! Runs a job again, as its next attempt: for `scontrol requeue`, and after a failure or
+//! preemption.
 
 use slalom_model::{
     Ending, Fault, Hold, Job, JobState, MailEvents, Outcome, PendingReason, Refusal, Shared,
@@ -63,8 +64,8 @@ impl Scheduler {
 
         let mut admitted: Vec<Shared<Job>> = Vec::new();
         for mut component in components {
-            // An operator's priority was for the run that has ended. The owner could otherwise go on
-            // using it for ever.
+            // An operator's priority was for the run that has ended. The owner could otherwise go
+            // on using it for ever.
             if groups.is_some() && component.request.priority.is_some() {
                 component.edit().request.edit().priority = None;
             }

@@ -20,7 +20,8 @@ const LAST_JOB_ID: u32 = u32::MAX - (1 << 30);
 #[derive(Clone, Debug, Default)]
 pub struct Submitter {
     pub owner: Shared<Owner>,
-    /// The names of the owner's groups, or at least of those that a partition or a reservation names.
+    /// The names of the owner's groups, or at least of those that a partition or a reservation
+    /// names.
     pub groups: Vec<String>,
 }
 

@@ -1,8 +1,8 @@
 //! Stops and continues a job's processes. The clocks of the job and of its steps stand still
 //! meanwhile.
 //!
-//! An administrator suspends and resumes a job by hand. A job that is suspended for a more urgent one
-//! is *displaced*, and resumes by itself once its CPUs are free.
+//! An administrator suspends and resumes a job by hand. A job that is suspended for a more urgent
+//! one is *displaced*, and resumes by itself once its CPUs are free.
 
 use slalom_model::{Attempt, Fault, Job, JobId, JobState, Order, Preemption, Refusal, Run, Shared};
 
@@ -65,8 +65,8 @@ fn keeps_off(cluster: &ClusterView, other: &Job, displaced: &Job) -> bool {
 }
 
 impl Scheduler {
-    /// `scontrol suspend`. As in Slurm, others may have the job's CPUs meanwhile, and it shares them
-    /// if they still do when it resumes.
+    /// `scontrol suspend`. As in Slurm, others may have the job's CPUs meanwhile, and it shares
+    /// them if they still do when it resumes.
     pub(super) fn suspend(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
         let mut run = current_run(&job)?;
         if !run.holds_cpus() {

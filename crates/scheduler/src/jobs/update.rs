@@ -1,7 +1,7 @@
 //! `scontrol update JobId=`: all of the changes, or none.
 //!
-//! A change edits the job's request. If the job has yet to run, and the change is one that admission
-//! has a say in, the job is then admitted again from that request.
+//! A change edits the job's request. If the job has yet to run, and the change is one that
+//! admission has a say in, the job is then admitted again from that request.
 
 use slalom_model::{Fault, Hold, Job, JobChange, JobPatch, JobState, Refusal, Shared};
 

@@ -187,7 +187,8 @@ impl Scheduler {
         self.index.timers.extend(self.silence_timer(id));
     }
 
-    /// When the node will have been silent for SlurmdTimeout, if it is silent and there is a timeout.
+    /// When the node will have been silent for SlurmdTimeout, if it is silent and there is a
+    /// timeout.
     pub(crate) fn silence_timer(&self, id: NodeId) -> Option<(Timestamp, Timer)> {
         let seconds = self.policy.node_timeout_seconds;
         match self.nodes.get(id).node.link {

@@ -1,5 +1,5 @@
-//! Compares what a node's agent has found with slurm.conf, and keeps a node out of service while its
-//! hardware is wrong.
+//! Compares what a node's agent has found with slurm.conf, and keeps a node out of service while
+//! its hardware is wrong.
 
 use slalom_model::{Cause, GpuSource, Hardware, NodeId, NodeSpec, Order};
 
@@ -18,7 +18,8 @@ struct Comparison {
     gpu_problem: Option<String>,
 }
 
-/// With `believe_configured` (SlurmdParameters=config_overrides), what the node lacks is overlooked.
+/// With `believe_configured` (SlurmdParameters=config_overrides), what the node lacks is
+/// overlooked.
 fn compare(spec: &NodeSpec, found: &Hardware, believe_configured: bool) -> Comparison {
     let configured = &spec.hardware;
     let mut memory = configured.memory;

@@ -109,7 +109,8 @@ impl Inventory {
         id.is_some_and(|id| self.get(id).node.link == Link::Up)
     }
 
-    /// Whether the node is down and its agent cannot be asked, or it is gone from the configuration.
+    /// Whether the node is down and its agent cannot be asked, or it is gone from the
+    /// configuration.
     pub fn is_abandoned(&self, name: &str) -> bool {
         let Some(id) = self.find(name) else {
             return true;

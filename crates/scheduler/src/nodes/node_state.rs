@@ -141,7 +141,8 @@ impl NodeState {
 
     fn capacity(&self) -> Capacity {
         let spec = &self.node.spec;
-        // Until its agent says how much it has, such a node must not make a request look impossible.
+        // Until its agent says how much it has, such a node must not make a request look
+        // impossible.
         let memory = if spec.memory_is_detected && self.node.host.detected.is_none() {
             Megabytes::MAX
         } else {

@@ -113,7 +113,8 @@ impl<'a> ClusterView<'a> {
         None
     }
 
-    /// The job's partitions that would start it, the highest tier first; or why the first would not.
+    /// The job's partitions that would start it, the highest tier first; or why the first would
+    /// not.
     pub(crate) fn open_partitions(&self, job: &Job) -> Result<Vec<usize>, PendingReason> {
         let mut open = Vec::new();
         let mut first_reason = None;

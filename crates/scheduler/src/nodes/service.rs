@@ -27,8 +27,8 @@ impl Scheduler {
         }
     }
 
-    /// Drains the node until [`Self::undrain_for`] the same cause. It leaves alone a node that is out
-    /// of service for another cause.
+    /// Drains the node until [`Self::undrain_for`] the same cause. It leaves alone a node that is
+    /// out of service for another cause.
     pub(crate) fn drain(&mut self, id: NodeId, text: &str, cause: Cause) {
         let reason = self.automatic_reason(text, cause);
         self.change_service(id, |service| {
@@ -55,8 +55,8 @@ impl Scheduler {
         self.keep_out_for_gpus(id);
     }
 
-    /// Drains the node until an administrator resumes it. The text replaces any reason that would be
-    /// lifted without one.
+    /// Drains the node until an administrator resumes it. The text replaces any reason that would
+    /// be lifted without one.
     pub(crate) fn drain_until_resumed(&mut self, id: NodeId, text: &str) {
         let reason = self.automatic_reason(text, Cause::Hook);
         self.change_service(id, |service| {

@@ -70,7 +70,8 @@ impl Snapshot {
         (1..FEW_RECORDS).contains(&filter.jobs.len()) && !filter.jobs.iter().any(is_array)
     }
 
-    /// The uid and gid of each other user who has a job that the filter names and the caller oversees.
+    /// The uid and gid of each other user who has a job that the filter names and the caller
+    /// oversees.
     pub fn coordinated_owners(&self, caller: &Caller, filter: &JobFilter) -> BTreeSet<(u32, u32)> {
         let (jobs, _) = self.candidates(filter);
         let mut owners = BTreeSet::new();

@@ -31,8 +31,8 @@ impl Snapshot {
             .find(|license| license.name == name)
     }
 
-    /// The first of these that the cluster has too few of even when none is in use, with how many it
-    /// has.
+    /// The first of these that the cluster has too few of even when none is in use, with how many
+    /// it has.
     pub(crate) fn lacking_license<'a>(&self, wanted: &'a [LicenseCount]) -> Option<(&'a str, u32)> {
         for LicenseCount { name, .. } in wanted {
             let known = self.licenses.iter().find(|known| known.name == *name);

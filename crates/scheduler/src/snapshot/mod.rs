@@ -1,11 +1,11 @@
 //! The scheduler's records: jobs, steps, nodes, partitions, reservations and accounts.
 //!
 //! The scheduler keeps one [`Snapshot`] up to date, and publishes a copy after each batch. A copy
-//! shares its structure with the original, so taking one costs next to nothing, and listings read it
-//! on other threads while the scheduler goes on.
+//! shares its structure with the original, so taking one costs next to nothing, and listings read
+//! it on other threads while the scheduler goes on.
 //!
-//! `jobs.rs` finds records by id and by filter, `shown.rs` adds what a record leaves out, `steps.rs`
-//! finds a job's steps, and `licenses.rs` counts licenses.
+//! `jobs.rs` finds records by id and by filter, `shown.rs` adds what a record leaves out,
+//! `steps.rs` finds a job's steps, and `licenses.rs` counts licenses.
 
 mod jobs;
 mod licenses;

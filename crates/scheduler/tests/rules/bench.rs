@@ -473,7 +473,7 @@ impl Bench {
                 .history
                 .values()
                 .filter(in_memory)
-                .filter_map(|job| job.verdict())
+                .filter_map(|job| job.as_ended_attempt())
                 .collect(),
             jobs,
             steps: self
@@ -526,7 +526,7 @@ impl Bench {
                 .history
                 .values()
                 .filter(is_parent)
-                .filter_map(|job| job.verdict())
+                .filter_map(|job| job.as_ended_attempt())
                 .collect::<Vec<_>>(),
         );
         let accepted = self.scheduler.submit(&submitter(caller), submission);

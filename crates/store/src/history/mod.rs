@@ -163,7 +163,7 @@ impl Reader {
             self.connection
                 .each(query, values![first, last, id.0], |row| {
                     // A verdict needs nothing of the request, so an array's is not read.
-                    verdicts.extend(decode::<Job>(row)?.verdict());
+                    verdicts.extend(decode::<Job>(row)?.as_ended_attempt());
                     Ok(())
                 })?;
         }

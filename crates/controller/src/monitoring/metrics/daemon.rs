@@ -29,8 +29,8 @@ const ALWAYS_ZERO: [&str; 15] = [
 
 pub(super) fn scheduler(page: &mut Page, diagnostics: &Diagnostics) {
     let counts = &diagnostics.counts;
-    // Slurm's main scheduler stands for all passes, and its backfill scheduler for those that planned
-    // ahead.
+    // Slurm's main scheduler stands for all passes, and its backfill scheduler for those that
+    // planned ahead.
     let main = &counts.passes;
     let ahead = &counts.plannings;
     let seconds = |at: Timestamp| at.seconds().unsigned_abs();
