@@ -57,7 +57,9 @@ fn option_value(field: &Field, job: &Value, text: String) -> Result<String, ApiE
             gpu_amounts(field, &text)
         }
         // For sbatch, these two are a request to list the kinds of GRES.
-        "tres_per_node" if text == "help" || text == "list" => Err(unsupported(field, &text)),
+        "tres_per_node" | "memory_binding" if text == "help" || text == "list" => {
+            Err(unsupported(field, &text))
+        }
         "distribution_plane_size" => Ok(format!("plane={text}")),
         "required_switches" => match non_empty_text(&job["wait_for_switch"]) {
             Some(seconds) => Ok(format!("{text}@0:{seconds}")),
