@@ -135,7 +135,7 @@ fn write_format_1(target: &TestStore) -> Vec<Shared<Job>> {
     for number in 0..MORE_TASKS {
         let id = 1000 + number;
         let mut task = task(id, 1000, ArrayTasks::One(number));
-        task.edit().request.edit().account = Some("Geology".into());
+        task.edit().admitted.edit().account = Some("Geology".into());
         task.edit().request.edit().submit_line = "x".repeat(2000).into();
         let key = i64::from(id) << 31;
         let record = blob(hex(&minicbor::to_vec(&task).unwrap()));
