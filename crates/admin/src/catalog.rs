@@ -40,7 +40,7 @@ macro_rules! command {
             name: $name,
             summary: $summary,
             main: $module::main,
-            table: || $module::table().inert(),
+            table: || $module::table().without_setters(),
         }
     };
 }

@@ -18,13 +18,13 @@ const WHOLE_COMMAND: &str = "
 #[test]
 fn slurms_options_reach_the_components_that_they_reach_in_slurm() {
     let tables = [
-        sbatch::table().inert(),
-        salloc::table().inert(),
-        srun::table().inert(),
+        sbatch::table().without_setters(),
+        salloc::table().without_setters(),
+        srun::table().without_setters(),
     ];
     let mut checked = 0;
     for (names, scope) in [
-        (INHERITED, Scope::Inherited),
+        (INHERITED, Scope::AndLaterComponents),
         (WHOLE_COMMAND, Scope::WholeCommand),
     ] {
         for name in names.split_whitespace() {

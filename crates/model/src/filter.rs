@@ -74,7 +74,7 @@ fn is_empty_or_any<T>(list: &[T], test: impl FnMut(&T) -> bool) -> bool {
 
 impl JobRef {
     /// Whether this names the record, or any task in it.
-    pub fn touches(&self, job: &Job) -> bool {
+    pub fn matches(&self, job: &Job) -> bool {
         // `12+1`. The first component, `12+0`, has the leader's id, and is matched below.
         if self.component.is_some_and(|component| component > 0) {
             return self.tasks.is_none()
@@ -113,7 +113,7 @@ impl NamedJobs {
     pub fn matches(&self, job: &Job) -> bool {
         let ids = [job.id, job.array_or_own_id(), job.leader()];
         let mut candidates = ids.iter().filter_map(|id| self.0.get(id)).flatten();
-        self.0.is_empty() || candidates.any(|wanted| wanted.touches(job))
+        self.0.is_empty() || candidates.any(|wanted| wanted.matches(job))
     }
 }
 
@@ -148,12 +148,12 @@ impl JobFilter {
                 .is_some_and(|run| run.held_shares().any(|share| share.node == *node))
         };
         is_empty_or_any(&self.phases, |phase| *phase == job.phase())
-            && self.admits_in_any_phase(job)
+            && self.matches_in_any_phase(job)
             && is_empty_or_any(&self.nodes, holds)
     }
 
     /// The tests that are the same for the queue and for history.
-    fn admits_in_any_phase(&self, job: &Job) -> bool {
+    fn matches_in_any_phase(&self, job: &Job) -> bool {
         let request = &job.request;
         let is_named = |wanted: &String, name: &Option<String>| {
             name.as_ref()
@@ -215,6 +215,6 @@ impl HistoryFilter {
         };
         overlaps(job.submitted_at, ended_at)
             && is_empty_or_any(&self.jobs.phases, was_in)
-            && self.jobs.admits_in_any_phase(job)
+            && self.jobs.matches_in_any_phase(job)
     }
 }

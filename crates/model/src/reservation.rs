@@ -191,7 +191,7 @@ impl Period {
 }
 
 impl AccessList {
-    fn admits(&self, is_named: impl Fn(&String) -> bool) -> bool {
+    fn allows(&self, is_named: impl Fn(&String) -> bool) -> bool {
         self.names.is_empty() || self.names.iter().any(is_named) != self.is_denied
     }
 
@@ -240,8 +240,8 @@ impl Reservation {
                 .iter()
                 .any(|group| *group == owner.group || groups.contains(group));
         is_in_group
-            && self.users.admits(|name| *name == owner.user)
-            && self.accounts.admits(is_within)
+            && self.users.allows(|name| *name == owner.user)
+            && self.accounts.allows(is_within)
     }
 
     /// Its occurrences that end after `after`, in order. Days are those of `zone`, so each starts

@@ -33,7 +33,7 @@ pub enum Scope {
     /// Only the one that gives it.
     Component,
     /// That one and those after it, until one gives its own.
-    Inherited,
+    AndLaterComponents,
     /// All of them, wherever it stands, since it is about the command.
     WholeCommand,
 }
@@ -79,10 +79,10 @@ impl<T> Row<T> {
         Self { variables, ..self }
     }
 
-    /// See [`Scope::Inherited`].
-    pub fn inherited(self) -> Self {
+    /// See [`Scope::AndLaterComponents`].
+    pub fn and_later_components(self) -> Self {
         Self {
-            scope: Scope::Inherited,
+            scope: Scope::AndLaterComponents,
             ..self
         }
     }

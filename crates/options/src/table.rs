@@ -42,7 +42,7 @@ impl Table<()> {
 
 impl<T> Table<T> {
     /// The same table with options that set nothing, so that all commands' tables have one type.
-    pub fn inert(self) -> Table<()> {
+    pub fn without_setters(self) -> Table<()> {
         Table {
             usage: self.usage,
             summary: self.summary,

@@ -10,7 +10,7 @@ const FIRST_BUFFER_BYTES: u32 = 64 << 10;
 /// together.
 pub const REQUEST_LIMIT_BYTES: u32 = 64 << 20;
 /// The most that is taken from a peer that has not shown who it is.
-pub const STRANGER_LIMIT_BYTES: u32 = 16 << 10;
+pub const UNAUTHENTICATED_LIMIT_BYTES: u32 = 16 << 10;
 /// For frames from a daemon.
 pub const NO_LIMIT: u32 = u32::MAX;
 

@@ -3,7 +3,7 @@
 use slalom_model::*;
 use slalom_protocol::{About, Cluster};
 
-use super::job::Scene;
+use super::job::ListingContext;
 use super::job_json::Machines;
 use super::time::Clock;
 
@@ -17,11 +17,11 @@ pub fn about() -> About {
     }
 }
 
-pub fn scene() -> Scene {
-    Scene {
+pub fn context() -> ListingContext {
+    ListingContext {
         clock: Clock::fixed(NOW, ""),
         task_list_bytes: 64,
-        ..Scene::new(about())
+        ..ListingContext::new(about())
     }
 }
 

@@ -7,7 +7,7 @@ use slalom_console::Failure;
 use slalom_model::{Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit};
 use slalom_protocol::Listing;
 
-use super::job::{self, JobView, Scene};
+use super::job::{self, JobView, ListingContext};
 use super::job_json::step_id;
 use super::json::{self, Notation, moment, number, optional, text};
 use super::tres::{BILLING, Tres};
@@ -20,18 +20,22 @@ pub struct StepView<'a> {
 }
 
 /// The listing's steps that `wanted` names, or all of them if it is empty.
-pub fn select<'a>(listing: &'a Listing, wanted: &[JobRef], scene: &'a Scene) -> Vec<StepView<'a>> {
+pub fn select<'a>(
+    listing: &'a Listing,
+    wanted: &[JobRef],
+    context: &'a ListingContext,
+) -> Vec<StepView<'a>> {
     let jobs: HashMap<JobId, &Job> = listing.jobs.iter().map(|job| (job.id, &**job)).collect();
     let views = listing.steps.iter().filter_map(|step| {
         let job = jobs.get(&step.key.attempt.job)?;
         Some(StepView {
             step,
-            of: JobView::new(job, scene),
+            of: JobView::new(job, context),
         })
     });
     let is_named = |view: &StepView| {
         wanted.iter().any(|name| {
-            name.touches(view.of.job) && name.step.is_none_or(|step| step == view.step.key.step)
+            name.matches(view.of.job) && name.step.is_none_or(|step| step == view.step.key.step)
         })
     };
     // The controller has already picked the jobs.
@@ -87,14 +91,14 @@ impl<'a> StepView<'a> {
     }
 
     pub fn elapsed_seconds(self) -> i64 {
-        self.step.elapsed_seconds(self.of.scene.clock.now)
+        self.step.elapsed_seconds(self.of.context.clock.now)
     }
 
     pub fn tres(self) -> String {
-        let scene = self.of.scene;
-        Tres::of(&self.step.totals(), &[], &scene.about.tracked_resources)
+        let context = self.of.context;
+        Tres::of(&self.step.totals(), &[], &context.about.tracked_resources)
             .without(BILLING)
-            .by_name(scene.sizes)
+            .by_name(context.sizes)
     }
 
     pub fn distribution(self) -> &'static str {
@@ -108,7 +112,7 @@ impl<'a> StepView<'a> {
         let asked = |request: fn(&Resources) -> Option<String>| text(self.asked(request));
         json!({
             "array": {"job_id": job.array.as_ref().map_or(0, |array| array.id.0), "task_id": optional(self.of.task)},
-            "cluster": self.of.scene.about.cluster_name,
+            "cluster": self.of.context.about.cluster_name,
             "cpus_per_tres": asked(job::cpus_per_tres),
             "id": step.key.to_string(),
             "step_id": step_id(job, Some(step)),
@@ -143,11 +147,15 @@ impl<'a> StepView<'a> {
     }
 }
 
-pub fn print_json(notation: Notation, steps: &[StepView], scene: &Scene) -> Result<(), Failure> {
-    let times = [("last_update", moment(Some(scene.clock.now)))];
+pub fn print_json(
+    notation: Notation,
+    steps: &[StepView],
+    context: &ListingContext,
+) -> Result<(), Failure> {
+    let times = [("last_update", moment(Some(context.clock.now)))];
     json::print(
         notation,
-        &scene.about.cluster_name,
+        &context.about.cluster_name,
         "steps",
         steps,
         |step| step.json(),

@@ -97,7 +97,7 @@ async fn ask_for_epoch(address: &Address, tls: Arc<ClientConfig>) -> io::Result<
     let asking = async {
         let mut stream = address.secure(socket, tls).await?;
         async_frame::send(&mut stream, &Opening::Leadership).await?;
-        match async_frame::receive(&mut stream, frame::STRANGER_LIMIT_BYTES).await? {
+        match async_frame::receive(&mut stream, frame::UNAUTHENTICATED_LIMIT_BYTES).await? {
             Reply::Leads { epoch } => Ok(epoch),
             _ => Err(address.locate(io::Error::other(unexpected_reply()))),
         }

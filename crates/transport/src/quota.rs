@@ -12,7 +12,7 @@ use slalom_model::{Fault, Refusal};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A peer that has not said what it wants by then is dropped.
-pub const OPENING_PATIENCE: Duration = Duration::from_secs(30);
+pub const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS_PER_USER: usize = 10_000;
 /// The usual soft limit, for when the real one cannot be read.
 const USUAL_DESCRIPTORS: usize = 1024;

@@ -79,9 +79,9 @@ fn wait_until_running(
     let mut granted = GrantedJob::attend(client.clone(), job)?;
     let mut messages = WaitMessages::new(command, request.quiet, id);
     // `--immediate` without a value means one second, and gives up as soon as the job has to wait.
-    let must_start_at_once = request.patience_seconds == Some(1);
+    let must_start_at_once = request.immediate_seconds == Some(1);
     let give_up_at = request
-        .patience_seconds
+        .immediate_seconds
         .map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
 
     while granted.job.is_pending() || granted.job.is_being_prepared() {

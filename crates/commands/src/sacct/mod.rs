@@ -35,7 +35,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
 use slalom_protocol::About;
-use slalom_render::job::Scene;
+use slalom_render::job::ListingContext;
 use slalom_render::json::Notation;
 use slalom_render::page::Page;
 use slalom_render::time::Clock;
@@ -62,18 +62,18 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         ));
     }
     let columns = chosen_columns(&options)?;
-    let mut scene = Scene::new(About::default());
-    let query = selection.history_filter(&scene.clock, nix::unistd::getuid().as_raw())?;
+    let mut context = ListingContext::new(About::default());
+    let query = selection.history_filter(&context.clock, nix::unistd::getuid().as_raw())?;
     if options.verbose {
-        say_time_window(&query, &scene.clock);
+        say_time_window(&query, &context.clock);
     }
 
     let client = connect::client_for(options.clusters.as_deref())?;
     let listing = client
         .history(query.clone())
         .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;
-    scene.about = listing.about;
-    let view = view(&options, &query, scene);
+    context.about = listing.about;
+    let view = view(&options, &query, context);
     let mut jobs = listing.jobs;
     selection::arrange(&mut jobs, &selection.filter.jobs);
     jobs.retain(|job| selection.matches(&Record::of_job(&view, job, &[])));
@@ -167,22 +167,22 @@ pub fn describe(
 }
 
 /// The settings that the options give to every line.
-pub fn view(options: &Options, query: &HistoryFilter, scene: Scene) -> View {
+pub fn view(options: &Options, query: &HistoryFilter, context: ListingContext) -> View {
     let sizes_without_units = if options.unconverted {
         SizeStyle::Unconverted
     } else {
         SizeStyle::Exact
     };
-    let now = scene.clock.now;
+    let now = context.clock.now;
     let window = (
         query.from.unwrap_or(Timestamp(0)),
         query.until.unwrap_or(now).min(now),
     );
     View {
-        scene: Scene {
+        context: ListingContext {
             sizes: options.units.map_or(sizes_without_units, SizeStyle::In),
             expand_patterns: options.expand_patterns,
-            ..scene
+            ..context
         },
         traffic_sizes: SizeStyle::In(options.units.unwrap_or(SizeUnit::Mega)),
         window: options.truncate.then_some(window),

@@ -7,7 +7,7 @@ use slalom_model::{
     SizeStyle, Step, StepId, Timestamp, Totals,
 };
 use slalom_protocol::Measurement;
-use slalom_render::job::{JobView, Scene};
+use slalom_render::job::{JobView, ListingContext};
 use slalom_render::tres::{BILLING, Tres};
 
 use super::usage::UsageReports;
@@ -17,7 +17,7 @@ const OUT_OF_MEMORY_SIGNAL: u8 = 125;
 
 /// The settings that are the same for every line.
 pub struct View {
-    pub scene: Scene,
+    pub context: ListingContext,
     /// How bytes read and written are shown.
     pub traffic_sizes: SizeStyle,
     /// `--truncate`: the start and end of the time window. Times outside it are moved to its edges.
@@ -40,21 +40,21 @@ pub struct Record<'a> {
 }
 
 impl View {
-    pub fn new(scene: Scene) -> Self {
+    pub fn new(context: ListingContext) -> Self {
         Self {
-            traffic_sizes: scene.sizes,
+            traffic_sizes: context.sizes,
             window: None,
             look_up_uids: false,
-            scene,
+            context,
         }
     }
 }
 
 impl Deref for View {
-    type Target = Scene;
+    type Target = ListingContext;
 
-    fn deref(&self) -> &Scene {
-        &self.scene
+    fn deref(&self) -> &ListingContext {
+        &self.context
     }
 }
 

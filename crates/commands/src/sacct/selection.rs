@@ -239,7 +239,7 @@ impl<'a> NamedIds<'a> {
             .filter_map(|id| self.0.get(&id))
             .flatten()
             .copied()
-            .filter(|name| name.touches(job))
+            .filter(|name| name.matches(job))
     }
 
     /// Whether the job's own line is wanted, and not only some of its steps.

@@ -85,9 +85,9 @@ fn lines(job: &Job, line: &str) -> [String; 2] {
     let options = options(line);
     let query = options
         .selection
-        .history_filter(&samples::scene().clock, 0)
+        .history_filter(&samples::context().clock, 0)
         .unwrap();
-    let view = view(&options, &query, samples::scene());
+    let view = view(&options, &query, samples::context());
     let steps = [step(job, StepId::Numbered(0))];
     let record = Record::of_job(&view, job, &steps);
     let layout = Layout {
@@ -118,7 +118,7 @@ fn the_options_and_fields_are_slurms() {
 #[test]
 fn json_has_slurms_shape() {
     let job = ended(Ending::Completed, ExitStatus::default());
-    let view = View::new(samples::scene());
+    let view = View::new(samples::context());
     let steps = [step(&job, StepId::Batch), step(&job, StepId::Numbered(0))];
     let ours = json::job(&Record::of_job(&view, &job, &steps));
     slalom_test_data::assert_same_shape(
@@ -178,7 +178,7 @@ fn a_job_that_was_stopped_shows_the_signal_on_its_steps() {
 #[test]
 fn truncating_counts_only_the_time_in_the_window() {
     let job = ended(Ending::Completed, ExitStatus::default());
-    let mut view = View::new(samples::scene());
+    let mut view = View::new(samples::context());
     view.window = Some((NOW.plus_seconds(-80), NOW.plus_seconds(-60)));
     let record = Record::of_job(&view, &job, &[]);
     assert_eq!(
@@ -202,7 +202,7 @@ fn the_default_window_depends_on_jobs_and_states() {
             ..options(line).selection
         };
         selection
-            .history_filter(&samples::scene().clock, 0)
+            .history_filter(&samples::context().clock, 0)
             .map(|query| (query.from, query.until))
             .ok()
     };
@@ -223,7 +223,7 @@ fn users_see_their_own_jobs_unless_they_ask_for_others() {
     let users = |line, caller| {
         options(line)
             .selection
-            .history_filter(&samples::scene().clock, caller)
+            .history_filter(&samples::context().clock, caller)
             .unwrap()
             .jobs
             .users
@@ -243,7 +243,7 @@ fn users_see_their_own_jobs_unless_they_ask_for_others() {
 fn the_filters_that_the_controller_lacks_are_applied() {
     let mut job = ended(Ending::Completed, ExitStatus::default());
     job.admitted.edit().resources.edit().constraint = Some("intel&ib".parse().unwrap());
-    let view = View::new(samples::scene());
+    let view = View::new(samples::context());
     let matches = |line: &&str| {
         options(line)
             .selection

@@ -164,7 +164,7 @@ impl Selection {
         })
     }
 
-    pub fn admits(&self, row: &Row) -> bool {
+    pub fn matches(&self, row: &Row) -> bool {
         self.conditions
             .iter()
             .all(|(field, values)| self.meets(row, field, values))
@@ -215,7 +215,7 @@ impl Selection {
                     .get(&key.account)
                     .map(|account| &**account);
             }
-            if self.is_of_wanted_kind(&row, association) && self.admits(&row) {
+            if self.is_of_wanted_kind(&row, association) && self.matches(&row) {
                 rows.push(row);
             }
         }
@@ -243,7 +243,7 @@ impl Selection {
             qos: Some(qos),
             ..self.blank_row(session)
         });
-        let mut rows: Vec<_> = all.filter(|row| self.admits(row)).collect();
+        let mut rows: Vec<_> = all.filter(|row| self.matches(row)).collect();
         rows.sort_by_key(|row| row.qos.map(|qos| qos.id));
         rows
     }

@@ -145,7 +145,7 @@ fn resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
         resource: Some(resource),
         ..selection.blank_row(session)
     });
-    rows.filter(|row| selection.admits(row)).collect()
+    rows.filter(|row| selection.matches(row)).collect()
 }
 
 fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {

@@ -77,14 +77,14 @@ fn sbatch_rows() -> Vec<Row<Options>> {
             "the job may be run again, as after a node's failure",
             requeue,
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SBATCH_REQUEUE"]),
         flag(
             "no-requeue",
             "never run the job again",
             |options: &mut Options, _| set(&mut options.request.spec.requeue, Some(false)),
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SBATCH_NO_REQUEUE"]),
         // It decides which lines are read, so `merge_options` looks for it before applying any.
         flag("ignore-pbs", "do not read #PBS and #BSUB lines", |_, _| {

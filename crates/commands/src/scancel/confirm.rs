@@ -42,7 +42,7 @@ fn targets(job: &Job, typed_ids: &[JobRef]) -> Vec<JobRef> {
         return vec![whole];
     }
     let mut targets = Vec::new();
-    for id in typed_ids.iter().filter(|id| id.touches(job)) {
+    for id in typed_ids.iter().filter(|id| id.matches(job)) {
         let mut target = whole.clone();
         target.step = id.step;
         if let (Some(all), Some(wanted)) = (&whole.tasks, &id.tasks) {

@@ -11,7 +11,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{Megabytes, MemoryRequest, SizeUnit, Step, Totals, duration};
 use slalom_options::{Operands, Table, standard};
-use slalom_render::job::Scene;
+use slalom_render::job::ListingContext;
 
 use crate::sacct::lookup;
 use crate::sacct::record::{Record, View, steps_of};
@@ -44,7 +44,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     {
         listing.jobs = vec![job.clone()];
     }
-    let view = View::new(Scene::new(listing.about));
+    let view = View::new(ListingContext::new(listing.about));
     for (index, job) in listing.jobs.iter().enumerate() {
         if index > 0 {
             output::line("");

@@ -48,7 +48,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "BoardsPerNode", "BOARDS_PER_NODE", |_| 0.into()),
     field("", "BurstBuffer", "BURST_BUFFER", |_| NULL.into()),
     field("", "BurstBufferState", "BURST_BUFFER_STATE", |_| NULL.into()),
-    field("", "Cluster", "CLUSTER", |view| (&view.scene.about.cluster_name).into()),
+    field("", "Cluster", "CLUSTER", |view| (&view.context.about.cluster_name).into()),
     field("", "ClusterFeature", "CLUSTER_FEATURES", |view| Cell::or(view.kept(KeptOption::ClusterConstraint), NULL)),
     field("o", "Command", "COMMAND", |view| Cell::or(view.job.request.command.as_deref(), NULL)),
     field("k", "Comment", "COMMENT", |view| Cell::or(view.job.request.comment.as_ref(), NULL)),
@@ -86,9 +86,9 @@ const ROWS: &[Field<Getter>] = &[
     field("", "MCSLabel", "MCSLABEL", |view| Cell::or(view.kept(KeptOption::McsLabel), NULL)),
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(job::memory_per_tres(view.resources()), NOT_AVAILABLE)),
     field("c", "MinCPUs", "MIN_CPUS", |view| view.min_cpus_per_node().into()),
-    field("m", "MinMemory", "MIN_MEMORY", |view| Cell::size(view.min_memory(), view.scene.sizes)),
+    field("m", "MinMemory", "MIN_MEMORY", |view| Cell::size(view.min_memory(), view.context.sizes)),
     field("", "MinTime", "TIME_MIN", |view| view.job.request.time_min.map_or(Cell::Length(0), time_limit_cell)),
-    field("d", "MinTmpDisk", "MIN_TMP_DISK", |view| Cell::size(view.resources().tmp_disk.unwrap_or_default(), view.scene.sizes)),
+    field("d", "MinTmpDisk", "MIN_TMP_DISK", |view| Cell::size(view.resources().tmp_disk.unwrap_or_default(), view.context.sizes)),
     field("j", "Name", "NAME", |view| (&view.job.request.name).into()),
     field("", "Network", "NETWORK", |view| Cell::or(view.kept(KeptOption::Network), NULL)),
     field("y", "Nice", "NICE", |view| view.job.request.nice.into()),
@@ -105,7 +105,7 @@ const ROWS: &[Field<Getter>] = &[
     field("h", "OverSubscribe", "OVER_SUBSCRIBE", |view| view.oversubscribe().into()),
     field("P", "Partition", "PARTITION", |view| view.partition().into()),
     field("", "PendingTime", "PENDING_TIME", pending_seconds),
-    field("", "PreemptTime", "PREEMPT_TIME", |view| Cell::moment(&view.scene.clock, view.preempted_at(), NOT_AVAILABLE)),
+    field("", "PreemptTime", "PREEMPT_TIME", |view| Cell::moment(&view.context.clock, view.preempted_at(), NOT_AVAILABLE)),
     field("", "Prefer", "PREFER", |view| Cell::or(view.preferred_features(), NULL)),
     field("p", "Priority", "PRIORITY", priority_fraction),
     field("Q", "PriorityLong", "PRIORITY", |view| view.job.priority().into()),
@@ -157,7 +157,7 @@ const ROWS: &[Field<Getter>] = &[
 ];
 
 fn moment(view: JobView, at: Option<Timestamp>) -> Cell {
-    Cell::moment(&view.scene.clock, at, NOT_AVAILABLE)
+    Cell::moment(&view.context.clock, at, NOT_AVAILABLE)
 }
 
 pub fn time_limit_cell(limit: TimeLimit) -> Cell<'static> {
@@ -181,14 +181,14 @@ fn array_tasks(view: JobView) -> Cell {
 fn end_time(view: JobView) -> Cell {
     let has_started = view.job.run().is_some();
     let if_unknown = if has_started { "NONE" } else { NOT_AVAILABLE };
-    Cell::moment(&view.scene.clock, view.end(), if_unknown)
+    Cell::moment(&view.context.clock, view.end(), if_unknown)
 }
 
 /// From submission to the job's start, or to now if it still waits.
 fn pending_seconds(view: JobView) -> Cell {
     let until = match view.start() {
         Some(started_at) if !view.job.is_pending() => started_at,
-        _ => view.scene.clock.now,
+        _ => view.context.clock.now,
     };
     let seconds = until.seconds() - view.job.submitted_at.seconds();
     seconds.max(0).into()
@@ -228,7 +228,7 @@ fn sockets_cores_threads(view: JobView) -> Cell {
 }
 
 fn path(view: JobView, stream: Stream) -> Cell {
-    let path = if view.scene.expand_patterns {
+    let path = if view.context.expand_patterns {
         paths::expanded_for_task(view.job, view.first_task(), stream)
     } else {
         paths::unexpanded(view.job, stream)

@@ -23,7 +23,7 @@ use std::ffi::OsString;
 use slalom_client::{Client, connect};
 use slalom_console::Failure;
 use slalom_model::Job;
-use slalom_render::job::{JobView, Scene};
+use slalom_render::job::{JobView, ListingContext};
 use slalom_render::layout::{Format, Layout};
 use slalom_render::order::Order;
 use slalom_render::page::Page;
@@ -97,24 +97,24 @@ fn list_jobs(
     layout: &Layout<job_fields::Getter>,
     order: &Order<job_fields::Getter>,
 ) -> Result<(), Failure> {
-    let (listing, scene) = query::load(client, options)?;
+    let (listing, context) = query::load(client, options)?;
     query::check_single_job_exists(client, options, &listing)?;
     let jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
 
     if let Some(notation) = options.notation {
         if options.only_state {
-            let cluster = &scene.about.cluster_name;
+            let cluster = &context.about.cluster_name;
             let describe = |job: &&Job| job_json::state(job);
             return json::print(notation, cluster, "jobs", &jobs, describe, &[]);
         }
-        return job_json::print(notation, client, &jobs, &scene);
+        return job_json::print(notation, client, &jobs, &context);
     }
 
-    let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, &scene)).collect();
+    let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, &context)).collect();
     if options.each_partition {
         views = split_by_partition(&views, &options.filter.partitions);
     }
-    let mut page = start_table(options, &scene, layout);
+    let mut page = start_table(options, &context, layout);
     rows::for_each_in_order(&views, order, options.each_task, |view| {
         layout.line(&mut page, |field| (field.value)(view))
     });
@@ -144,9 +144,9 @@ fn list_steps(
     layout: &Layout<step_fields::Getter>,
     order: &Order<step_fields::Getter>,
 ) -> Result<(), Failure> {
-    let (listing, scene) = query::load(client, options)?;
+    let (listing, context) = query::load(client, options)?;
     let wanted = options.steps.as_deref().unwrap_or_default();
-    let mut steps = step::select(&listing, wanted, &scene);
+    let mut steps = step::select(&listing, wanted, &context);
     let names = &options.filter.names;
     if !names.is_empty() {
         steps.retain(|view| names.iter().any(|name| step_or_job_is_named(view, name)));
@@ -154,9 +154,9 @@ fn list_steps(
     steps.sort_by_cached_key(|view| order.keys(|getter| getter(*view)));
 
     if let Some(notation) = options.notation {
-        return step::print_json(notation, &steps, &scene);
+        return step::print_json(notation, &steps, &context);
     }
-    let mut page = start_table(options, &scene, layout);
+    let mut page = start_table(options, &context, layout);
     for view in steps {
         layout.line(&mut page, |field| (field.value)(view));
     }
@@ -168,10 +168,10 @@ fn step_or_job_is_named(view: &StepView, name: &str) -> bool {
 }
 
 /// Prints what comes before the first row, and returns the page for the rows.
-fn start_table<V>(options: &Options, scene: &Scene, layout: &Layout<V>) -> Page {
+fn start_table<V>(options: &Options, context: &ListingContext, layout: &Layout<V>) -> Page {
     options
         .frame
-        .open_table(&scene.clock, &scene.about.cluster_name);
+        .open_table(&context.clock, &context.about.cluster_name);
     let mut page = Page::default();
     if !options.frame.no_header {
         layout.header(&mut page);

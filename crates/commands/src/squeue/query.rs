@@ -10,13 +10,13 @@ use slalom_config::short_host_name;
 use slalom_console::Failure;
 use slalom_model::{Fault, Job, JobFilter, Phase, Refusal, SizeStyle, Timestamp};
 use slalom_protocol::{Listing, calls};
-use slalom_render::job::{self, Scene};
+use slalom_render::job::{self, ListingContext};
 use slalom_render::step;
 
 use super::options::Options;
 
 /// The jobs that match the options, and the settings to show them with.
-pub fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure> {
+pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingContext), Failure> {
     let filter = controller_filter(client, options)?;
     let names_jobs_or_partitions = !filter.jobs.is_empty() || !filter.partitions.is_empty();
     let with_steps = options.steps.is_some();
@@ -29,10 +29,10 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Fail
     } else {
         SizeStyle::Exact
     };
-    let scene = Scene {
+    let context = ListingContext {
         sizes,
         expand_patterns: options.expand_patterns,
-        ..Scene::new(listing.about.clone())
+        ..ListingContext::new(listing.about.clone())
     };
 
     if !options.empty_lists.is_empty() {
@@ -42,7 +42,7 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Fail
     if options.not_me {
         listing.jobs.retain(|job| job.owner.uid != caller.as_raw());
     }
-    let hidden = &scene.about.hidden_partitions;
+    let hidden = &context.about.hidden_partitions;
     let shows_hidden = options.all || names_jobs_or_partitions || caller.is_root();
     if !shows_hidden && !hidden.is_empty() {
         listing
@@ -52,10 +52,10 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Fail
     if options.over_seconds.is_some() || options.under_seconds.is_some() {
         listing
             .jobs
-            .retain(|job| run_time_matches(options, job, scene.clock.now));
+            .retain(|job| run_time_matches(options, job, context.clock.now));
     }
     job::narrow(&mut listing.jobs, &options.filter.jobs);
-    Ok((listing, scene))
+    Ok((listing, context))
 }
 
 /// `--running-over` and `--running-under`. A job that has not started matches neither.

@@ -37,7 +37,7 @@ pub const FIELDS: Fields<Getter> = Fields {
 const ROWS: &[Field<Getter>] = &[
     field("", "ArrayJobID", "ARRAY_JOB_ID", |view| view.of.job.array.as_ref().map_or(0, |array| array.id.0).into()),
     field("", "ArrayTaskID", "ARRAY_TASK_ID", |view| Cell::or(view.of.task, "N/A")),
-    field("", "Cluster", "CLUSTER", |view| (&view.of.scene.about.cluster_name).into()),
+    field("", "Cluster", "CLUSTER", |view| (&view.of.context.about.cluster_name).into()),
     field("", "Container", "CONTAINER", |_| NULL.into()),
     field("", "ContainerID", "CONTAINER_ID", |_| NULL.into()),
     field("", "ContainerType", "CONTAINER_TYPE", |_| NULL.into()),
@@ -51,7 +51,7 @@ const ROWS: &[Field<Getter>] = &[
     field("A", "NumTasks", "TASKS", |view| view.step.totals().tasks.into()),
     field("P", "Partition", "PARTITION", |view| view.of.partition().into()),
     field("", "ResvPorts ResvPort", "RESERVED_PORTS", |_| NULL.into()),
-    field("S", "StartTime", "START_TIME", |view| Cell::moment(&view.of.scene.clock, Some(view.step.started_at), "N/A")),
+    field("S", "StartTime", "START_TIME", |view| Cell::moment(&view.of.context.clock, Some(view.step.started_at), "N/A")),
     field("i", "StepID", "STEPID", |view| Cell::ranked(step_sort_key(view), view.label())),
     field("j", "StepName Name", "NAME", |view| view.step.name().into()),
     field("", "StepState", "STATE", |view| view.step.phase().name().into()),

@@ -6,8 +6,8 @@ use slalom_render::samples::{self, NOW, array, pending, running};
 use super::*;
 
 fn listed(jobs: &[Job], format: &str, sort: &str, each_task: bool) -> String {
-    let scene = samples::scene();
-    let records: Vec<_> = jobs.iter().map(|job| JobView::new(job, &scene)).collect();
+    let context = samples::context();
+    let records: Vec<_> = jobs.iter().map(|job| JobView::new(job, &context)).collect();
     let layout = Layout::read(&Format::letters(format), &job_fields::FIELDS).unwrap();
     let order = Order::read(sort, &job_fields::FIELDS).unwrap();
     let mut out = Vec::new();

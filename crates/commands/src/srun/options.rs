@@ -211,7 +211,7 @@ fn task_rows() -> Vec<Row<Options>> {
             "pass output on without waiting for whole lines",
             |options: &mut Options, _| set(&mut options.unbuffered, true),
         )
-        .inherited()
+        .and_later_components()
         .short('u')
         .variables(&["SLURM_UNBUFFEREDIO"]),
         flag(
@@ -260,7 +260,7 @@ fn task_rows() -> Vec<Row<Options>> {
             "run it here before the step",
             |options: &mut Options, given| set(&mut options.prolog, given.value.clone()),
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SLURM_PROLOG"]),
         valued(
             "epilog",
@@ -268,7 +268,7 @@ fn task_rows() -> Vec<Row<Options>> {
             "run it here after the step",
             |options: &mut Options, given| set(&mut options.epilog, given.value.clone()),
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SLURM_EPILOG"]),
         valued(
             "task-prolog",
@@ -276,7 +276,7 @@ fn task_rows() -> Vec<Row<Options>> {
             "run it before each task; it may export, unset and print",
             |options: &mut Options, given| set(&mut options.task_prolog, program(given)),
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SLURM_TASK_PROLOG"]),
         valued(
             "task-epilog",
@@ -284,7 +284,7 @@ fn task_rows() -> Vec<Row<Options>> {
             "run it after each task",
             |options: &mut Options, given| set(&mut options.task_epilog, program(given)),
         )
-        .inherited()
+        .and_later_components()
         .variables(&["SLURM_TASK_EPILOG"]),
     ]
 }
@@ -349,7 +349,7 @@ fn unsupported_rows() -> Vec<Row<Options>> {
             Required("LEVEL"),
             "a node's errors are always shown",
         )
-        .inherited(),
+        .and_later_components(),
         advisory("threads", Required("COUNT"), NO_FAN_OUT).short('T'),
         advisory("treewidth", Required("COUNT"), NO_FAN_OUT),
         refused(

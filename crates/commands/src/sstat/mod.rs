@@ -14,7 +14,7 @@ use slalom_model::{JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
 use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
-use slalom_render::job::Scene;
+use slalom_render::job::ListingContext;
 use slalom_render::page::Page;
 
 use crate::sacct::columns::Field;
@@ -153,9 +153,9 @@ fn report_job(
         ..name.clone()
     });
     let listing = client.call(calls::jobs(filter, true))?;
-    let view = View::new(Scene {
+    let view = View::new(ListingContext {
         sizes: options.sizes,
-        ..Scene::new(listing.about)
+        ..ListingContext::new(listing.about)
     });
     let mut found_step = false;
     for job in &listing.jobs {

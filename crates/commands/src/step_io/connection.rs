@@ -34,7 +34,7 @@ pub(super) async fn authenticate(
     let read_greeting = async {
         let mut stream = handshake.await?;
         let greeting = inbox
-            .receive(&mut stream, frame::STRANGER_LIMIT_BYTES)
+            .receive(&mut stream, frame::UNAUTHENTICATED_LIMIT_BYTES)
             .await?;
         io::Result::Ok((stream, greeting))
     };

@@ -14,7 +14,7 @@ use slalom_protocol::frame::{self, REQUEST_LIMIT_BYTES};
 use slalom_protocol::{AccountingRequest, Opening, Peer, Reply, Request, RequestClass};
 use slalom_transport::Stream;
 use slalom_transport::async_frame;
-use slalom_transport::quota::{ConnectionPermit, OPENING_PATIENCE, PermitKind, RequestPermit};
+use slalom_transport::quota::{ConnectionPermit, OPENING_TIMEOUT, PermitKind, RequestPermit};
 use tokio::time::timeout;
 
 use crate::controller::{Controller, blocking};
@@ -72,7 +72,7 @@ async fn read_opening(
     permit: Option<&ConnectionPermit>,
 ) -> io::Result<ReceivedOpening> {
     let bytes = timeout(
-        OPENING_PATIENCE,
+        OPENING_TIMEOUT,
         async_frame::receive_length(stream, limit_bytes),
     )
     .await??;
@@ -81,7 +81,7 @@ async fn read_opening(
         Some(permit) if is_bulk => Some(permit.request_permit(PermitKind::Bulk).await),
         _ => None,
     };
-    let body = timeout(OPENING_PATIENCE, async_frame::receive_body(stream, bytes)).await??;
+    let body = timeout(OPENING_TIMEOUT, async_frame::receive_body(stream, bytes)).await??;
     let decode = move || frame::from_bytes(&body);
     let opening = if is_bulk {
         blocking(decode).await.map_err(io::Error::other)??

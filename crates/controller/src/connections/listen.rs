@@ -19,9 +19,9 @@ use nix::unistd::geteuid;
 use slalom_config::Config;
 use slalom_daemon::http;
 use slalom_model::{Fault, Refusal};
-use slalom_protocol::frame::{REQUEST_LIMIT_BYTES, STRANGER_LIMIT_BYTES};
+use slalom_protocol::frame::{REQUEST_LIMIT_BYTES, UNAUTHENTICATED_LIMIT_BYTES};
 use slalom_protocol::{Opening, Peer, Reply};
-use slalom_transport::quota::{self, OPENING_PATIENCE};
+use slalom_transport::quota::{self, OPENING_TIMEOUT};
 use slalom_transport::{Authority, Duplex, Stream, async_frame, local};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -184,7 +184,7 @@ impl Controller {
                 .unless_displaced(Box::pin(self.serve_http(socket)))
                 .await;
         }
-        let handshake = async { timeout(OPENING_PATIENCE, acceptor.accept(socket)).await? };
+        let handshake = async { timeout(OPENING_TIMEOUT, acceptor.accept(socket)).await? };
         let stream = slot.unless_displaced(handshake).await?;
         // Before the member is looked up, so that no revocation falls in between.
         let revocations = self.engine.revocations.subscribe();
@@ -243,7 +243,7 @@ impl Controller {
         from: IpAddr,
         mut stream: Stream,
     ) -> io::Result<()> {
-        let received = receive_opening(&mut stream, STRANGER_LIMIT_BYTES, None).await?;
+        let received = receive_opening(&mut stream, UNAUTHENTICATED_LIMIT_BYTES, None).await?;
         let reply = match received.opening {
             Opening::Leadership => Ok(Reply::Leads { epoch: self.epoch }),
             Opening::Join {

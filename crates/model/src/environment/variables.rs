@@ -29,7 +29,7 @@ const INTERACTIVE_STEP_ID: u32 = u32::MAX - 5;
 const USUAL_VARIABLE_COUNT: usize = 48;
 
 /// Counts as Slurm lists them, with equal neighbours folded: `2(x3),1`.
-pub fn repeats(counts: impl Iterator<Item = u32>) -> String {
+pub fn fold_counts(counts: impl Iterator<Item = u32>) -> String {
     let counts: Vec<u32> = counts.collect();
     comma_separated(counts.chunk_by(PartialEq::eq).map(|run| match run.len() {
         1 => run[0].to_string(),
@@ -106,7 +106,7 @@ fn set_allocation(list: &mut VariableList, job: &Job, run: &Run) {
     list.set_both(["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], shares.len());
     list.set(
         "SLURM_JOB_CPUS_PER_NODE",
-        repeats(shares.iter().map(|share| share.cpus.len())),
+        fold_counts(shares.iter().map(|share| share.cpus.len())),
     );
     list.set("SLURM_JOB_START_TIME", run.started_at.seconds());
     let end = run
@@ -125,7 +125,7 @@ fn set_task_counts(list: &mut VariableList, resources: &Resources, run: &Run) {
         list.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], allocation.totals().tasks);
         list.set(
             "SLURM_TASKS_PER_NODE",
-            repeats(shares.iter().map(|share| share.tasks)),
+            fold_counts(shares.iter().map(|share| share.tasks)),
         );
     } else {
         // mpirun takes these as its slots, so they count what would fit.
@@ -133,7 +133,7 @@ fn set_task_counts(list: &mut VariableList, resources: &Resources, run: &Run) {
         let slots = shares
             .iter()
             .map(|share| (share.cpus.len() / cpus_per_task).max(share.tasks));
-        list.set("SLURM_TASKS_PER_NODE", repeats(slots));
+        list.set("SLURM_TASKS_PER_NODE", fold_counts(slots));
     }
 }
 
@@ -182,7 +182,7 @@ pub fn component_variables(components: &[Shared<Job>], step: Option<&Step>) -> V
     list.set("SLURM_JOB_NUM_NODES", names.len());
     list.set(
         "SLURM_JOB_CPUS_PER_NODE",
-        repeats(names.iter().map(|name| cpus[name])),
+        fold_counts(names.iter().map(|name| cpus[name])),
     );
     list.0
 }
@@ -237,12 +237,12 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
     );
     list.set("SLURM_STEP_NUM_NODES", hosts.len());
     list.set("SLURM_STEP_NUM_TASKS", tasks);
-    list.set("SLURM_STEP_TASKS_PER_NODE", repeats(tasks_per_node()));
+    list.set("SLURM_STEP_TASKS_PER_NODE", fold_counts(tasks_per_node()));
     list.set("SLURM_GTIDS", comma_separated(hosts[position].1.iter()));
     if !keep_job_size {
         list.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], tasks);
         list.set("SLURM_NNODES", hosts.len());
-        list.set("SLURM_TASKS_PER_NODE", repeats(tasks_per_node()));
+        list.set("SLURM_TASKS_PER_NODE", fold_counts(tasks_per_node()));
     }
     list.0
 }
@@ -261,6 +261,6 @@ mod tests {
 
     #[test]
     fn equal_neighbours_are_folded() {
-        assert_eq!(repeats([2, 2, 2, 1, 2].into_iter()), "2(x3),1,2");
+        assert_eq!(fold_counts([2, 2, 2, 1, 2].into_iter()), "2(x3),1,2");
     }
 }

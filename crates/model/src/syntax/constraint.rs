@@ -39,7 +39,7 @@ pub struct ConstraintAlternative {
     pub counts: Vec<(FeatureTest, u32)>,
 }
 
-/// A condition on one node's features. The default admits every node.
+/// A condition on one node's features. The default matches every node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FeatureTest {
     /// In postfix order, so that a long chain needs no recursion: `a&b` is `a`, `b`, `And`.
@@ -69,7 +69,7 @@ impl BitStack {
 }
 
 impl FeatureTest {
-    pub fn admits(&self, features: &[String]) -> bool {
+    pub fn matches(&self, features: &[String]) -> bool {
         if self.program.is_empty() {
             return true;
         }
@@ -98,8 +98,8 @@ impl FeatureTest {
 
 impl ConstraintAlternative {
     /// Whether a node with these features may be one of the job's. `counts` are not looked at.
-    pub fn admits(&self, features: &[String]) -> bool {
-        self.every_node.admits(features)
+    pub fn matches(&self, features: &[String]) -> bool {
+        self.every_node.matches(features)
     }
 
     fn also_require(&mut self, other: &Self) {

@@ -330,17 +330,17 @@ fn dependencies_have_one_condition_for_each_job() {
 
 #[test]
 fn constraints_are_read_from_left_to_right() {
-    let admits = |text: &str, features| {
-        text.parse::<Constraint>().unwrap().alternatives()[0].admits(&words(features))
+    let matches = |text: &str, features| {
+        text.parse::<Constraint>().unwrap().alternatives()[0].matches(&words(features))
     };
     assert!(
-        admits("(amd&ib)|intel", "intel")
-            && admits("(amd&ib)|intel", "ib amd")
-            && !admits("(amd&ib)|intel", "amd")
+        matches("(amd&ib)|intel", "intel")
+            && matches("(amd&ib)|intel", "ib amd")
+            && !matches("(amd&ib)|intel", "amd")
     );
-    assert!(!admits("a|b&c", "a") && admits("a|b&c", "a c") && admits("a|(b&c)", "a"));
-    assert!(!admits("intel,ib", "intel") && admits("", ""));
-    assert!(admits(&format!("{}b", "a|".repeat(5000)), "b"));
+    assert!(!matches("a|b&c", "a") && matches("a|b&c", "a c") && matches("a|(b&c)", "a"));
+    assert!(!matches("intel,ib", "intel") && matches("", ""));
+    assert!(matches(&format!("{}b", "a|".repeat(5000)), "b"));
     refuses::<Constraint>(&[
         "a&",
         "|a",
@@ -358,31 +358,31 @@ fn constraints_are_read_from_left_to_right() {
 
 #[test]
 fn brackets_and_counts_constrain_the_whole_job() {
-    let plans = "[rack1|rack2]&ib"
+    let alternatives = "[rack1|rack2]&ib"
         .parse::<Constraint>()
         .unwrap()
         .alternatives();
     assert_eq!(
-        plans
+        alternatives
             .iter()
-            .map(|plan| plan.admits(&words("rack2 ib")))
+            .map(|alternative| alternative.matches(&words("rack2 ib")))
             .collect::<Vec<_>>(),
         [false, true]
     );
-    assert!(!plans[1].admits(&words("rack2")));
+    assert!(!alternatives[1].matches(&words("rack2")));
 
     let counted: Constraint = "[(a|c)*2&b*4]".parse().unwrap();
     assert_eq!(counted.features(), ["a", "c", "b"]);
-    let [plan] = &counted.alternatives()[..] else {
-        panic!("counts give one plan")
+    let [alternative] = &counted.alternatives()[..] else {
+        panic!("counts give one alternative")
     };
-    let counts: Vec<_> = plan
+    let counts: Vec<_> = alternative
         .counts
         .iter()
-        .map(|(test, count)| (test.admits(&words("c")), *count))
+        .map(|(test, count)| (test.matches(&words("c")), *count))
         .collect();
     assert_eq!(counts, [(true, 2), (false, 4)]);
-    assert!(plan.admits(&[]));
+    assert!(alternative.matches(&[]));
 }
 
 #[test]

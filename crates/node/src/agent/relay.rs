@@ -10,7 +10,7 @@ use slalom_model::{Fault, Refusal};
 use slalom_protocol::{Opening, Peer, Reply};
 use slalom_transport::local::{self, Service};
 use slalom_transport::quota::{
-    self, ConnectionPermit, ConnectionQuotas, OPENING_PATIENCE, PermitKind,
+    self, ConnectionPermit, ConnectionQuotas, OPENING_TIMEOUT, PermitKind,
 };
 use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX, Uplink, async_frame};
 use tokio::net::{UnixListener, UnixStream};
@@ -148,7 +148,7 @@ async fn relay(
     permit: ConnectionPermit,
     uplink: &Uplink,
 ) -> io::Result<Result<(), Refusal>> {
-    timeout(OPENING_PATIENCE, command.readable()).await??;
+    timeout(OPENING_TIMEOUT, command.readable()).await??;
     let connected = async {
         let _request_permit = permit.request_permit(PermitKind::Ordinary).await;
         let mut controller = uplink.connect().await?;

@@ -56,7 +56,7 @@ pub fn spread<T>(
         }
         components.push([&inherited, &directives, variables, &typed].concat());
         for given in directives.into_iter().chain(typed) {
-            if scope_of(&given, table) == Scope::Inherited {
+            if scope_of(&given, table) == Scope::AndLaterComponents {
                 inherited.push(given);
             }
         }

@@ -61,7 +61,7 @@ pub struct Request {
     /// `--open-mode`.
     pub append: Option<bool>,
     /// `--immediate`: how long to wait for resources.
-    pub patience_seconds: Option<u32>,
+    pub immediate_seconds: Option<u32>,
     pub test_only: bool,
     pub quiet: bool,
     pub verbosity: u8,

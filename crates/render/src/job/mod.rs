@@ -20,7 +20,7 @@ use crate::time::Clock;
 const DEFAULT_TASK_LIST_BYTES: usize = 64;
 
 /// What holds for a whole listing.
-pub struct Scene {
+pub struct ListingContext {
     pub clock: Clock,
     pub about: About,
     pub sizes: SizeStyle,
@@ -30,7 +30,7 @@ pub struct Scene {
     pub task_list_bytes: usize,
 }
 
-impl Scene {
+impl ListingContext {
     pub fn new(about: About) -> Self {
         let chosen = std::env::var("SLURM_BITSTR_LEN").ok();
         let task_list_bytes = match chosen.and_then(|text| text.parse().ok()) {
@@ -54,16 +54,16 @@ pub struct JobView<'a> {
     pub job: &'a Job,
     pub task: Option<u32>,
     pub partitions: &'a [String],
-    pub scene: &'a Scene,
+    pub context: &'a ListingContext,
 }
 
 impl<'a> JobView<'a> {
-    pub fn new(job: &'a Job, scene: &'a Scene) -> Self {
+    pub fn new(job: &'a Job, context: &'a ListingContext) -> Self {
         Self {
             job,
             task: job.array_task(),
             partitions: job.partitions(),
-            scene,
+            context,
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> JobView<'a> {
             return None;
         }
         // Slurm's limit counts the byte that ends a C string.
-        let max_bytes = self.scene.task_list_bytes - 1;
+        let max_bytes = self.context.task_list_bytes - 1;
         let tasks = self.job.folded_tasks()?.abridged(max_bytes);
         Some(match self.throttle() {
             Some(throttle) => format!("{tasks}%{throttle}"),

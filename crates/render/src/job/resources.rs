@@ -108,7 +108,7 @@ impl<'a> JobView<'a> {
     }
 
     fn tres(self, totals: &Totals, licenses: &[LicenseCount]) -> String {
-        Tres::of(totals, licenses, &self.scene.about.tracked_resources).by_id(self.scene.sizes)
+        Tres::of(totals, licenses, &self.context.about.tracked_resources).by_id(self.context.sizes)
     }
 
     pub fn features(self) -> Option<String> {

@@ -10,7 +10,10 @@ impl JobView<'_> {
         match &self.job.state {
             JobState::Pending { expected_start, .. } => {
                 let planned = expected_start.as_ref().and_then(|planned| planned.at);
-                planned.or(self.job.eligible_at.filter(|at| *at > self.scene.clock.now))
+                planned.or(self
+                    .job
+                    .eligible_at
+                    .filter(|at| *at > self.context.clock.now))
             }
             _ => self
                 .job
@@ -45,7 +48,7 @@ impl JobView<'_> {
     }
 
     pub fn elapsed_seconds(self) -> i64 {
-        self.job.elapsed_seconds(self.scene.clock.now)
+        self.job.elapsed_seconds(self.context.clock.now)
     }
 
     pub fn seconds_before_suspension(self) -> i64 {

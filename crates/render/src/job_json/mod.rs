@@ -11,7 +11,7 @@ use slalom_model::paths::{self, Stream};
 use slalom_model::{Job, KeptOption, Sharing, Step, TimeLimit, hostlist};
 
 pub use self::allocation::Machines;
-use crate::job::{self, JobView, Scene};
+use crate::job::{self, JobView, ListingContext};
 use crate::json::{self, Notation, infinite, moment, number, optional, text, unset};
 use crate::node;
 
@@ -31,17 +31,17 @@ pub fn print(
     notation: Notation,
     client: &Client,
     jobs: &[&Job],
-    scene: &Scene,
+    context: &ListingContext,
 ) -> Result<(), Failure> {
     let machines = Machines::for_jobs(client, jobs.iter().copied())?;
     let times = [
         ("last_backfill", moment(None)),
-        ("last_update", moment(Some(scene.clock.now))),
+        ("last_update", moment(Some(context.clock.now))),
     ];
-    let describe = |job: &&Job| describe(JobView::new(job, scene), &machines);
+    let describe = |job: &&Job| describe(JobView::new(job, context), &machines);
     json::print(
         notation,
-        &scene.about.cluster_name,
+        &context.about.cluster_name,
         "jobs",
         jobs,
         describe,
@@ -105,7 +105,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("flags", flags(view)),
         ("burst_buffer", blank()),
         ("burst_buffer_state", blank()),
-        ("cluster", json!(view.scene.about.cluster_name)),
+        ("cluster", json!(view.context.about.cluster_name)),
         ("cluster_features", kept(KeptOption::ClusterConstraint)),
         ("command", text(request.command.as_ref())),
         ("comment", text(request.comment.as_ref())),
@@ -285,12 +285,12 @@ mod tests {
     #[test]
     fn jobs_have_the_recorded_shape() {
         let machines = samples::machines();
-        let scene = samples::scene();
+        let context = samples::context();
         let recorded = slalom_test_data::recorded_json("squeue");
         let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
         let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));
         let [running, folded] =
-            [&running, &folded].map(|job| describe(JobView::new(job, &scene), &machines));
+            [&running, &folded].map(|job| describe(JobView::new(job, &context), &machines));
         assert_same_shape(&running, &recorded["jobs"][0], "running");
         assert_same_shape(&folded, &recorded["jobs"][1], "folded");
         assert_eq!(

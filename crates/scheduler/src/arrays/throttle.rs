@@ -34,7 +34,7 @@ struct SameShape {
 
 impl SameShape {
     /// Whether the record belongs in the queue while the array may start `free_slots` more tasks.
-    fn admits(&self, entry: Entry, free_slots: u32) -> bool {
+    fn allows(&self, entry: Entry, free_slots: u32) -> bool {
         if self.queued.last().is_some_and(|last| entry <= *last) {
             return true;
         }
@@ -100,7 +100,7 @@ impl ThrottledTasks {
         }
         let shapes = self.by_array.get(&job.array_or_own_id());
         let records = shapes.and_then(|shapes| shapes.get(&Shape::of(job)));
-        records.is_some_and(|records| !records.admits(entry_of(job), free_slots))
+        records.is_some_and(|records| !records.allows(entry_of(job), free_slots))
     }
 
     /// The array's next records that must enter the queue or leave it.
@@ -117,7 +117,7 @@ impl ThrottledTasks {
             if free_slots == 0 {
                 misplaced.extend(records.queued.last().map(|(_, id)| *id));
             } else if let Some(&(task, id)) = records.deferred.first()
-                && records.admits((task, id), free_slots)
+                && records.allows((task, id), free_slots)
             {
                 misplaced.push(id);
             }

@@ -69,7 +69,7 @@ impl Parents<'_> {
         let mut seen = BTreeSet::new();
         let mut to_visit = parents_in(awaited);
         while let Some(parent) = to_visit.pop() {
-            if parent.touches(waiter) {
+            if parent.matches(waiter) {
                 return true;
             }
             for id in self.records.resolve(&parent) {

@@ -53,7 +53,9 @@ fn compare_views(kept: &ClusterView, rebuilt: &ClusterView) -> Check {
     );
     let all = NodeId(0)..NodeId(u32::MAX);
     ensure!(
-        kept.nodes.vacant(all.clone()).eq(rebuilt.nodes.vacant(all)),
+        kept.nodes
+            .with_free_cpu(all.clone())
+            .eq(rebuilt.nodes.with_free_cpu(all)),
         "the list of nodes with free CPUs is stale"
     );
     ensure!(

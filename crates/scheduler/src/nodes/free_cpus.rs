@@ -12,7 +12,7 @@ use super::node_state::Release;
 pub(super) struct FreeCpus {
     total: u64,
     /// The nodes that have a free CPU.
-    vacant: BTreeSet<NodeId>,
+    with_free_cpu: BTreeSet<NodeId>,
     /// The CPUs of each running job.
     releases: BTreeMap<Release, u64>,
 }
@@ -22,9 +22,9 @@ impl FreeCpus {
     pub fn node_changed(&mut self, node: NodeId, before: u32, after: u32) {
         self.total = self.total - u64::from(before) + u64::from(after);
         if before == 0 && after > 0 {
-            self.vacant.insert(node);
+            self.with_free_cpu.insert(node);
         } else if before > 0 && after == 0 {
-            self.vacant.remove(&node);
+            self.with_free_cpu.remove(&node);
         }
     }
 
@@ -49,12 +49,12 @@ impl FreeCpus {
         self.total
     }
 
-    pub fn vacant(&self, among: Range<NodeId>) -> impl Iterator<Item = NodeId> + Clone {
-        self.vacant.range(among).copied()
+    pub fn with_free_cpu(&self, among: Range<NodeId>) -> impl Iterator<Item = NodeId> + Clone {
+        self.with_free_cpu.range(among).copied()
     }
 
-    pub fn vacant_count(&self) -> usize {
-        self.vacant.len()
+    pub fn with_free_cpu_count(&self) -> usize {
+        self.with_free_cpu.len()
     }
 
     pub fn releases(&self) -> impl ExactSizeIterator<Item = (Timestamp, u64)> {

@@ -143,13 +143,13 @@ impl Inventory {
     }
 
     /// The nodes in the range that have a free CPU, by id.
-    pub fn vacant(&self, among: Range<NodeId>) -> impl Iterator<Item = NodeId> + Clone {
-        self.free_cpus.vacant(among)
+    pub fn with_free_cpu(&self, among: Range<NodeId>) -> impl Iterator<Item = NodeId> + Clone {
+        self.free_cpus.with_free_cpu(among)
     }
 
     /// How many nodes have a free CPU.
-    pub fn vacancies(&self) -> usize {
-        self.free_cpus.vacant_count()
+    pub fn with_free_cpu_count(&self) -> usize {
+        self.free_cpus.with_free_cpu_count()
     }
 
     /// When running jobs will give back how many CPUs, the soonest first.

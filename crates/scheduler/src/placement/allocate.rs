@@ -25,7 +25,7 @@ pub(crate) struct Applicant<'a> {
     /// The partitions that would start the leader, best first.
     pub partitions: &'a [usize],
     /// It will be offered only CPUs that are free now, so full nodes need not be asked.
-    pub only_vacant_nodes: bool,
+    pub only_nodes_with_free_cpu: bool,
 }
 
 impl<'a> Applicant<'a> {
@@ -33,7 +33,7 @@ impl<'a> Applicant<'a> {
         Self {
             jobs,
             partitions,
-            only_vacant_nodes: false,
+            only_nodes_with_free_cpu: false,
         }
     }
 
@@ -120,7 +120,7 @@ pub(crate) fn allocate_all<'a>(
     };
     applicant.partitions.iter().find_map(|partition| {
         let mut demand = Demand::new(cluster, &job.admitted.resources, *partition);
-        demand.only_vacant_nodes = applicant.only_vacant_nodes;
+        demand.only_nodes_with_free_cpu = applicant.only_nodes_with_free_cpu;
         let limit = time_limit_under(cluster, job, demand.partition);
         let allocation = allocation_for(cluster, &demand, |index, node| {
             offers(job, limit, index, node)

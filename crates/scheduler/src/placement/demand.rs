@@ -19,7 +19,7 @@ pub(crate) struct Demand<'a> {
     pub(super) partition: &'a Partition,
     pub(super) partition_index: usize,
     /// The offers are of CPUs that are free now, so full nodes need not be asked.
-    pub(super) only_vacant_nodes: bool,
+    pub(super) only_nodes_with_free_cpu: bool,
     pub(super) min_nodes: u32,
     pub(super) max_nodes: u32,
     /// How many nodes to take, if that many are to be had.
@@ -233,7 +233,7 @@ impl<'a> Demand<'a> {
             policy: cluster.policy,
             partition,
             partition_index,
-            only_vacant_nodes: false,
+            only_nodes_with_free_cpu: false,
             min_nodes,
             max_nodes,
             wanted_nodes,

@@ -16,8 +16,9 @@ use crate::nodes::NodeState;
 /// the job's size rather than the cluster's.
 const SPARE_CANDIDATES: usize = 64;
 
-/// Sorting the vacant nodes is cheaper than asking all, while at most one in this many is vacant.
-const FEW_VACANT_RATIO: usize = 8;
+/// Sorting the nodes with a free CPU is cheaper than asking all, while at most one node in this
+/// many has one.
+const FEW_FREE_RATIO: usize = 8;
 
 /// A node that could take part of the job.
 struct Candidate<'a> {
@@ -48,17 +49,19 @@ pub(super) fn select_anywhere<'a>(
     let nodes = cluster.nodes;
     let partition = &cluster.partition_nodes[demand.partition_index];
     let prefers_least_loaded = cluster.policy.least_loaded || demand.partition.least_loaded;
-    let vacant = partition
+    let with_free_cpu = partition
         .nodes
         .ranges()
-        .flat_map(|range| nodes.vacant(range));
-    if demand.only_vacant_nodes && partition.is_in_order && !prefers_least_loaded {
-        return select_in_order(cluster, demand, offers, vacant);
+        .flat_map(|range| nodes.with_free_cpu(range));
+    if demand.only_nodes_with_free_cpu && partition.is_in_order && !prefers_least_loaded {
+        return select_in_order(cluster, demand, offers, with_free_cpu);
     }
 
     let mut order = Cow::Borrowed(&partition.by_weight[..]);
-    if demand.only_vacant_nodes && nodes.vacancies() <= order.len() / FEW_VACANT_RATIO {
-        order = vacant.collect();
+    if demand.only_nodes_with_free_cpu
+        && nodes.with_free_cpu_count() <= order.len() / FEW_FREE_RATIO
+    {
+        order = with_free_cpu.collect();
         order.to_mut().sort_by_key(|node_id| {
             (
                 nodes.get(*node_id).node.spec.weight,
@@ -94,7 +97,7 @@ fn select_in_order<'a>(
     preferred.chain(required).find_map(|features| {
         let candidates = order.clone().filter_map(|node_id| {
             let node = cluster.nodes.get(node_id);
-            if !demand.suits(node_id, node) || !features.admits(&node.node.spec.features) {
+            if !demand.suits(node_id, node) || !features.matches(&node.node.spec.features) {
                 return None;
             }
             Candidate::new(cluster, demand, node_id, offers(node_id, node)?)
@@ -274,7 +277,7 @@ fn pick(
 
     for (feature, count) in &features.counts {
         let mut having: Vec<usize> = (0..candidates.len())
-            .filter(|at| feature.admits(&candidates[*at].node.node.spec.features))
+            .filter(|at| feature.matches(&candidates[*at].node.node.spec.features))
             .collect();
         having.sort_by_key(|at| !picked[*at]);
         for at in having.get(..*count as usize)? {

@@ -41,7 +41,7 @@ impl Planner {
     ) -> Option<Opening> {
         let job = applicant.leader();
         let applicant = Applicant {
-            only_vacant_nodes: true,
+            only_nodes_with_free_cpu: true,
             ..applicant
         };
 

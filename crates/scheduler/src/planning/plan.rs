@@ -197,7 +197,7 @@ pub(super) fn allocate_in_gap(
 ) -> Option<Vec<Allocation>> {
     let starts_now = start <= cluster.now;
     let applicant = Applicant {
-        only_vacant_nodes: starts_now,
+        only_nodes_with_free_cpu: starts_now,
         ..applicant
     };
     let longest = shortened_limit.unwrap_or(TimeLimit::Unlimited);

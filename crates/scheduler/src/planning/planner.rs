@@ -272,15 +272,15 @@ impl Planner {
         self.schedule.plans_left -= 1;
 
         if next.task + 1 < job.count().min(PLANNED_TASKS_LIMIT) {
-            self.waiting.add_follower(Unplanned {
+            self.waiting.add_next_in_line(Unplanned {
                 task: next.task + 1,
                 ..next
             });
         } else if self.schedule.plans_left > 0
-            && let Some(follower) = line.job_after(next.rank)
+            && let Some(next_in_line) = line.job_after(next.rank)
         {
-            self.waiting.add_follower(Unplanned {
-                rank: QueueRank::of(cluster, follower),
+            self.waiting.add_next_in_line(Unplanned {
+                rank: QueueRank::of(cluster, next_in_line),
                 task: 0,
                 shape: next.shape,
             });

@@ -55,10 +55,11 @@ struct Easy;
 
 impl SchedulingPolicy for Easy {}
 
-/// Slurm's way: a job may start if it delays none of the first `bf_max_job_test` jobs that wait.
-struct Conservative;
+/// Conservative backfill: a job may start if it delays none of the first `bf_max_job_test` jobs
+/// that wait.
+struct Slurm;
 
-impl SchedulingPolicy for Conservative {
+impl SchedulingPolicy for Slurm {
     fn planned_jobs(&self, settings: &Policy) -> u32 {
         settings.planned_jobs
     }
@@ -69,7 +70,7 @@ impl<'a> ClusterView<'a> {
         match self.policy.strategy {
             Strategy::Fcfs => &Fcfs,
             Strategy::Easy => &Easy,
-            Strategy::Slurm => &Conservative,
+            Strategy::Slurm => &Slurm,
             Strategy::Adaptive => &self.records.run_history,
         }
     }

@@ -34,7 +34,7 @@ pub(super) struct WaitingLines {
     /// How many of `firsts` have been taken for planning.
     firsts_taken: usize,
     /// The jobs that come next in the lines whose first has been taken.
-    followers: BinaryHeap<Reverse<Unplanned>>,
+    next_in_lines: BinaryHeap<Reverse<Unplanned>>,
     /// The nodes that the lines ahead could use.
     contested_nodes: NodeSet,
     /// The usable nodes of each line that added to `contested_nodes`.
@@ -55,7 +55,7 @@ impl WaitingLines {
     /// Makes every job unplanned again.
     pub fn rewind(&mut self) {
         self.firsts_taken = 0;
-        self.followers.clear();
+        self.next_in_lines.clear();
     }
 
     /// From here on, only the lines ahead of that rank contest nodes and licenses.
@@ -106,21 +106,24 @@ impl WaitingLines {
     /// Takes the best job that has no plan yet, unless it is not ahead of `rank`.
     pub fn take_unplanned(&mut self, ahead_of: Option<QueueRank>) -> Option<Unplanned> {
         let first = self.firsts.get(self.firsts_taken).copied();
-        let follower = self.followers.peek().map(|Reverse(follower)| *follower);
-        let best = first.into_iter().chain(follower).min()?;
+        let next_in_line = self
+            .next_in_lines
+            .peek()
+            .map(|Reverse(next_in_line)| *next_in_line);
+        let best = first.into_iter().chain(next_in_line).min()?;
         if ahead_of.is_some_and(|rank| best.rank >= rank) {
             return None;
         }
         if Some(best) == first {
             self.firsts_taken += 1;
         } else {
-            self.followers.pop();
+            self.next_in_lines.pop();
         }
         Some(best)
     }
 
-    pub fn add_follower(&mut self, follower: Unplanned) {
-        self.followers.push(Reverse(follower));
+    pub fn add_next_in_line(&mut self, next_in_line: Unplanned) {
+        self.next_in_lines.push(Reverse(next_in_line));
     }
 
     pub fn add_license(&mut self, rank: QueueRank, from: Timestamp, license: LicenseCount) {

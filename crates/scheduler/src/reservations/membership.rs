@@ -9,7 +9,7 @@ use crate::placement::Applicant;
 use crate::planning::Window;
 
 /// Whether the reservation is for the job's owner, who is in `groups`, and for its account.
-fn admits(cluster: &ClusterView, reservation: &Reservation, job: &Job, groups: &[String]) -> bool {
+fn allows(cluster: &ClusterView, reservation: &Reservation, job: &Job, groups: &[String]) -> bool {
     let account = job.admitted.account.as_deref().unwrap_or_default();
     let is_within = |top: &String| {
         account.eq_ignore_ascii_case(top) || cluster.records.directory().is_under(account, top)
@@ -31,7 +31,7 @@ pub(crate) fn check_membership(
         return Err(no_such_reservation(name));
     };
     let is_root = job.owner.uid == 0;
-    if !is_root && groups.is_some_and(|groups| !admits(cluster, reservation, job, groups)) {
+    if !is_root && groups.is_some_and(|groups| !allows(cluster, reservation, job, groups)) {
         return Err(Fault::RESERVATION_DENIED.because(format!(
             "`scontrol show reservation {name}` says whom it is for"
         )));
@@ -102,7 +102,7 @@ pub(crate) fn in_magnetic_reservations(
         }
         let end = Window::for_limit(cluster.now, job.time_limit).until;
         let ends_in_time = end <= reservation.period.end || reservation.has(Flexible);
-        if ends_in_time && admits(cluster, reservation, job, &[]) {
+        if ends_in_time && allows(cluster, reservation, job, &[]) {
             let mut inside = job.clone();
             inside.edit().admitted.edit().reservation = Some(reservation.name.clone());
             variants.push(inside);

@@ -105,14 +105,16 @@ fn named_nodes(cluster: &ClusterView, reservation: &Reservation) -> NodeSet {
     if !takes_its_pool {
         return listed_nodes(cluster, reservation);
     }
-    let plans = reservation
+    let alternatives = reservation
         .features
         .clone()
         .unwrap_or_default()
         .alternatives();
     let has_features = |node_id: &NodeId| {
         let features = &cluster.nodes.get(*node_id).node.spec.features;
-        plans.iter().any(|plan| plan.admits(features))
+        alternatives
+            .iter()
+            .any(|alternative| alternative.matches(features))
     };
     pool(cluster, reservation)
         .iter()
@@ -285,10 +287,10 @@ impl<'a> Selection<'a> {
     fn pick_nodes(&self) -> Result<NodeSet, Refusal> {
         let wanted = WantedCounts::of(self.new);
         let candidates = self.candidates(wanted.least_cores_per_node);
-        let plans = self.new.features.clone().unwrap_or_default().alternatives();
-        let picked = plans
+        let alternatives = self.new.features.clone().unwrap_or_default().alternatives();
+        let picked = alternatives
             .iter()
-            .find_map(|plan| self.pick_with_features(&candidates, plan, &wanted));
+            .find_map(|alternative| self.pick_with_features(&candidates, alternative, &wanted));
         picked.ok_or_else(|| {
             Fault::NODES_BUSY.because(
                 "too few nodes suit it and are clear of other reservations and of jobs at that \
@@ -346,13 +348,13 @@ impl<'a> Selection<'a> {
     ) -> Option<NodeSet> {
         let features_of = |candidate: &Candidate| &self.node(candidate.node_id).spec.features;
         let mut suitable = candidates.to_vec();
-        suitable.retain(|candidate| features.admits(features_of(candidate)));
+        suitable.retain(|candidate| features.matches(features_of(candidate)));
 
         let mut picked = NodeSet::default();
         for (feature, count) in &features.counts {
             let having: NodeSet = suitable
                 .iter()
-                .filter(|candidate| feature.admits(features_of(candidate)))
+                .filter(|candidate| feature.matches(features_of(candidate)))
                 .take(*count as usize)
                 .map(|candidate| candidate.node_id)
                 .collect();

@@ -32,7 +32,7 @@ impl Snapshot {
                 None => vec![wanted.job],
             },
         };
-        ids.retain(|id| self.jobs.get(id).is_some_and(|job| wanted.touches(job)));
+        ids.retain(|id| self.jobs.get(id).is_some_and(|job| wanted.matches(job)));
         ids
     }
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const NODES: [&str; 2] = ["n1", "n2"];
 
 /// Two made-up nodes of 4 CPUs and 8000 MB, the second with two GPUs.
@@ -225,7 +225,7 @@ impl Cluster {
     pub fn run(&self, line: &str) -> Ran {
         let mut command = self.command(&format!(
             "timeout --kill-after=5 {} bash -c \"$0\"",
-            PATIENCE.as_secs()
+            TIMEOUT.as_secs()
         ));
         let output = command.arg(line).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -302,7 +302,7 @@ impl Cluster {
             if is_met(&ran) {
                 return;
             }
-            assert!(began.elapsed() < PATIENCE, "gave up on {line}: {ran:?}");
+            assert!(began.elapsed() < TIMEOUT, "gave up on {line}: {ran:?}");
             std::thread::sleep(Duration::from_millis(20));
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::harness::{Cluster, free_port};
 use crate::stores::Postgres;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Stands in for systemd's notification socket.
 struct Manager {
@@ -20,7 +20,7 @@ impl Manager {
     fn new(cluster: &Cluster) -> Self {
         let path = cluster.path("notify");
         let socket = UnixDatagram::bind(&path).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || {
             let mut bytes = [0; 256];
@@ -36,7 +36,7 @@ impl Manager {
 
     #[track_caller]
     fn await_message(&self, wanted: &str) {
-        while self.messages.recv_timeout(PATIENCE).expect(wanted) != wanted {}
+        while self.messages.recv_timeout(TIMEOUT).expect(wanted) != wanted {}
     }
 }
 

@@ -15,7 +15,7 @@ use slalom_transport::local;
 
 use crate::harness::Cluster;
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 
 pub type Tls = StreamOwned<ClientConnection, TcpStream>;
 
@@ -27,7 +27,7 @@ pub fn contact(cluster: &Cluster, conf: &str) -> Contact {
 /// To the controller's socket, or to that of a relay.
 pub fn connect(contact: &Contact) -> UnixStream {
     let stream = local::connect(contact).unwrap();
-    stream.set_read_timeout(PATIENCE).unwrap();
+    stream.set_read_timeout(TIMEOUT).unwrap();
     stream
 }
 
@@ -96,7 +96,7 @@ impl Host {
     pub fn connect(&self) -> Tls {
         let socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         socket
-            .set_read_timeout(PATIENCE)
+            .set_read_timeout(TIMEOUT)
             .and(socket.set_nodelay(true))
             .unwrap();
         let session =

@@ -10,7 +10,7 @@ use slalom_commands::sacct::record::{Record, View, steps_of};
 use slalom_commands::why;
 use slalom_model::{Fault, HistoryFilter, Job, JobAction, JobFilter, JobId, Shared, Step};
 use slalom_protocol::{About, Listing, calls};
-use slalom_render::job::{JobView, Scene};
+use slalom_render::job::{JobView, ListingContext};
 
 use super::job_usage::JobUsage;
 use super::{job_output, queue, respond_with};
@@ -54,7 +54,7 @@ pub async fn show(
 fn describe(client: &Client, id: &str) -> Result<Value, ApiError> {
     let (job, about) = find(client, id)?;
     let steps = fetch_steps(client, &job)?;
-    let view = View::new(Scene::new(about));
+    let view = View::new(ListingContext::new(about));
     let record = Record::of_job(&view, &job, steps_of(&job, &steps));
     let usage = JobUsage::measure(client, record);
     Ok(json!({

@@ -6,7 +6,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_model::{Job, JobFilter, Timestamp, gpus_in, hostlist};
 use slalom_protocol::{Listing, calls};
-use slalom_render::job::{JobView, Scene};
+use slalom_render::job::{JobView, ListingContext};
 
 use crate::http::{ApiError, Authenticated, ReplyBody, blocking, job_events};
 
@@ -16,11 +16,11 @@ const MAX_TASK_LIST_BYTES: usize = 64;
 pub async fn list(Authenticated(client): Authenticated) -> Result<Response, ApiError> {
     let fetch = move || Ok(client.call(calls::jobs(JobFilter::default(), false))?);
     let Listing { jobs, about, .. } = blocking(fetch).await?;
-    let scene = Scene::new(about);
-    let now = scene.clock.now.seconds();
+    let context = ListingContext::new(about);
+    let now = context.clock.now.seconds();
     let reply = ReplyBody::streamed_list("rows", move |write_item| {
         for job in &jobs {
-            write_item(row(JobView::new(job, &scene)))?;
+            write_item(row(JobView::new(job, &context)))?;
         }
         Ok(())
     });
@@ -31,7 +31,7 @@ pub async fn list(Authenticated(client): Authenticated) -> Result<Response, ApiE
 /// Each event is like a listing with one row.
 pub async fn events(Authenticated(client): Authenticated) -> Result<Response, ApiError> {
     let describe = |view: JobView| {
-        let now = view.scene.clock.now.seconds();
+        let now = view.context.clock.now.seconds();
         json!({"now": now, "rows": [row(view)]})
     };
     job_events::respond(client, describe).await

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_model::{Fault, Job, Refusal, Shared};
 use slalom_protocol::{About, Reply, Request, frame, unexpected_reply};
-use slalom_render::job::{JobView, Scene};
+use slalom_render::job::{JobView, ListingContext};
 use slalom_transport::async_frame;
 use tokio::net::UnixStream;
 
@@ -38,10 +38,10 @@ struct Subscription {
 }
 
 /// How jobs are rendered for a program, which needs a list of array tasks whole.
-pub fn unabridged_scene(about: About) -> Scene {
-    Scene {
+pub fn unabridged_scene(about: About) -> ListingContext {
+    ListingContext {
         task_list_bytes: usize::MAX,
-        ..Scene::new(about)
+        ..ListingContext::new(about)
     }
 }
 
@@ -104,10 +104,10 @@ async fn receive(socket: &mut UnixStream) -> Result<Reply, Refusal> {
 
 impl Renderer {
     fn render(&self, jobs: &[Shared<Job>]) -> Vec<Event> {
-        // A scene holds the time, so each batch has a new one.
-        let scene = unabridged_scene(self.about.clone());
+        // A context holds the time, so each batch has a new one.
+        let context = unabridged_scene(self.about.clone());
         jobs.iter()
-            .map(|job| event("job", &(self.describe)(JobView::new(job, &scene))))
+            .map(|job| event("job", &(self.describe)(JobView::new(job, &context))))
             .collect()
     }
 }

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slalom_transport::Stream;
-use slalom_transport::quota::{self, OPENING_PATIENCE};
+use slalom_transport::quota::{self, OPENING_TIMEOUT};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -195,12 +195,12 @@ async fn serve_connection(
     router: Router,
 ) -> io::Result<()> {
     let stream: Stream = match tls {
-        Some(acceptor) => Box::new(timeout(OPENING_PATIENCE, acceptor.accept(stream)).await??),
+        Some(acceptor) => Box::new(timeout(OPENING_TIMEOUT, acceptor.accept(stream)).await??),
         None => stream,
     };
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new());
-    http.header_read_timeout(OPENING_PATIENCE);
+    http.header_read_timeout(OPENING_TIMEOUT);
     http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
         .await
         .map_err(io::Error::other)

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use serde_json::Value;
 use slalom_client::Client;
-use slalom_transport::quota::OPENING_PATIENCE;
+use slalom_transport::quota::OPENING_TIMEOUT;
 
 use super::fields::validate;
 use super::routes::{Handler, ROUTES, Route};
@@ -136,7 +136,7 @@ async fn path_parameter(parts: &mut Parts) -> Result<Option<String>, ApiError> {
 
 async fn receive_body(body: Body) -> Result<Bytes, ApiError> {
     let receiving = axum::body::to_bytes(body, MAX_BODY_MEGABYTES << 20);
-    let Ok(received) = tokio::time::timeout(OPENING_PATIENCE, receiving).await else {
+    let Ok(received) = tokio::time::timeout(OPENING_TIMEOUT, receiving).await else {
         let cause = "the body came too slowly";
         return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, cause));
     };

@@ -9,7 +9,7 @@ use slalom_model::{
 };
 use slalom_protocol::calls;
 use slalom_render::cell::{NULL, joined};
-use slalom_render::job::{self, JobView, Scene, count_or_any, gres_list};
+use slalom_render::job::{self, JobView, ListingContext, count_or_any, gres_list};
 use slalom_render::{job_json, node};
 
 use super::record::{self, Record};
@@ -34,18 +34,18 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         let hidden = &listing.about.hidden_partitions;
         jobs.retain(|job| job.partitions().iter().any(|name| !hidden.contains(name)));
     }
-    let scene = Scene::new(listing.about.clone());
-    jobs.sort_by_key(|job| JobView::new(job, &scene).rank());
+    let context = ListingContext::new(listing.about.clone());
+    jobs.sort_by_key(|job| JobView::new(job, &context).rank());
 
     if jobs.is_empty() && !listing.unknown.is_empty() {
         return report_unknown(&client, &listing.unknown, style);
     }
     if let Some(notation) = style.notation() {
-        job_json::print(notation, &client, &jobs, &scene)?;
+        job_json::print(notation, &client, &jobs, &context)?;
     } else if jobs.is_empty() {
         return style.report_none("jobs");
     } else {
-        let views = jobs.iter().map(|job| JobView::new(job, &scene));
+        let views = jobs.iter().map(|job| JobView::new(job, &context));
         record::print(views.map(|view| describe(view, style.details)), style);
     }
     report_unknown(&client, &listing.unknown, style)
@@ -126,7 +126,7 @@ fn add_identity(out: &mut Record, view: JobView) {
 
 fn add_times(out: &mut Record, view: JobView) {
     let job = view.job;
-    let clock = &view.scene.clock;
+    let clock = &view.context.clock;
     out.line()
         .pair("RunTime", duration::long(view.elapsed_seconds()))
         .pair("TimeLimit", job.time_limit.to_string())

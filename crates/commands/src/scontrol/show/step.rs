@@ -5,7 +5,7 @@ use slalom_console::Failure;
 use slalom_model::{Fault, JobFilter, JobRef, Resources};
 use slalom_protocol::calls;
 use slalom_render::cell::NULL;
-use slalom_render::job::{self, Scene, gres_list};
+use slalom_render::job::{self, ListingContext, gres_list};
 use slalom_render::step::{self, StepView};
 
 use super::record::{self, Record};
@@ -43,15 +43,15 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     if !listing.unknown.is_empty() {
         return Err(load_error(SLURM_FUNCTION, &Fault::INVALID_JOB.into()));
     }
-    let scene = Scene::new(listing.about.clone());
-    let steps = step::select(&listing, &wanted, &scene);
+    let context = ListingContext::new(listing.about.clone());
+    let steps = step::select(&listing, &wanted, &context);
     if steps.is_empty()
         && let Some(name) = name
     {
         return style.report_not_found("Job step", name);
     }
     if let Some(notation) = style.notation() {
-        step::print_json(notation, &steps, &scene)?;
+        step::print_json(notation, &steps, &context)?;
     } else if steps.is_empty() {
         return style.report_none("job steps");
     } else {
@@ -69,7 +69,7 @@ fn describe(view: StepView) -> Record {
     let mut out = Record::new();
     out.pair("StepId", view.label())
         .pair("UserId", view.of.job.owner.uid)
-        .pair("StartTime", view.of.scene.clock.show(step.started_at))
+        .pair("StartTime", view.of.context.clock.show(step.started_at))
         .pair("TimeLimit", view.time_limit().to_string());
     out.line()
         .pair("State", step.phase().name())

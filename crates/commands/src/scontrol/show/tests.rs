@@ -27,7 +27,7 @@ fn nothing_in_a_job_can_forge_a_line_or_split_the_reason() {
         reason: PendingReason::NodesUnavailable("n2".into()),
         expected_start: None,
     };
-    let text = job::describe(JobView::new(&job, &samples::scene()), true).text(true);
+    let text = job::describe(JobView::new(&job, &samples::context()), true).text(true);
     assert!(!text.trim_end().contains(char::is_control), "{text}");
     assert!(
         text.contains(" Reason=ReqNodeNotAvail,_UnavailableNodes:n2 "),
@@ -38,7 +38,7 @@ fn nothing_in_a_job_can_forge_a_line_or_split_the_reason() {
 #[test]
 fn details_put_alike_nodes_on_one_line() {
     let job = samples::running(samples::pending(7, "wide"), &["n1", "n2"]);
-    let text = job::describe(JobView::new(&job, &samples::scene()), true).text(false);
+    let text = job::describe(JobView::new(&job, &samples::context()), true).text(false);
     assert!(
         text.contains("\n   JOB_GRES=(null)\n     Nodes=n[1-2] CPU_IDs=0 Mem=100 GRES=\n"),
         "{text}"

@@ -73,7 +73,7 @@ pub async fn wait_for_step(
 
 /// `--immediate` without a value is stored as one second, and does not wait at all.
 fn immediate_timeout(request: &Request) -> Option<Duration> {
-    match request.patience_seconds? {
+    match request.immediate_seconds? {
         0 | 1 => Some(Duration::ZERO),
         seconds => Some(Duration::from_secs(seconds.into())),
     }

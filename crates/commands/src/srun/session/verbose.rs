@@ -1,6 +1,6 @@
 //! What `srun --verbose` says about its job and step. Scripts look for the ids in these lines.
 
-use slalom_model::environment::repeats;
+use slalom_model::environment::fold_counts;
 use slalom_model::{IndexSet, Job, Step};
 use slalom_protocol::step::TaskEvent;
 
@@ -8,7 +8,7 @@ use crate::step_io::wording;
 
 pub fn job_line(job: &Job) -> Option<String> {
     let allocation = job.allocation()?;
-    let cpus_by_node = repeats(allocation.nodes.iter().map(|share| share.cpus.len()));
+    let cpus_by_node = fold_counts(allocation.nodes.iter().map(|share| share.cpus.len()));
     let mut cpu_counts = Vec::new();
     for item in cpus_by_node.split(',') {
         // Unlike in the job's variables, a single node has its factor too.

@@ -250,7 +250,11 @@ impl TreeLinks {
         buffer: &mut [u8],
     ) -> Option<FrameChannel> {
         let is_open = !channel.is_among(ready) || channel.fill(buffer);
-        let Some(greeting) = channel.inbox.take(frame::STRANGER_LIMIT_BYTES).ok()? else {
+        let Some(greeting) = channel
+            .inbox
+            .take(frame::UNAUTHENTICATED_LIMIT_BYTES)
+            .ok()?
+        else {
             return is_open.then_some(channel);
         };
         self.authenticate(channel, &greeting);

@@ -30,7 +30,7 @@ pub fn rows() -> Vec<SharedRow> {
     vec![
         kept(KeptOption::Distribution, "NODES[:SOCKETS[:CORES]]",
             "block, cyclic, plane=SIZE or arbitrary", distribution)
-            .short('m').inherited()
+            .short('m').and_later_components()
             .read_by(Sbatch, &["SBATCH_DISTRIBUTION"]).read_by(Srun, &["SLURM_DISTRIBUTION"]),
         kept(KeptOption::Hint, "KIND", "compute_bound, memory_bound or [no]multithread", hint)
             .read_by(Sbatch, &["SLURM_HINT", "SBATCH_HINT"])

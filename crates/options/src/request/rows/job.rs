@@ -25,20 +25,20 @@ pub fn rows() -> Vec<SharedRow> {
     vec![
         valued("job-name", "NAME", "the job's name in listings",
             |request, given| set(&mut request.spec.name, given.text()))
-            .short('J').inherited()
+            .short('J').and_later_components()
             .read_by(Sbatch, &["SBATCH_JOB_NAME"]).read_by(Srun, &["SLURM_JOB_NAME"]),
         valued("partition", "NAMES", "run in whichever of these partitions is free first",
             |request, given| set(&mut request.spec.partitions, given.list()))
             .short('p').variables(prefixed!("PARTITION")),
         valued("account", "NAME", "the account to charge",
             |request, given| set(&mut request.spec.account, text(given)))
-            .short('A').inherited().variables(prefixed!("ACCOUNT")),
+            .short('A').and_later_components().variables(prefixed!("ACCOUNT")),
         valued("qos", "NAME", "the quality of service",
             |request, given| set(&mut request.spec.qos, text(given)))
-            .short('q').inherited().variables(prefixed!("QOS")),
+            .short('q').and_later_components().variables(prefixed!("QOS")),
         valued("reservation", "NAME", "use the resources of this reservation",
             |request, given| set(&mut request.spec.reservation, text(given)))
-            .inherited().variables(prefixed!("RESERVATION")),
+            .and_later_components().variables(prefixed!("RESERVATION")),
         valued("clusters", "NAMES", "the cluster to ask, which must be this one", any_value)
             .short('M').aliases(&["cluster"]).whole_command()
             .read_by(Sbatch, &["SLURM_CLUSTERS", "SBATCH_CLUSTERS"])
@@ -46,42 +46,42 @@ pub fn rows() -> Vec<SharedRow> {
             .read_by(Srun, &["SLURM_CLUSTERS"]),
         valued("time", "LIMIT", "end the job after M, H:M:S or D-H:M:S",
             |request, given| set(&mut request.spec.time_limit, Some(parsed(given)?)))
-            .short('t').inherited().variables(prefixed!("TIMELIMIT")),
+            .short('t').and_later_components().variables(prefixed!("TIMELIMIT")),
         valued("time-min", "LIMIT", "the least time that the job can do with",
             |request, given| set(&mut request.spec.time_min, Some(parsed(given)?)))
-            .inherited(),
+            .and_later_components(),
         valued("begin", "TIME", "do not start before 16:00, now+1hour, 2030-01-20, ...",
             |request, given| set(&mut request.spec.begin, Some(moment(given)?)))
-            .short('b').inherited(),
+            .short('b').and_later_components(),
         valued("deadline", "TIME", "give up once the job cannot end by then",
             |request, given| set(&mut request.spec.deadline, Some(moment(given)?)))
-            .inherited(),
+            .and_later_components(),
         valued("signal", "[B:]SIGNAL[@SECONDS]", "send a warning before the time limit",
             |request, given| set(&mut request.spec.warning, Some(parsed(given)?)))
-            .inherited().variables(prefixed!("SIGNAL")),
+            .and_later_components().variables(prefixed!("SIGNAL")),
         valued("array", "INDICES[%LIMIT]", "run once for each index, as in 0-99%10", array)
             .short('a').only(&[Sbatch]).read_by(Sbatch, &["SBATCH_ARRAY_INX"]),
         kept(KeptOption::Dependency, "CONDITIONS", "wait for other jobs, as in afterok:12",
             dependency)
-            .short('d').inherited().read_by(Srun, &["SLURM_DEPENDENCY"]),
+            .short('d').and_later_components().read_by(Srun, &["SLURM_DEPENDENCY"]),
         valued("kill-on-invalid-dep", "yes|no", "cancel the job if its dependency cannot be met",
             kill_on_invalid_dependency)
             .only(&[Sbatch]),
         flag("hold", "wait for `scontrol release`", |request, _| set(&mut request.hold, true))
-            .short('H').inherited(),
+            .short('H').and_later_components(),
         optional("immediate", "SECONDS", "give up unless the resources come in this time",
             immediate)
             .short('I').only(&[Salloc, Srun]).whole_command()
             .read_by(Salloc, &["SALLOC_IMMEDIATE"]).read_by(Srun, &["SLURM_IMMEDIATE"]),
         optional("nice", "AMOUNT", "lower the job's priority, by 100 unless told", nice)
-            .inherited(),
+            .and_later_components(),
         valued("priority", "NUMBER|TOP", "set the job's priority (administrators only)", priority)
-            .inherited(),
+            .and_later_components(),
         optional("no-kill", "off", "keep the job when one of its nodes fails", no_kill)
-            .short('k').inherited().variables(prefixed!("NO_KILL")),
+            .short('k').and_later_components().variables(prefixed!("NO_KILL")),
         valued("wait-all-nodes", "0|1", "start only when every node is ready, as jobs always do",
             |_, given| choice(given, &[("0", ()), ("1", ())]))
-            .only(&[Sbatch, Salloc]).inherited()
+            .only(&[Sbatch, Salloc]).and_later_components()
             .read_by(Sbatch, &["SBATCH_WAIT_ALL_NODES"])
             .read_by(Salloc, &["SALLOC_WAIT_ALL_NODES"]),
         valued("mail-type", "EVENTS", "send mail on BEGIN, END, FAIL, ALL, ...", mail_type),
@@ -89,10 +89,10 @@ pub fn rows() -> Vec<SharedRow> {
             |request, given| set(&mut request.spec.mail_user, text(given))),
         valued("comment", "TEXT", "a remark to keep with the job",
             |request, given| set(&mut request.spec.comment, text(given)))
-            .inherited(),
+            .and_later_components(),
         kept(KeptOption::Extra, "TEXT", "another text to keep with the job", any_value),
         kept(KeptOption::Wckey, "KEY", "a label for accounting", any_value)
-            .inherited().variables(prefixed!("WCKEY")),
+            .and_later_components().variables(prefixed!("WCKEY")),
         flag("test-only", "say when the job would start, and submit nothing",
             |request, _| set(&mut request.test_only, true))
             .only(&[Sbatch, Srun]).whole_command(),
@@ -139,7 +139,7 @@ fn immediate(request: &mut Request, given: &Given) -> Result<(), Failure> {
         None => 1,
     };
     set(
-        &mut request.patience_seconds,
+        &mut request.immediate_seconds,
         (seconds > 0).then_some(seconds),
     )
 }

@@ -15,41 +15,41 @@ use crate::{Given, Origin, set};
 pub fn rows() -> Vec<SharedRow> {
     vec![
         valued("chdir", "FOLDER", "run in this folder", directory)
-            .short('D').aliases(&["workdir"]).inherited()
+            .short('D').aliases(&["workdir"]).and_later_components()
             .read_by(Srun, &["SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"]),
         valued("output", "FILE", "where output goes; %j is the job id, %x its name",
             |request, given| set(&mut request.stdout, pattern(given)))
-            .short('o').only(&[Sbatch, Srun]).inherited()
+            .short('o').only(&[Sbatch, Srun]).and_later_components()
             .read_by(Sbatch, &["SBATCH_OUTPUT"])
             .read_by(Srun, &["SLURM_STDOUTMODE", "SRUN_OUTPUT"]),
         valued("error", "FILE", "where error output goes",
             |request, given| set(&mut request.stderr, pattern(given)))
-            .short('e').only(&[Sbatch, Srun]).inherited()
+            .short('e').only(&[Sbatch, Srun]).and_later_components()
             .read_by(Sbatch, &["SBATCH_ERROR"]).read_by(Srun, &["SLURM_STDERRMODE", "SRUN_ERROR"]),
         valued("input", "FILE", "where input comes from",
             |request, given| set(&mut request.stdin, pattern(given)))
-            .short('i').only(&[Sbatch, Srun]).inherited()
+            .short('i').only(&[Sbatch, Srun]).and_later_components()
             .read_by(Sbatch, &["SBATCH_INPUT"]).read_by(Srun, &["SLURM_STDINMODE", "SRUN_INPUT"]),
         valued("open-mode", "append|truncate", "what happens to output files that exist", open_mode)
-            .only(&[Sbatch, Srun]).inherited()
+            .only(&[Sbatch, Srun]).and_later_components()
             .read_by(Sbatch, &["SBATCH_OPEN_MODE"]).read_by(Srun, &["SLURM_OPEN_MODE"]),
         valued("export", "ALL|NONE|NIL|NAME[=VALUE],...", "which of your variables to pass on",
             export)
-            .only(&[Sbatch, Srun]).inherited()
+            .only(&[Sbatch, Srun]).and_later_components()
             .read_by(Sbatch, &["SBATCH_EXPORT"])
             .read_by(Srun, &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"]),
         valued("export-file", "FILE|FD", "take variables from a file, with NUL between them",
             any_value)
-            .only(&[Sbatch]).inherited(),
+            .only(&[Sbatch]).and_later_components(),
         optional("get-user-env", "[SECONDS][S|L]", "start from the variables of a login shell",
             check_login_mode)
-            .only(&[Sbatch]).inherited().read_by(Sbatch, &["SBATCH_GET_USER_ENV"]),
+            .only(&[Sbatch]).and_later_components().read_by(Sbatch, &["SBATCH_GET_USER_ENV"]),
         kept(KeptOption::UsageFrequency, "task=SECONDS", "how often to sample the tasks' usage",
             usage_frequency)
-            .inherited().variables(prefixed!("ACCTG_FREQ")),
+            .and_later_components().variables(prefixed!("ACCTG_FREQ")),
         optional("propagate", "LIMITS", "which of your ulimits to pass on: ALL, NONE, STACK, ...",
             |_, given| context::chosen_limits(given).map(drop))
-            .only(&[Sbatch, Srun]).inherited(),
+            .only(&[Sbatch, Srun]).and_later_components(),
     ]
 }
 

@@ -47,7 +47,7 @@ pub fn rows() -> Vec<SharedRow> {
             .short('B'),
         valued("mem", "SIZE", "memory on each node, as in 4G; 0 means all",
             |request, given| memory(request, given, MemoryRequest::PerNode))
-            .inherited().variables(prefixed!("MEM_PER_NODE")),
+            .and_later_components().variables(prefixed!("MEM_PER_NODE")),
         valued("mem-per-cpu", "SIZE", "memory for each CPU",
             |request, given| memory(request, given, MemoryRequest::PerCpu))
             .variables(prefixed!("MEM_PER_CPU")),
@@ -64,7 +64,7 @@ pub fn rows() -> Vec<SharedRow> {
         // These three may name files, which are read after the last option.
         valued("nodelist", "NODES|FILE", "use these nodes", any_value).short('w'),
         valued("nodefile", "FILE", "use the nodes that this file lists", any_value).short('F'),
-        valued("exclude", "NODES|FILE", "keep off these nodes", any_value).short('x').inherited(),
+        valued("exclude", "NODES|FILE", "keep off these nodes", any_value).short('x').and_later_components(),
         optional("exclusive", "user", "take whole nodes, or share them only with your own jobs",
             exclusive)
             .variables(prefixed!("EXCLUSIVE")),

@@ -52,15 +52,15 @@ impl SharedRow {
         }
     }
 
-    /// See [`crate::Scope::Inherited`].
-    pub fn inherited(self) -> Self {
+    /// In a heterogeneous job, the option also holds for the components after its own.
+    pub fn and_later_components(self) -> Self {
         Self {
-            row: self.row.inherited(),
+            row: self.row.and_later_components(),
             ..self
         }
     }
 
-    /// See [`crate::Scope::WholeCommand`].
+    /// In a heterogeneous job, the option holds for all components, wherever it stands.
     pub fn whole_command(self) -> Self {
         Self {
             row: self.row.whole_command(),

@@ -23,7 +23,7 @@ pub fn rows() -> Vec<SharedRow> {
             .aliases(&["cpu_bind"]).only(&[Sbatch, Salloc]),
         advisory("delay-boot", Required("MINUTES"),
             "nodes are never rebooted to change their features")
-            .inherited().variables(prefixed!("DELAY_BOOT")),
+            .and_later_components().variables(prefixed!("DELAY_BOOT")),
         advisory("gpu-freq", Required("FREQUENCY"), "Slalom leaves the clocks of GPUs alone")
             .variables(prefixed!("GPU_FREQ")),
         advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
@@ -34,8 +34,8 @@ pub fn rows() -> Vec<SharedRow> {
         advisory("power", Required("FLAGS"), "Slalom does not cap power"),
         advisory("profile", Required("KINDS"),
             "Slalom records each step's totals, not a time series")
-            .inherited().variables(prefixed!("PROFILE")),
-        advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`").inherited(),
+            .and_later_components().variables(prefixed!("PROFILE")),
+        advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`").and_later_components(),
         advisory("segment", Required("SIZE"), NO_BLOCKS)
             .variables(prefixed!("SEGMENT_SIZE")).read_by(Srun, &["SRUN_SEGMENT_SIZE"]),
         advisory("resv-ports", Optional("COUNT"),
@@ -49,7 +49,7 @@ pub fn rows() -> Vec<SharedRow> {
             .variables(prefixed!("BURST_BUFFER")),
         refused("bbf", Required("FILE"), NO_BURST_BUFFERS),
         refused("cluster-constraint", Required("FEATURES"), "Slalom has no federations of clusters")
-            .inherited(),
+            .and_later_components(),
         refused("container", Required("BUNDLE"), NO_CONTAINERS)
             .variables(prefixed!("CONTAINER")).read_by(Srun, &["SRUN_CONTAINER"]),
         refused("container-id", Required("ID"), NO_CONTAINERS)
@@ -57,7 +57,7 @@ pub fn rows() -> Vec<SharedRow> {
         refused("container-type", Required("TYPE"), NO_CONTAINERS),
         refused("mcs-label", Required("LABEL"),
             "Slalom has no security labels; --exclusive=user keeps others off")
-            .inherited(),
+            .and_later_components(),
         refused("resources", Required("LIST"),
             "Slalom has no hierarchical resources; licenses are counted"),
         refused("x11", Optional("NODES"),

@@ -58,9 +58,9 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     }
     let machines = Machines::for_jobs(&request.client, jobs.iter().map(|job| &**job))?;
     let reply = ReplyBody::streamed_list("jobs", move |write_item| {
-        let scene = unabridged_scene(about);
+        let context = unabridged_scene(about);
         for job in &jobs {
-            write_item(job_json::describe(JobView::new(job, &scene), &machines))?;
+            write_item(job_json::describe(JobView::new(job, &context), &machines))?;
         }
         Ok(())
     });

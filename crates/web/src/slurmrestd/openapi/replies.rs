@@ -49,10 +49,10 @@ fn sample(kind: ReplyKind) -> ReplyBody {
         }
         ReplyKind::Submitted => submit::reply(1, &[]),
         ReplyKind::Jobs => {
-            let scene = samples::scene();
+            let context = samples::context();
             let machines = samples::machines();
             let describe =
-                |job: Shared<Job>| job_json::describe(JobView::new(&job, &scene), &machines);
+                |job: Shared<Job>| job_json::describe(JobView::new(&job, &context), &machines);
             jobs::with_listing_times(list("jobs", sample_jobs().map(describe)))
         }
         ReplyKind::States => list("jobs", sample_jobs().map(|job| job_json::state(&job))),
@@ -73,7 +73,7 @@ fn sample(kind: ReplyKind) -> ReplyBody {
         ReplyKind::Reserved => reservations::reply_with_name(""),
         ReplyKind::History => {
             let options = sacct::Options::default();
-            let view = sacct::view(&options, &HistoryFilter::default(), samples::scene());
+            let view = sacct::view(&options, &HistoryFilter::default(), samples::context());
             let describe =
                 |job: Shared<Job>| sacct::describe(&view, &NamedIds::new(&[]), &job, &[]);
             list("jobs", sample_jobs().map(describe))
