@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
         let cluster = self.scheduler.cluster();
         let queue = &self.scheduler.index.queue;
         if let Scope::Arrivals(shapes) = scope {
-            self.planner.begin_arrivals_pass(&cluster);
+            self.planner.begin_arrivals_pass(&cluster, queue, shapes);
             let front_of = |shape: &Shape| Some((queue.line(*shape)?.rank(&cluster), *shape));
             return shapes.iter().filter_map(front_of).map(Reverse).collect();
         }
@@ -306,7 +306,7 @@ fn wait_for_nodes(
         // Without backfill, it would hold up every job that could end before the reservation.
         Some(reason) if !cluster.scheduling_policy().backfills() => reason,
         _ => {
-            let reason = planner.note_waiting(rank, shape, &feasibility.usable_nodes);
+            let reason = planner.note_waiting(cluster, rank, shape, &feasibility.usable_nodes);
             reserved.unwrap_or(reason)
         }
     }

@@ -12,9 +12,10 @@ use std::collections::VecDeque;
 
 use imbl::OrdMap;
 use slalom_config::{Policy, Strategy};
-use slalom_model::{Job, Shared, TimeLimit, Timestamp};
+use slalom_model::{Job, JobId, Shared, TimeLimit, Timestamp};
 
 use super::policy::SchedulingPolicy;
+use crate::cluster::ClusterView;
 
 /// After this long a job goes ahead of all that have waited less.
 const OVERDUE_SECONDS: i64 = 66 * 3600;
@@ -163,8 +164,11 @@ impl RunHistory {
 
 impl SchedulingPolicy for RunHistory {
     /// Draining nodes for a long job costs more than it saves, until that job is overdue.
-    fn deserves_plan(&self, job: &Job, now: Timestamp) -> bool {
-        is_overdue(job, now)
+    fn deserves_plan(&self, cluster: &ClusterView, job: JobId) -> bool {
+        let Some(job) = cluster.records.jobs.get(&job) else {
+            return false;
+        };
+        is_overdue(job, cluster.now)
             || self.estimate_for(job).urgency_within(limit_seconds(job)) > 1.0 / BRIEF_SECONDS
     }
 

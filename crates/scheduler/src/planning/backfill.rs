@@ -51,6 +51,7 @@ impl Planner {
             return None;
         }
         let shortest_run = shortest_run(cluster, applicant);
+        // Under `adaptive`, the oldest job has a plan even if it is behind this one.
         self.prepare_promise(cluster, queue, job, rank);
         if !self.may_leave_cpus(shortest_run, cpus) || !self.may_try(job) {
             return None;

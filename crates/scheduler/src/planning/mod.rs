@@ -1,9 +1,9 @@
 //! Backfill: a job may start ahead of its turn if it delays no job that is ahead of it.
 //!
-//! To know what "delay" means, each waiting job is given a *plan*: the earliest time at which it is
-//! sure to start, and the nodes that it will have. Plans assume that every job runs until its time
-//! limit. They are booked on a *timeline*, in order of priority. A later job may then start now in
-//! any gap that the plans leave.
+//! To know what "delay" means, each waiting job is given a *plan*: the time at which it can start,
+//! and the nodes that it will have. Plans assume that every job ends exactly at its time limit.
+//! They are booked on a *timeline*, in order of priority. A later job may then start now in any gap
+//! that the plans leave.
 //!
 //! ```text
 //!         now       10        20        30        40        50   minutes
@@ -34,6 +34,7 @@
 //! | `footprint.rs` | what a plan occupies: amounts on certain nodes |
 //! | `time.rs` | how long a job is taken to hold its resources |
 //! | `policy.rs`, `adaptive.rs` | how the scheduling policies differ |
+//! | `promise.rs` | the plan that `adaptive` keeps for the job that has waited longest |
 //!
 //! Two things keep it cheap. Plans are made lazily: only when a job behind could start now, and
 //! only until they rule it out. And a job keeps its footprint from pass to pass (`kept.rs`), since
@@ -47,6 +48,7 @@ mod plan;
 mod planner;
 mod policy;
 mod profile;
+mod promise;
 mod time;
 mod timeline;
 mod waiting;

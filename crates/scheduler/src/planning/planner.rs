@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Allocation, Job, JobId, NodeId, PendingReason, Shared, TimeLimit, Timestamp};
+use slalom_model::{Allocation, Job, JobId, PendingReason, Shared, TimeLimit, Timestamp};
 
-use super::adaptive::waiting_since;
 use super::kept::KeptFootprints;
 use super::plan::{Effort, Plan, earliest_plan};
+use super::promise::Promise;
 use super::timeline::Timeline;
 use super::waiting::{Unplanned, WaitingLines};
 use super::{Footprint, Window, longest_duration_ms, shortest_duration_ms};
@@ -42,7 +42,10 @@ pub(crate) struct Planner {
     kept: KeptFootprints,
     /// The lines that held the promise in this batch, and turned out to wait for something other
     /// than nodes. They get no other until the next batch.
-    forfeited_promises: BTreeSet<Shape>,
+    pub(super) forfeited_promises: BTreeSet<Shape>,
+    /// The line and the job that have waited longest. It is kept from one pass over new lines to
+    /// the next, so that a submission need not look at every line to find it.
+    pub(super) oldest: Option<(Shape, JobId)>,
 }
 
 /// The plans of one pass.
@@ -54,20 +57,9 @@ pub(super) struct Schedule {
     plans: Vec<(JobId, Plan)>,
     plans_left: u32,
     effort: Effort,
-    promise: Promise,
+    pub promise: Promise,
     /// The job that last held the promise in this pass.
-    promised_job: Option<JobId>,
-}
-
-/// The plan for the job that has waited longest, which binds even the jobs that rank above it.
-#[derive(Default)]
-enum Promise {
-    /// The policy makes none, or none can be made in this pass.
-    #[default]
-    None,
-    /// It is made when the next job looks for an opening.
-    Due,
-    Booked(JobId, Plan),
+    pub promised_job: Option<JobId>,
 }
 
 /// All the plans that a forecast made, and what they cost.
@@ -100,6 +92,7 @@ impl Planner {
     pub fn begin_full_pass(&mut self, cluster: &ClusterView, queue: &Queue) {
         self.waiting = WaitingLines::with_capacity(queue.line_count());
         self.failures.clear();
+        self.oldest = None;
         self.drop_plans(cluster);
 
         // Kept footprints were chosen to avoid running jobs. Once those have all gone, a job that
@@ -114,9 +107,17 @@ impl Planner {
 
     /// Before a pass over new lines alone: the lines that wait go on waiting, but time has passed,
     /// so their plans must be made again.
-    pub fn begin_arrivals_pass(&mut self, cluster: &ClusterView) {
+    pub fn begin_arrivals_pass(
+        &mut self,
+        cluster: &ClusterView,
+        queue: &Queue,
+        arrivals: &[Shape],
+    ) {
         self.waiting.rewind();
         self.drop_plans(cluster);
+        if cluster.scheduling_policy().reorders_queue() {
+            self.update_oldest(queue, arrivals);
+        }
     }
 
     /// In a pass over new lines alone, before each of them.
@@ -139,11 +140,20 @@ impl Planner {
     /// Notes a line that waits for nodes, and gives the reason to show for it.
     pub fn note_waiting(
         &mut self,
+        cluster: &ClusterView,
         rank: QueueRank,
         shape: Shape,
         usable_nodes: &NodeSet,
     ) -> PendingReason {
-        self.waiting.add(rank, shape, usable_nodes)
+        // Asked here, and not when plans are made, so that later passes over new lines do not go
+        // through the lines that deserve none.
+        if cluster
+            .scheduling_policy()
+            .deserves_plan(cluster, rank.job())
+        {
+            self.waiting.add_unplanned(rank, shape);
+        }
+        self.waiting.contest(rank, usable_nodes)
     }
 
     /// Books jobs that are about to start, so that later plans leave them their resources.
@@ -266,7 +276,7 @@ impl Planner {
         let Some(job) = line.job_at(next.rank) else {
             return true;
         };
-        if !cluster.scheduling_policy().deserves_plan(job, cluster.now) {
+        if !cluster.scheduling_policy().deserves_plan(cluster, job.id) {
             return true;
         }
         self.schedule.plans_left -= 1;
@@ -320,7 +330,7 @@ impl Planner {
     }
 
     /// Finds the job's earliest plan from `from` on, and books it.
-    fn book_plan(
+    pub(super) fn book_plan(
         &mut self,
         cluster: &ClusterView,
         queue: &Queue,
@@ -377,78 +387,5 @@ impl Planner {
             }
         }
         nodes.into_iter().collect()
-    }
-}
-
-/// The promise to the job that has waited longest, under a policy that reorders the queue.
-impl Planner {
-    /// Before a job looks for an opening: books the promise, or lifts it if it is this job's own.
-    pub(super) fn prepare_promise(
-        &mut self,
-        cluster: &ClusterView,
-        queue: &Queue,
-        job: &Job,
-        rank: QueueRank,
-    ) {
-        if matches!(self.schedule.promise, Promise::Due) {
-            self.book_promise(cluster, queue, job);
-        } else if self.is_promised_to(job) {
-            // The jobs ahead are planned for while the promise still binds them. Otherwise one that
-            // it has just kept from starting would be planned for now, and each of the two would
-            // wait for the other.
-            self.plan_all_ahead_of(cluster, queue, rank);
-            if self.is_promised_to(job) {
-                self.withdraw_promise(cluster);
-                self.schedule.promise = Promise::Due;
-            }
-        }
-    }
-
-    fn book_promise(&mut self, cluster: &ClusterView, queue: &Queue, current_job: &Job) {
-        // Nodes are of no use to a job that something else holds back, and keeping them for it
-        // would stop the rest.
-        let oldest = queue
-            .lines()
-            .filter(|(_, line)| line.reason().is_none_or(waits_for_nodes))
-            .filter(|(shape, _)| !self.forfeited_promises.contains(shape))
-            .map(|(shape, line)| (shape, line.first()))
-            .min_by_key(|(_, job)| (waiting_since(job), job.id));
-        let Some((shape, oldest)) = oldest else {
-            return;
-        };
-        if oldest.id == current_job.id {
-            return;
-        }
-        let start = cluster
-            .scheduling_policy()
-            .promised_start(oldest, cluster.now);
-        let plan = start.and_then(|start| self.book_plan(cluster, queue, shape, oldest, 0, start));
-        self.schedule.promised_job = plan.is_some().then_some(oldest.id);
-        self.schedule.promise = match plan {
-            Some(plan) => Promise::Booked(oldest.id, plan),
-            None => Promise::None,
-        };
-    }
-
-    fn is_promised_to(&self, job: &Job) -> bool {
-        matches!(self.schedule.promise, Promise::Booked(id, _) if id == job.id)
-    }
-
-    pub(super) fn is_promised(&self, node: NodeId) -> bool {
-        matches!(&self.schedule.promise, Promise::Booked(_, plan) if plan.footprint.is_on(node))
-    }
-
-    fn withdraw_promise(&mut self, cluster: &ClusterView) {
-        if let Promise::Booked(_, plan) = std::mem::take(&mut self.schedule.promise)
-            && let Some(timeline) = &mut self.schedule.timeline
-        {
-            timeline.unbook(cluster.nodes, &plan.footprint, plan.window);
-        }
-    }
-
-    /// For a job that turns out to wait for something other than nodes. True if it held the
-    /// promise: the jobs before it have then kept off nodes in vain, and should be tried again.
-    pub fn forfeit_promise(&mut self, job: &Job, shape: Shape) -> bool {
-        self.schedule.promised_job == Some(job.id) && self.forfeited_promises.insert(shape)
     }
 }

@@ -3,7 +3,7 @@
 //! To add one, add a name to `slalom_config::Strategy`, and an implementation here.
 
 use slalom_config::{Policy, Strategy};
-use slalom_model::{Job, Timestamp};
+use slalom_model::{Job, JobId, Timestamp};
 
 use crate::cluster::ClusterView;
 
@@ -20,7 +20,7 @@ pub(crate) trait SchedulingPolicy {
     }
 
     /// Whether nodes may be kept idle for this job. If not, the next one is planned for instead.
-    fn deserves_plan(&self, _job: &Job, _now: Timestamp) -> bool {
+    fn deserves_plan(&self, _cluster: &ClusterView, _job: JobId) -> bool {
         true
     }
 

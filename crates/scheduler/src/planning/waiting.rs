@@ -29,7 +29,7 @@ struct AwaitedLicense {
 /// reuses it, and moves to each new line's rank with [`Self::move_to`].
 #[derive(Default)]
 pub(super) struct WaitingLines {
-    /// The first job of each line that waits for nodes, in order.
+    /// The first job of each line that waits for nodes and may have a plan, in order.
     firsts: Vec<Unplanned>,
     /// How many of `firsts` have been taken for planning.
     firsts_taken: usize,
@@ -67,9 +67,8 @@ impl WaitingLines {
         }
     }
 
-    /// Adds a line that waits for nodes, and gives the reason to show: `Priority` if a line ahead
-    /// could use any of the same nodes, and else `Resources`.
-    pub fn add(&mut self, rank: QueueRank, shape: Shape, usable_nodes: &NodeSet) -> PendingReason {
+    /// Adds a line whose jobs may be given plans.
+    pub fn add_unplanned(&mut self, rank: QueueRank, shape: Shape) {
         let first = Unplanned {
             rank,
             task: 0,
@@ -81,7 +80,11 @@ impl WaitingLines {
             let ahead = self.firsts[self.firsts_taken..].partition_point(|other| *other < first);
             self.firsts.insert(self.firsts_taken + ahead, first);
         }
+    }
 
+    /// Adds the nodes that a waiting line could use, and gives the reason to show for it:
+    /// `Priority` if a line ahead could use any of the same nodes, and else `Resources`.
+    pub fn contest(&mut self, rank: QueueRank, usable_nodes: &NodeSet) -> PendingReason {
         // Most lines could use the same nodes, and this tells so without making a set.
         if *usable_nodes == self.contested_nodes {
             return PendingReason::Priority;

@@ -6,7 +6,7 @@ use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use slalom_config::Strategy;
-use slalom_model::{JobId, TimeLimit};
+use slalom_model::{JobAction, JobId, TimeLimit};
 
 use crate::bench::*;
 
@@ -294,6 +294,28 @@ fn adaptive_does_not_let_a_stream_of_small_jobs_starve_a_wide_one() {
         cluster.wait_minutes(60);
     }
     assert_eq!(cluster.state(wide), "RUNNING");
+}
+
+/// In so long a queue a submission is looked at alone, and must still respect the promise.
+#[test]
+fn adaptive_keeps_its_promise_against_submissions_to_a_long_queue() {
+    let mut cluster = with_strategy(1, Strategy::Adaptive);
+    cluster.submit("time=600");
+    let oldest = cluster.try_submit_as(&BOB, "cpus=8 time=6000").unwrap();
+    cluster.wait_minutes(1);
+    for memory in 1..=250 {
+        cluster.submit(&format!("cpus=8 mem={memory} time=6000"));
+    }
+    // The promise is for 72 hours, which is 4,320 minutes.
+    let [long, short] = ["time=4400", "time=4200"].map(|options| cluster.submit(options));
+    assert!(cluster.state(long) != "RUNNING");
+    assert_eq!(cluster.state(short), "RUNNING");
+
+    // The next oldest inherits it, with one minute more.
+    cluster.act(&BOB, oldest, JobAction::Cancel).unwrap();
+    let [long, short] = ["time=4321", "time=4320"].map(|options| cluster.submit(options));
+    assert!(cluster.state(long) != "RUNNING");
+    assert_eq!(cluster.state(short), "RUNNING");
 }
 
 #[test]
