@@ -15,7 +15,8 @@ pub struct ProgressWatcher {
 impl ProgressWatcher {
     pub fn start(client: &Client, job: JobRef) -> Self {
         let client = client.clone();
-        let (sender, updates) = mpsc::channel();
+        // While the reader is slow the thread waits, and the controller skips to the latest report.
+        let (sender, updates) = mpsc::sync_channel(1);
         std::thread::spawn(move || {
             let last = client.follow(calls::wait(job), |progress| {
                 if progress.is_over() {

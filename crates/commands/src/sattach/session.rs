@@ -12,12 +12,11 @@ use slalom_model::{Bytes, ExitStatus, Step, StepEnd, StepKey, Trouble};
 use slalom_protocol::calls::{self, StepNews};
 use slalom_protocol::frame;
 use slalom_protocol::step::{Invitation, Secret, TaskEvent};
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::Options;
 use crate::step_io::{
-    self, Connection, Console, ConsoleSettings, Event, EventSender, Listener, NodeEvent, Outbound,
-    RawTerminal, duplicate, wording,
+    self, Connection, Console, ConsoleSettings, Event, EventReceiver, EventSender, Listener,
+    NodeEvent, Outbound, RawTerminal, duplicate, wording,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +55,7 @@ fn cannot_attach(error: io::Error) -> Failure {
 }
 
 async fn attach(client: &Client, options: &Options, step: &Step) -> Result<u8, Failure> {
-    let (event_sender, events) = unbounded_channel();
+    let (event_sender, events) = step_io::event_queue();
     let secret = Secret::random();
     let (listener, rendezvous) = Listener::bind(client.contact())?;
     listener
@@ -129,7 +128,7 @@ impl Session {
     /// Runs until every node is done and all output is written, and returns the exit status.
     async fn run(
         mut self,
-        mut events: UnboundedReceiver<Event>,
+        mut events: EventReceiver,
         connect_timeout: Duration,
     ) -> Result<u8, Failure> {
         let mut connect_deadline = Some(Instant::now() + connect_timeout);

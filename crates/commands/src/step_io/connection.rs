@@ -48,7 +48,7 @@ pub(super) async fn authenticate(
             stream,
             inbox,
         };
-        let _ = events.send(Event::Connected(connection));
+        let _ = events.send(Event::Connected(connection)).await;
     }
 }
 
@@ -62,14 +62,25 @@ impl Connection {
         events: EventSender,
     ) {
         let (reader, writer) = tokio::io::split(self.stream);
-        let report = |event| {
-            let _ = events.send(Event::Node(node_index, event));
-        };
+        let reporter = Reporter { node_index, events };
         let last_event = tokio::select! {
-            event = read_frames(reader, self.inbox, &console, report) => event,
+            event = read_frames(reader, self.inbox, &console, &reporter) => event,
             never = write_frames(writer, frames) => match never {},
         };
-        report(last_event);
+        reporter.send(last_event).await;
+    }
+}
+
+/// Tells the main loop what one node reports.
+struct Reporter {
+    node_index: usize,
+    events: EventSender,
+}
+
+impl Reporter {
+    /// Waits until the main loop's queue has room.
+    async fn send(&self, event: NodeEvent) {
+        let _ = self.events.send(Event::Node(self.node_index, event)).await;
     }
 }
 
@@ -78,7 +89,7 @@ async fn read_frames(
     mut reader: ReadHalf<Stream>,
     mut inbox: Inbox,
     console: &Console,
-    report: impl Fn(NodeEvent),
+    reporter: &Reporter,
 ) -> NodeEvent {
     while let Ok(message) = inbox.receive(&mut reader, FRAME_LIMIT_BYTES).await {
         match message {
@@ -87,18 +98,18 @@ async fn read_frames(
                 channel,
                 bytes,
             } => console.task_output(rank, channel, bytes.0).await,
-            ToSrun::Diagnostic(line) => console.supervisor_line(line),
+            ToSrun::Diagnostic(line) => console.supervisor_line(line).await,
             ToSrun::Tasks { ranks, event } => {
                 if event == TaskEvent::Drained {
                     for rank in ranks.iter() {
                         console.end_of_task_output(rank);
                     }
                 }
-                report(NodeEvent::Tasks(ranks, event));
+                reporter.send(NodeEvent::Tasks(ranks, event)).await;
             }
-            ToSrun::InputTaken(count) => report(NodeEvent::InputTaken(count)),
-            ToSrun::Pids(pids) => report(NodeEvent::Pids(pids)),
-            ToSrun::Mpi(news) => report(NodeEvent::Mpi(news)),
+            ToSrun::InputTaken(count) => reporter.send(NodeEvent::InputTaken(count)).await,
+            ToSrun::Pids(pids) => reporter.send(NodeEvent::Pids(pids)).await,
+            ToSrun::Mpi(news) => reporter.send(NodeEvent::Mpi(news)).await,
             ToSrun::Finished => return NodeEvent::Finished,
         }
     }

@@ -42,7 +42,7 @@ enum Entry {
         permit: OwnedSemaphorePermit,
     },
     EndOfTaskOutput(u32),
-    SupervisorLine(String),
+    SupervisorLine(String, OwnedSemaphorePermit),
     CommandLine(String),
     Flush(oneshot::Sender<()>),
 }
@@ -74,8 +74,7 @@ impl Console {
 
     /// Waits until the queue has room.
     pub(super) async fn task_output(&self, rank: u32, channel: Channel, bytes: Vec<u8>) {
-        let cost = (bytes.len() + ENTRY_OVERHEAD_BYTES).min(QUEUE_LIMIT_BYTES as usize) as u32;
-        if let Ok(permit) = self.free_bytes.clone().acquire_many_owned(cost).await {
+        if let Some(permit) = self.room_for(bytes.len()).await {
             self.queue(Entry::TaskOutput {
                 rank,
                 channel,
@@ -90,8 +89,10 @@ impl Console {
     }
 
     /// A supervisor's own message, which goes where the tasks' standard error does.
-    pub(super) fn supervisor_line(&self, line: String) {
-        self.queue(Entry::SupervisorLine(line));
+    pub(super) async fn supervisor_line(&self, line: String) {
+        if let Some(permit) = self.room_for(line.len()).await {
+            self.queue(Entry::SupervisorLine(line, permit));
+        }
     }
 
     /// Prints `COMMAND: text` on the command's standard error, after the output so far.
@@ -105,6 +106,11 @@ impl Console {
         let (sender, flushed) = oneshot::channel();
         self.queue(Entry::Flush(sender));
         let _ = flushed.await;
+    }
+
+    async fn room_for(&self, byte_count: usize) -> Option<OwnedSemaphorePermit> {
+        let cost = (byte_count + ENTRY_OVERHEAD_BYTES).min(QUEUE_LIMIT_BYTES as usize) as u32;
+        self.free_bytes.clone().acquire_many_owned(cost).await.ok()
     }
 
     fn queue(&self, entry: Entry) {
@@ -133,8 +139,9 @@ impl Writer {
                     drop(permit);
                 }
                 Entry::EndOfTaskOutput(rank) => self.finish_lines_of(rank),
-                Entry::SupervisorLine(line) => {
+                Entry::SupervisorLine(line, permit) => {
                     self.write(Channel::Error, self.for_terminal(line).as_bytes());
+                    drop(permit);
                 }
                 Entry::CommandLine(line) => {
                     let _ = io::stderr().write_all(self.for_terminal(line).as_bytes());
@@ -185,7 +192,7 @@ impl Writer {
             && let Err(error) = write_all(file, bytes)
         {
             *destination = None;
-            let _ = self.events.send(Event::OutputFailed(error));
+            let _ = self.events.blocking_send(Event::OutputFailed(error));
         }
     }
 }

@@ -9,7 +9,7 @@ use slalom_protocol::NameReply;
 use slalom_protocol::calls::{Call, StepNews};
 use slalom_protocol::step::{Asker, MpiNews, TaskEvent};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc;
 
 use super::Connection;
 
@@ -30,7 +30,16 @@ const HANDLED_SIGNALS: [Signal; 4] = [
     Signal(libc::SIGWINCH),
 ];
 
-pub type EventSender = UnboundedSender<Event>;
+/// How many events may wait for the main loop. Beyond that their senders wait, so the nodes'
+/// connections are not read.
+const QUEUE_LIMIT: usize = 1024;
+
+pub type EventSender = mpsc::Sender<Event>;
+pub type EventReceiver = mpsc::Receiver<Event>;
+
+pub fn event_queue() -> (EventSender, EventReceiver) {
+    mpsc::channel(QUEUE_LIMIT)
+}
 
 /// A node is named by its index in the step's list of nodes.
 pub enum Event {
@@ -76,7 +85,7 @@ pub fn catch_signals(ignored: &[Signal], events: &EventSender) -> io::Result<()>
         let events = events.clone();
         tokio::spawn(async move {
             while arrivals.recv().await.is_some() {
-                if events.send(Event::Signal(caught)).is_err() {
+                if events.send(Event::Signal(caught)).await.is_err() {
                     break;
                 }
             }
@@ -110,7 +119,7 @@ pub fn follow_step(client: Client, call: Call<StepNews>, events: EventSender) ->
         let result = client.follow(call, |news| {
             let has_ended =
                 matches!(&news, StepNews::Changed { step, .. } if step.outcome.is_some());
-            let is_delivered = events.send(Event::Controller(Ok(news))).is_ok();
+            let is_delivered = events.blocking_send(Event::Controller(Ok(news))).is_ok();
             if is_delivered && !has_ended {
                 ControlFlow::Continue(())
             } else {
@@ -118,7 +127,7 @@ pub fn follow_step(client: Client, call: Call<StepNews>, events: EventSender) ->
             }
         });
         if let Err(refusal) = result {
-            let _ = events.send(Event::Controller(Err(refusal)));
+            let _ = events.blocking_send(Event::Controller(Err(refusal)));
         }
     };
     std::thread::Builder::new()

@@ -25,7 +25,8 @@ use tokio::runtime::Runtime;
 pub use self::connection::Connection;
 pub use self::console::{Console, ConsoleSettings, duplicate};
 pub use self::events::{
-    Event, EventSender, FORWARDED_SIGNALS, NodeEvent, catch_signals, follow_step, status_if_fatal,
+    Event, EventReceiver, EventSender, FORWARDED_SIGNALS, NodeEvent, catch_signals, event_queue,
+    follow_step, status_if_fatal,
 };
 pub use self::input::{RawTerminal, read_input};
 pub use self::listener::Listener;

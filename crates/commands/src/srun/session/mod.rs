@@ -23,7 +23,6 @@ use slalom_model::{
 };
 use slalom_protocol::calls::{self, StepNews};
 use slalom_protocol::step::{FromSrun, Program, TaskEvent};
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::clock::StepClock;
 use self::gate::Gate;
@@ -33,7 +32,9 @@ use super::debugger::{self, ProcessTable};
 use super::launch::JobOrigin;
 use super::setup::PartSetup;
 use super::tracker::{Action, StepTracker};
-use crate::step_io::{self, Connection, Console, Event, EventSender, NodeEvent, Outbound};
+use crate::step_io::{
+    self, Connection, Console, Event, EventReceiver, EventSender, NodeEvent, Outbound,
+};
 
 /// How long a forced exit leaves for its last KILL to be written to the nodes.
 const LAST_WRITE_DELAY: Duration = Duration::from_millis(20);
@@ -57,7 +58,7 @@ struct Session<'a> {
     /// Each node's index, by the name under which its supervisor greets.
     node_by_supervisor: HashMap<String, usize>,
     event_sender: EventSender,
-    events: UnboundedReceiver<Event>,
+    events: EventReceiver,
     /// The thread that asks the controller to cancel, once there is one.
     cancellation: Option<JoinHandle<()>>,
     /// Whether the controller has recorded the step's end, or never will.

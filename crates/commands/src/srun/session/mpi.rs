@@ -159,7 +159,7 @@ impl Session<'_> {
             let reply = client
                 .follow(call, ControlFlow::Break)
                 .unwrap_or(NameReply::Unavailable);
-            let _ = events.send(Event::MpiNames(node, asker, reply));
+            let _ = events.blocking_send(Event::MpiNames(node, asker, reply));
         };
         self.mpi.open_name_requests += 1;
         if self.mpi.open_name_requests > MAX_OPEN_NAME_REQUESTS

@@ -6,16 +6,15 @@ use slalom_console::{Failure, output};
 use slalom_model::{Fault, Job, JobId, Shared, Step};
 use slalom_options::request::Request;
 use slalom_protocol::calls::StepNews;
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::exit_status::{with_error_status, with_immediate_status};
-use crate::step_io::{self, Event};
+use crate::step_io::{self, Event, EventReceiver};
 
 /// Returns the step and its job. A refusal, a signal or `--immediate` ends the wait.
 pub async fn wait_for_step(
     request: &Request,
     job_id: JobId,
-    events: &mut UnboundedReceiver<Event>,
+    events: &mut EventReceiver,
 ) -> Result<(Shared<Job>, Shared<Step>), Failure> {
     let refused = |refusal| {
         let doing = format!("Unable to create step for job {job_id}");

@@ -7,7 +7,6 @@ use slalom_console::Failure;
 use slalom_model::{ExitStatus, Step};
 use slalom_protocol::calls;
 use slalom_protocol::step::{Program, Secret, pattern_values};
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::clock::StepClock;
 use super::gate::Gate;
@@ -20,7 +19,9 @@ use crate::srun::routes::LocalFiles;
 use crate::srun::setup::PartSetup;
 use crate::srun::tracker::{Rules, StepTracker};
 use crate::srun::{binding, broadcast, programs};
-use crate::step_io::{self, Console, ConsoleSettings, Event, EventSender, Outbound, RawTerminal};
+use crate::step_io::{
+    self, Console, ConsoleSettings, EventReceiver, EventSender, Outbound, RawTerminal,
+};
 
 /// A node gets this many times MessageTimeout to connect, which outlasts a restart of its agent.
 const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
@@ -37,7 +38,7 @@ fn cannot_run(error: io::Error) -> Failure {
 
 async fn start_and_run(parts: &[Part<'_>], launch: Launch) -> Result<ExitStatus, Failure> {
     let Part { setup, job } = parts[0];
-    let (event_sender, mut events) = unbounded_channel();
+    let (event_sender, mut events) = step_io::event_queue();
     step_io::catch_signals(&setup.options.ignored_signals, &event_sender).map_err(cannot_run)?;
     let call = calls::run_step(launch.request);
     step_io::follow_step(setup.client.clone(), call, event_sender.clone()).map_err(cannot_run)?;
@@ -102,7 +103,7 @@ struct Links {
     secret: Secret,
     files: LocalFiles,
     event_sender: EventSender,
-    events: UnboundedReceiver<Event>,
+    events: EventReceiver,
 }
 
 impl<'a> Session<'a> {
