@@ -61,6 +61,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             "When requesting job scripts you must also request specific jobs with the '-j' option.",
         ));
     }
+    if selection.longest_limit.is_some() && selection.shortest_limit.is_none() {
+        output::hint("--timelimit-max filters nothing by itself; add --timelimit-min=1");
+    }
     let columns = chosen_columns(&options)?;
     let mut context = ListingContext::new(About::default());
     let query = selection.history_filter(&context.clock, nix::unistd::getuid().as_raw())?;

@@ -85,3 +85,16 @@ fn host_lists_need_no_cluster() {
         1
     );
 }
+
+#[test]
+fn a_longest_time_limit_filters_only_beside_a_shortest_and_says_so() {
+    let cluster = Cluster::start();
+    for minutes in [5, 50] {
+        cluster.submit(&format!("--hold -t {minutes} --wrap true"));
+    }
+    let listed = "sacct -nXP -j 1,2 -o JobID --timelimit-max=10";
+    assert_eq!(cluster.output(&format!("{listed} --timelimit-min=1")), "1");
+    let alone = cluster.output(&format!("{listed} 2>&1"));
+    assert!(alone.starts_with("sacct: hint: --timelimit-max"), "{alone}");
+    assert!(alone.ends_with("1\n2"), "{alone}");
+}
