@@ -32,7 +32,7 @@ fn shared_fields(job: &Job) -> impl PartialEq {
     #[rustfmt::skip]
     let Job {
         id: _, submitted_at: _, eligible_at: _, retry_key: _, request: _,
-        attempt, array, owner, admitted, state, time_limit,  hold, awaited, components,
+        attempt, array, owner, admitted, state, time_limit, hold, awaited, components,
         accounting, follows_lost_run,
     } = job;
     (

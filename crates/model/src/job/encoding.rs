@@ -66,8 +66,9 @@ struct AsRequested {
     qos: Option<String>,
     #[n(3)]
     reservation: Option<String>,
+    /// `None` if admission added nothing but the default memory, as for most jobs.
     #[n(4)]
-    resources: Shared<Resources>,
+    resources: Option<Shared<Resources>>,
     #[n(5)]
     requeue: Option<bool>,
     #[n(6)]
@@ -81,7 +82,7 @@ impl AsRequested {
             account: options.account.clone(),
             qos: options.qos.clone(),
             reservation: options.reservation.clone(),
-            resources: options.resources.clone(),
+            resources: Some(options.resources.clone()),
             requeue: options.requeue,
             mail_user: options.mail_user.clone(),
         }
@@ -94,12 +95,16 @@ impl AsRequested {
         if effective.reservation_is_magnetic {
             requested.reservation = None;
         }
-        if effective.resources.memory_is_default {
-            let resources = requested.resources.edit();
-            resources.memory = None;
-            resources.memory_is_default = false;
-        }
+        requested.resources = None;
         requested
+    }
+
+    /// Leaves out the resources if they follow from the admitted ones. They are most of a record,
+    /// so that saves much of the time that a restart takes to read the queue.
+    fn shortened(mut self, admitted: &Admitted) -> Self {
+        self.resources
+            .take_if(|requested| *requested == without_default_memory(&admitted.resources));
+        self
     }
 
     /// Turns effective options back into those of the request, and gives what was written over
@@ -107,16 +112,29 @@ impl AsRequested {
     fn restore(self, options: &mut JobOptions, totals: Totals) -> Admitted {
         options.reservation_is_magnetic = false;
         options.mail_user = self.mail_user;
+        let resources = self
+            .resources
+            .unwrap_or_else(|| without_default_memory(&options.resources));
         Admitted {
             partitions: replace(&mut options.partitions, self.partitions),
             account: replace(&mut options.account, self.account),
             qos: replace(&mut options.qos, self.qos),
             reservation: replace(&mut options.reservation, self.reservation),
-            resources: replace(&mut options.resources, self.resources),
+            resources: replace(&mut options.resources, resources),
             totals,
             requeue: replace(&mut options.requeue, self.requeue) == Some(true),
         }
     }
+}
+
+fn without_default_memory(admitted: &Shared<Resources>) -> Shared<Resources> {
+    let mut resources = admitted.clone();
+    if resources.memory_is_default {
+        let resources = resources.edit();
+        resources.memory = None;
+        resources.memory_is_default = false;
+    }
+    resources
 }
 
 impl Job {
@@ -169,7 +187,6 @@ impl<C> Encode<C> for Job {
             submitted_at,
             eligible_at,
             time_limit,
-
             hold,
             awaited,
             retry_key,
@@ -194,7 +211,7 @@ impl<C> Encode<C> for Job {
             components,
             accounting,
             follows_lost_run,
-            as_requested: Some(AsRequested::of(&self.request)),
+            as_requested: Some(AsRequested::of(&self.request).shortened(&self.admitted)),
         };
         encoded.encode(out, context)
     }
@@ -218,7 +235,6 @@ impl<'b, C> Decode<'b, C> for Job {
             submitted_at: encoded.submitted_at,
             eligible_at: encoded.eligible_at,
             time_limit: encoded.time_limit,
-
             hold: encoded.hold,
             awaited: encoded.awaited,
             retry_key: encoded.retry_key,

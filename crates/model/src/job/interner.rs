@@ -1,8 +1,9 @@
 //! Makes the equal parts of jobs one value, so that a waiting job costs little more memory than
 //! what is its alone.
 
-use std::collections::HashSet;
 use std::hash::Hash;
+
+use foldhash::HashSet;
 
 use crate::{Admitted, Bytes, Job, JobKind, JobOptions, JobRequest, Owner, Resources, Shared};
 
@@ -13,7 +14,6 @@ pub struct Interner {
     options: Pool<JobOptions>,
     admitted: Pool<Admitted>,
     resources: Pool<Resources>,
-
     paths: Pool<Bytes>,
 }
 
@@ -59,7 +59,7 @@ struct Pool<T> {
 impl<T> Default for Pool<T> {
     fn default() -> Self {
         Self {
-            values: HashSet::new(),
+            values: HashSet::default(),
             sweep_at: 0,
         }
     }

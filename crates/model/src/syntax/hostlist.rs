@@ -23,12 +23,22 @@ pub const MAX_NAME_BYTES: usize = 255;
 /// The order is kept, and so are repeats.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostList {
-    /// A valid host list.
-    folded: String,
+    /// A valid host list, or `None` for an empty one. Nearly every job's lists are empty, and on
+    /// some processors glibc takes far longer to compare two empty strings than two short ones.
+    folded: Option<Box<str>>,
     len: usize,
 }
 
 impl HostList {
+    fn new(folded: String, len: usize) -> Self {
+        let folded = (len > 0).then(|| folded.into());
+        Self { folded, len }
+    }
+
+    fn folded(&self) -> &str {
+        self.folded.as_deref().unwrap_or_default()
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -39,7 +49,7 @@ impl HostList {
 
     /// Spells out the names one at a time, so a search that ends early costs little.
     pub fn iter(&self) -> impl Iterator<Item = String> + '_ {
-        let patterns = split(&self.folded).filter_map(|text| Pattern::parse(text).ok());
+        let patterns = split(self.folded()).filter_map(|text| Pattern::parse(text).ok());
         patterns.flat_map(Pattern::into_names)
     }
 
@@ -59,7 +69,7 @@ impl<S: AsRef<str>> FromIterator<S> for HostList {
     fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
         let mut len = 0;
         let folded = fold(names.into_iter().inspect(|_| len += 1));
-        Self { folded, len }
+        Self::new(folded, len)
     }
 }
 
@@ -73,7 +83,7 @@ impl FromStr for HostList {
 
 impl fmt::Display for HostList {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(&self.folded)
+        formatter.pad(self.folded())
     }
 }
 
@@ -88,7 +98,7 @@ impl<C> Encode<C> for HostList {
         if self.is_empty() {
             out.array(0)?;
         } else {
-            out.array(1)?.str(&self.folded)?;
+            out.array(1)?.str(self.folded())?;
         }
         Ok(())
     }
@@ -98,11 +108,12 @@ impl<'b, C> Decode<'b, C> for HostList {
     fn decode(input: &mut Decoder<'b>, _: &mut C) -> Result<Self, decode::Error> {
         let items: Vec<&str> = input.array_iter()?.collect::<Result<_, _>>()?;
         let folded = match items[..] {
+            [] => return Ok(Self::default()),
             [only] => only.to_owned(),
             _ => fold(items),
         };
         let (_, len) = parse(&folded).map_err(decode::Error::message)?;
-        Ok(Self { folded, len })
+        Ok(Self::new(folded, len))
     }
 }
 
