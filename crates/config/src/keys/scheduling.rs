@@ -70,7 +70,7 @@ const SCHEDULER_PARAMETERS: &[Row] = &[
     Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
     Row::not_needed("bf_continue", ACTS_ON_EVENTS),
     Row::not_needed("bf_interval", ACTS_ON_EVENTS),
-    Row::not_needed("bf_max_job_array_resv", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_array_resv", "the first 20 waiting tasks of an array hold planned starts"),
     Row::not_needed("bf_max_job_part", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_start", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_user", ACTS_ON_EVENTS),

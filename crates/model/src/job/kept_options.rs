@@ -1,7 +1,15 @@
 //! Options that a job only keeps. The scheduler does not act on them: they are stored as text,
 //! shown, and passed on to the job's processes and steps.
 //!
-//! A new one takes a row here, and a `kept(...)` row in `slalom-options` for sbatch to read it.
+//! A new one takes a row here, and a `kept(...)` row in `slalom-options` for sbatch to read it:
+//!
+//! ```text
+//! Colour: "colour", Some("SLURM_JOB_COLOUR"), Some("Colour");
+//! ```
+//!
+//! A job that is submitted from inside another inherits that one's variables, except those that
+//! [`describes_a_job`](crate::environment::describes_a_job) knows by their prefix. `SLURM_JOB_` is
+//! such a prefix. `SLURM_HINT` has none, since users also set it themselves for all their jobs.
 
 /// Defines [`KeptOption`] from rows of `Variant: name, variable, key;`.
 macro_rules! kept_options {

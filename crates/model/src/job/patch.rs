@@ -269,7 +269,7 @@ fn set_kept_option(
     let bytes: usize = kept.iter().map(|(key, text)| key.len() + text.len()).sum();
     if kept.len() > MAX_KEPT_OPTIONS || bytes > MAX_KEPT_MEGABYTES * 1024 * 1024 {
         return Err(Fault::TOO_LONG.because(format!(
-            "a job may have {MAX_KEPT_OPTIONS} notes, of {MAX_KEPT_MEGABYTES} MB together"
+            "a job may have {MAX_KEPT_OPTIONS} text options, of {MAX_KEPT_MEGABYTES} MB together"
         )));
     }
     Ok(())
