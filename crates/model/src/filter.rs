@@ -125,7 +125,7 @@ impl JobFilter {
         }
     }
 
-    /// How many values [`Self::admits`] may have to compare one job with.
+    /// How many values [`Self::matches`] may have to compare one job with.
     pub fn value_count(&self) -> usize {
         self.users.len()
             + self.groups.len()

@@ -66,7 +66,7 @@ pub struct Saved {
     /// The ended jobs among the last [`KEYED_IDS`] ids. Only their retry keys count.
     pub last_submitted: Vec<Shared<Job>>,
     /// For every array among `jobs`, how its finished tasks ended.
-    pub verdicts: Vec<EndedAttempt>,
+    pub ended_attempts: Vec<EndedAttempt>,
     pub arrays: Vec<(JobId, ArraySettings)>,
     /// What has become of waiting jobs' conditions since their records were written.
     pub conditions: Vec<(ConditionKey, ConditionUpdate)>,

@@ -226,7 +226,7 @@ impl Reservation {
         self.allows_user(&job.owner, groups, is_within)
     }
 
-    /// Like [`Self::admits`], for any job of this user's under one account.
+    /// Like [`Self::allows`], for any job of this user's under one account.
     pub fn allows_user(
         &self,
         owner: &Owner,

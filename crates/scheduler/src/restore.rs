@@ -55,8 +55,8 @@ impl Scheduler {
         scheduler.records.condition_updates = scheduler.dependencies.updates();
 
         scheduler.restore_array_settings(&saved.arrays, &mut saved.jobs);
-        for verdict in &saved.verdicts {
-            scheduler.records.arrays.add_from_history(verdict);
+        for ended in &saved.ended_attempts {
+            scheduler.records.arrays.add_from_history(ended);
         }
         for job in saved.last_submitted.iter().chain(&saved.jobs) {
             scheduler.retry_keys.remember(job, now, saved.next_job_id);

@@ -70,8 +70,8 @@ impl Scheduler {
 
     /// Makes jobs that only history knows available as parents of new dependencies, until the end
     /// of the batch. See [`Snapshot::forgotten_parents`]. Give earlier attempts first.
-    pub fn recall(&mut self, verdicts: &[EndedAttempt]) {
-        self.dependencies.recall(verdicts);
+    pub fn recall(&mut self, ended_attempts: &[EndedAttempt]) {
+        self.dependencies.recall(ended_attempts);
     }
 
     /// The order is sent to the node's agent once the batch is on disk.

@@ -63,7 +63,7 @@ impl Store {
         Ok(Saved {
             jobs,
             last_submitted: loader.load(ENDED_FROM_KEY, values![first_keyed_attempt])?,
-            verdicts: reader.verdicts(&arrays)?,
+            ended_attempts: reader.ended_attempts(&arrays)?,
             steps: reader.rows(running_steps, &[], decode)?,
             arrays: ARRAYS.load(reader)?,
             conditions: CONDITIONS.load(reader)?,

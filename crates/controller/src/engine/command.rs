@@ -297,7 +297,7 @@ pub enum Checked<T> {
 pub struct OldParents {
     /// The ids that were looked for, whether or not they were found.
     pub ids: BTreeSet<JobId>,
-    pub verdicts: Vec<EndedAttempt>,
+    pub ended_attempts: Vec<EndedAttempt>,
 }
 
 /// What history says of an earlier try of the same srun request.

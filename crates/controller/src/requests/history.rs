@@ -103,7 +103,7 @@ pub(super) fn never_existed(job: &JobRef) -> Refusal {
     Fault::INVALID_JOB.because(format!("there has never been a job {job}"))
 }
 
-/// The attempts that a filter admits, in order: the live ones of a snapshot, merged with the
+/// The attempts that a filter matches, in order: the live ones of a snapshot, merged with the
 /// finished ones of the store.
 ///
 /// The snapshot is older than every read of the store. So a job that ends meanwhile is in both, and

@@ -41,8 +41,11 @@ impl Controller {
             return Ok(OldParents::default());
         }
         self.read(move |reader| {
-            let verdicts = reader.verdicts(&ids)?;
-            Ok(OldParents { ids, verdicts })
+            let ended_attempts = reader.ended_attempts(&ids)?;
+            Ok(OldParents {
+                ids,
+                ended_attempts,
+            })
         })
         .await
     }

@@ -172,7 +172,7 @@ impl Controller {
         let parents = self.old_parents(&snapshot, &new.dependencies()).await?;
         let trial = blocking(move || {
             let components = new.components().cloned().collect();
-            snapshot.trial(now(), &new.submitter, components, &parents.verdicts)
+            snapshot.trial(now(), &new.submitter, components, &parents.ended_attempts)
         })
         .await??;
         Ok(Reply::Trial {

@@ -193,7 +193,7 @@ impl Controller {
     }
 }
 
-/// The live jobs that the filter admits: the caller's own, or for an administrator everyone's.
+/// The live jobs that the filter matches: the caller's own, or for an administrator everyone's.
 fn live_jobs_of(caller: &Caller, snapshot: &Snapshot, filter: &JobFilter) -> Vec<JobRef> {
     let (mut jobs, _) = snapshot.select(filter);
     jobs.retain(|job| !job.is_ended() && (caller.is_admin || job.owner.uid == caller.uid));

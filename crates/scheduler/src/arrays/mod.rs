@@ -78,9 +78,9 @@ impl Arrays {
     }
 
     /// Notes how tasks ended whose records are only in history. Give earlier attempts first.
-    pub fn add_from_history(&mut self, verdict: &EndedAttempt) {
-        if let Some((id, _)) = &verdict.array {
-            self.by_id.entry(*id).or_default().note_end(verdict);
+    pub fn add_from_history(&mut self, ended: &EndedAttempt) {
+        if let Some((id, _)) = &ended.array {
+            self.by_id.entry(*id).or_default().note_end(ended);
         }
     }
 
@@ -178,8 +178,8 @@ impl Array {
 
     fn add(&mut self, job: &Job) {
         self.records.insert(job);
-        if let Some(verdict) = job.as_ended_attempt() {
-            self.note_end(&verdict);
+        if let Some(ended) = job.as_ended_attempt() {
+            self.note_end(&ended);
             return;
         }
         match job.run() {
@@ -208,24 +208,24 @@ impl Array {
     }
 
     /// The end of a task's later attempt replaces that of an earlier one.
-    fn note_end(&mut self, verdict: &EndedAttempt) {
-        let Some((_, tasks)) = &verdict.array else {
+    fn note_end(&mut self, ended: &EndedAttempt) {
+        let Some((_, tasks)) = &ended.array else {
             return;
         };
-        let (same_end, other_end) = if verdict.succeeded {
+        let (same_end, other_end) = if ended.succeeded {
             (&mut self.succeeded, &mut self.failed)
         } else {
             (&mut self.failed, &mut self.succeeded)
         };
         for task in tasks.to_set().iter() {
             same_end.insert(task);
-            if verdict.attempt.number > 0 {
+            if ended.attempt.number > 0 {
                 other_end.remove(&task);
             }
         }
-        if !verdict.succeeded {
-            self.worst_exit = self.worst_exit.worst(reported_exit(verdict.exit));
+        if !ended.succeeded {
+            self.worst_exit = self.worst_exit.worst(reported_exit(ended.exit));
         }
-        self.last_began_at = self.last_began_at.max(verdict.began_at);
+        self.last_began_at = self.last_began_at.max(ended.began_at);
     }
 }

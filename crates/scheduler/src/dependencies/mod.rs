@@ -299,8 +299,8 @@ impl Dependencies {
     }
 
     /// Makes jobs that only history knows available as parents, until the end of the batch.
-    pub fn recall(&mut self, verdicts: &[EndedAttempt]) {
-        self.recalled.extend(verdicts);
+    pub fn recall(&mut self, ended_attempts: &[EndedAttempt]) {
+        self.recalled.extend(ended_attempts);
     }
 
     /// For the snapshot.

@@ -19,14 +19,14 @@ pub(crate) struct RecalledJobs {
 
 impl RecalledJobs {
     /// Give earlier attempts first.
-    pub fn extend(&mut self, verdicts: &[EndedAttempt]) {
-        for verdict in verdicts {
+    pub fn extend(&mut self, ended_attempts: &[EndedAttempt]) {
+        for ended in ended_attempts {
             let state = ParentState {
-                began_at: Some(verdict.began_at),
-                succeeded: Some(verdict.succeeded),
+                began_at: Some(ended.began_at),
+                succeeded: Some(ended.succeeded),
             };
-            self.jobs.insert(verdict.attempt.job, state);
-            self.arrays.add_from_history(verdict);
+            self.jobs.insert(ended.attempt.job, state);
+            self.arrays.add_from_history(ended);
         }
     }
 }

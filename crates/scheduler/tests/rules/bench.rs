@@ -469,7 +469,7 @@ impl Bench {
         let saved = Saved {
             last_submitted: self.history.values().cloned().collect(),
             triggers_and_crontabs: self.standing.clone(),
-            verdicts: self
+            ended_attempts: self
                 .history
                 .values()
                 .filter(in_memory)

@@ -190,7 +190,7 @@ fn old_parents(engine: &Engine, dependencies: &[&Dependency]) -> OldParents {
             .ids
             .extend(engine.scheduler().view().forgotten_parents(dependency));
     }
-    parents.verdicts = engine.store().reader.verdicts(&parents.ids).unwrap();
+    parents.ended_attempts = engine.store().reader.ended_attempts(&parents.ids).unwrap();
     parents
 }
 

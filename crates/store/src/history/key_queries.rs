@@ -1,6 +1,6 @@
 //! Chooses the index by which a filter's attempts are found.
 //!
-//! The queries give the keys of at least the attempts that the filter admits. The filter itself is
+//! The queries give the keys of at least the attempts that the filter matches. The filter itself is
 //! applied to the records afterwards, so SQL need express only its most selective part.
 //!
 //! | the filter has | the index |

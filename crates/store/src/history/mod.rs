@@ -26,7 +26,7 @@ use crate::{Error, Reader};
 /// find the lowest keys. Only an answer with more jobs than this pays for that twice.
 const KEYS_AT_A_TIME: usize = 1 << 18;
 
-/// A query of the finished attempts that a filter admits, and how far it has got.
+/// A query of the finished attempts that a filter matches, and how far it has got.
 ///
 /// It first finds keys through an index, and then reads their rows a page at a time.
 pub struct HistoryScan {
@@ -130,7 +130,7 @@ impl HistoryScan {
 }
 
 impl Reader {
-    /// Visits every finished attempt that the filter admits, in the order of their ids.
+    /// Visits every finished attempt that the filter matches, in the order of their ids.
     pub fn each_finished(
         &self,
         filter: HistoryFilter,
@@ -153,20 +153,20 @@ impl Reader {
     }
 
     /// How these jobs ended, and all the tasks of these arrays. Each job's attempts are in order.
-    pub fn verdicts(&self, jobs: &BTreeSet<JobId>) -> Result<Vec<EndedAttempt>, Error> {
+    pub fn ended_attempts(&self, jobs: &BTreeSet<JobId>) -> Result<Vec<EndedAttempt>, Error> {
         let query = "SELECT record FROM job_history
             WHERE attempt BETWEEN ?1 AND ?2 OR (array_id = ?3 AND attempt + 0 >= 0)
             ORDER BY attempt + 0";
-        let mut verdicts = Vec::new();
+        let mut ended_attempts = Vec::new();
         for id in jobs {
             let [first, last] = attempts_of(*id);
             self.connection
                 .each(query, values![first, last, id.0], |row| {
-                    // A verdict needs nothing of the request, so an array's is not read.
-                    verdicts.extend(decode::<Job>(row)?.as_ended_attempt());
+                    // This needs nothing of the request, so an array's is not read.
+                    ended_attempts.extend(decode::<Job>(row)?.as_ended_attempt());
                     Ok(())
                 })?;
         }
-        Ok(verdicts)
+        Ok(ended_attempts)
     }
 }

@@ -237,7 +237,14 @@ pub fn a_job_of_another_origin_can_have_the_id_of_one_of_ours(target: &TestStore
         assert_eq!(found_ids(&store.reader, filter), [3]);
     }
     assert_eq!(ids(&store), [3]);
-    assert_eq!(store.reader.verdicts(&[JobId(3)].into()).unwrap().len(), 1);
+    assert_eq!(
+        store
+            .reader
+            .ended_attempts(&[JobId(3)].into())
+            .unwrap()
+            .len(),
+        1
+    );
     let first_submission = store.reader.first_submission().unwrap();
     assert_eq!(first_submission, Some(Timestamp::from_seconds(90)));
 }

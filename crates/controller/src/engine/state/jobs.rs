@@ -82,7 +82,7 @@ impl State {
                 return false;
             }
         }
-        self.scheduler.recall(&parents.verdicts);
+        self.scheduler.recall(&parents.ended_attempts);
         true
     }
 }
