@@ -114,6 +114,15 @@ struct Ahead {
     keeping_licenses: Vec<(usize, i64)>,
 }
 
+/// What a pass has changed, other than reasons.
+#[derive(PartialEq)]
+enum Change {
+    None,
+    Started,
+    /// It may have started jobs too.
+    Preempted,
+}
+
 enum Preemption {
     /// Only plans that it may override were in its way.
     Started,
@@ -187,10 +196,16 @@ impl Naive {
         }
     }
 
-    /// Runs batches until no job is leaving, and in each batch passes until nothing changes.
+    /// Runs batches until no job is leaving, and a pass changes nothing.
+    ///
+    /// Within a batch only preemption brings another pass. So a job that a start behind it has put
+    /// at its limit keeps its plan until the jobs that are leaving have left.
     pub fn settle(&mut self) {
         loop {
-            while self.pass() {}
+            let mut change = self.pass();
+            while change == Change::Preempted {
+                change = self.pass();
+            }
             let mut has_freed = false;
             for job in &mut self.jobs {
                 if matches!(job.state, State::Leaving { .. }) {
@@ -198,7 +213,7 @@ impl Naive {
                     has_freed = true;
                 }
             }
-            if !has_freed {
+            if !has_freed && change == Change::None {
                 return;
             }
         }
@@ -212,8 +227,8 @@ impl Naive {
 
 /// A pass.
 impl Naive {
-    /// Tries every waiting job, best first. True if it has changed anything but reasons.
-    fn pass(&mut self) -> bool {
+    /// Tries every waiting job, best first.
+    fn pass(&mut self) -> Change {
         let held_before = self.holdings();
         let claims_before = self.claims.clone();
         let mut queue: Vec<Job> = self.jobs.clone();
@@ -232,7 +247,15 @@ impl Naive {
         }
         self.claims.retain(|id, _| claimants.contains(id));
         self.planned_starts = self.plan_starts(&ahead);
-        self.holdings() != held_before || self.claims != claims_before
+        let held = self.holdings();
+        let has_victims = held_before.iter().any(|holding| !held.contains(holding));
+        if has_victims || self.claims != claims_before {
+            Change::Preempted
+        } else if held != held_before {
+            Change::Started
+        } else {
+            Change::None
+        }
     }
 
     fn try_to_start(
