@@ -19,8 +19,8 @@ const STEPS_PER_PAGE: usize = 8 * PAGE_ROWS;
 pub struct StepScan {
     /// The keys of the attempts that may have unread steps, in ascending order.
     attempts: VecDeque<i64>,
-    /// The attempt's key and the number of the last step that was read.
-    last_read: Option<(i64, i64)>,
+    /// If the last page ended among the first attempt's steps, the number of the last that it had.
+    resume_after: Option<i64>,
 }
 
 impl StepScan {
@@ -28,7 +28,7 @@ impl StepScan {
     pub fn of(attempts: impl IntoIterator<Item = Attempt>) -> Self {
         Self {
             attempts: attempts.into_iter().map(attempt_key).collect(),
-            last_read: None,
+            resume_after: None,
         }
     }
 
@@ -38,26 +38,29 @@ impl StepScan {
 
     /// The next steps, by attempt and number.
     pub fn next_page(&mut self, reader: &Reader) -> Result<Vec<Shared<Step>>, Error> {
-        let Some(keys) = KeyList::of(self.attempts.iter().copied().take(PAGE_ROWS)) else {
+        // An attempt that is partly read has a page to itself. The key then leads straight to its
+        // next step, and the earlier ones are not scanned again.
+        let resume_after = self.resume_after.take();
+        let attempt_count = if resume_after.is_some() { 1 } else { PAGE_ROWS };
+        let Some(keys) = KeyList::of(self.attempts.iter().copied().take(attempt_count)) else {
             return Ok(Vec::new());
         };
         let mut values = keys.values();
+        values.push(Value::Integer(resume_after.unwrap_or(i64::MIN)));
         let query = format!(
             "SELECT record, attempt, number FROM step_history
-            WHERE attempt IN ({}) AND (attempt + 0 > ?{attempt} OR number + 0 > ?{number})
+            WHERE attempt IN ({}) AND number > ?{}
             ORDER BY attempt, number LIMIT {STEPS_PER_PAGE}",
             keys.placeholders(),
-            attempt = values.len() + 1,
-            number = values.len() + 2,
+            values.len(),
         );
-        let (attempt, number) = self.last_read.unwrap_or((i64::MIN, i64::MIN));
-        values.extend([Value::Integer(attempt), Value::Integer(number)]);
 
+        let mut last_read: Option<(i64, i64)> = None;
         let mut steps = Vec::new();
         let mut bytes = 0;
         reader.connection.each_until(&query, &values, |row| {
             steps.push(decode(row)?);
-            self.last_read = Some((row.get(1)?, row.get(2)?));
+            last_read = Some((row.get(1)?, row.get(2)?));
             bytes += row.get::<&[u8]>(0)?.len();
             if bytes >= PAGE_BYTES {
                 return Ok(ControlFlow::Break(()));
@@ -66,9 +69,12 @@ impl StepScan {
         })?;
 
         let is_full = steps.len() == STEPS_PER_PAGE || bytes >= PAGE_BYTES;
-        match self.last_read {
+        match last_read {
             // The last attempt that was read may have more steps.
-            Some((attempt, _)) if is_full => self.attempts.retain(|key| *key >= attempt),
+            Some((attempt, number)) if is_full => {
+                self.attempts.retain(|key| *key >= attempt);
+                self.resume_after = Some(number);
+            }
             _ => self.attempts.retain(|key| *key > keys.last()),
         }
         Ok(steps)

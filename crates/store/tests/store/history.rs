@@ -211,7 +211,8 @@ pub fn the_steps_of_one_job_can_fill_several_pages(target: &TestStore) {
         pages.push(scan.next_page(&store.reader).unwrap());
     }
     steps.retain(|step| step.key.attempt.job != JobId(3));
-    assert_eq!(pages.len(), 3);
+    // Job 2 reaches into a third page, and has that to itself.
+    assert_eq!(pages.len(), 4);
     assert!(pages.concat() == steps);
 }
 
