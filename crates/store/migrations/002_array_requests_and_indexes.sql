@@ -3,6 +3,8 @@
 -- The requests of arrays, each stored once under its digest. A row of `jobs` or `job_history` whose
 -- `request` is set has an empty request in its record. See src/tables/requests.rs.
 CREATE TABLE requests (digest BLOB PRIMARY KEY, record BLOB NOT NULL);
+-- Those that a row has given up in the present commit. It is empty between commits.
+CREATE TABLE released_requests (digest BLOB PRIMARY KEY);
 ALTER TABLE jobs ADD COLUMN request BLOB;
 ALTER TABLE job_history ADD COLUMN request BLOB;
 CREATE INDEX jobs_by_request ON jobs (request) WHERE request IS NOT NULL;

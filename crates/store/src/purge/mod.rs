@@ -213,9 +213,7 @@ impl PurgeGuard {
                 contents::delete(sql, *digest)?;
             }
         }
-        for key in &expired.attempts {
-            jobs::delete_finished(sql, *key)?;
-        }
+        jobs::delete_finished(sql, &expired.attempts)?;
         // An environment that stays gets a new deadline when the job that has it ends.
         for passed in &expired.deadlines {
             passed.deadline.delete(sql)?;

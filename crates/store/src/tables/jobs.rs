@@ -1,6 +1,7 @@
 //! The tables `jobs` and `job_history`. A job moves from the first to the second in the transaction
 //! that ends it.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use slalom_model::{Changes, Digest, Job, JobId, Shared};
@@ -21,20 +22,28 @@ pub(crate) const SEVERAL_PARTITIONS: &[u8] = b"";
 
 pub(crate) fn save(sql: &Connection, changes: &Changes) -> Result<(), Error> {
     let mut requests = RequestWriter::default();
+    let mut requests_of_finished = HashMap::new();
     for job in &changes.finished {
-        save_finished(sql, job, &mut requests)?;
+        if let Some(request) = save_finished(sql, job, &mut requests)? {
+            requests_of_finished.insert(job.id, request);
+        }
     }
     for job in &changes.live {
         save_live(sql, job, &mut requests)?;
     }
+    // An array's record retires only in a commit that writes a record of that array.
+    let has_arrays = !requests.is_empty();
     for id in &changes.retired {
-        // An array's record retires only in a commit that writes a record of that array.
-        if !requests.is_empty() {
-            requests::release_from_live_job(sql, *id, None)?;
+        if has_arrays {
+            requests::release_from_live_job(sql, *id, requests_of_finished.get(id).copied())?;
         }
         sql.run("DELETE FROM jobs WHERE id = ?1", values![id.0])?;
     }
-    requests.save(sql)
+    if has_arrays {
+        requests.save(sql)?;
+        requests::delete_unused(sql)?;
+    }
+    Ok(())
 }
 
 fn save_live(sql: &Connection, job: &Job, requests: &mut RequestWriter) -> Result<(), Error> {
@@ -49,7 +58,12 @@ fn save_live(sql: &Connection, job: &Job, requests: &mut RequestWriter) -> Resul
     )
 }
 
-fn save_finished(sql: &Connection, job: &Job, requests: &mut RequestWriter) -> Result<(), Error> {
+/// Gives the digest of the job's request, if it is an array's.
+fn save_finished(
+    sql: &Connection,
+    job: &Job,
+    requests: &mut RequestWriter,
+) -> Result<Option<Digest>, Error> {
     let key = attempt_key(job.current_attempt());
     let row = requests.split(job);
     if row.request.is_some() {
@@ -76,14 +90,21 @@ fn save_finished(sql: &Connection, job: &Job, requests: &mut RequestWriter) -> R
             account_column(job),
             partition_column(job)
         ],
-    )
+    )?;
+    Ok(row.request)
 }
 
-/// Deletes an attempt from the history, with its steps.
-pub(crate) fn delete_finished(sql: &Connection, key: i64) -> Result<(), Error> {
-    requests::release_from_history(sql, key, None)?;
-    sql.run("DELETE FROM step_history WHERE attempt = ?1", values![key])?;
-    sql.run("DELETE FROM job_history WHERE attempt = ?1", values![key])
+/// Deletes attempts from the history, with their steps.
+pub(crate) fn delete_finished(sql: &Connection, keys: &[i64]) -> Result<(), Error> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    for key in keys {
+        requests::release_from_history(sql, *key, None)?;
+        sql.run("DELETE FROM step_history WHERE attempt = ?1", values![*key])?;
+        sql.run("DELETE FROM job_history WHERE attempt = ?1", values![*key])?;
+    }
+    requests::delete_unused(sql)
 }
 
 /// The array or the heterogeneous job that a job is part of.
@@ -150,10 +171,10 @@ impl Reader {
             let mut requests = RequestCache::default();
             let mut jobs = Vec::with_capacity(rows.len());
             for stored in rows {
-                jobs.push(requests.complete(self, stored)?);
-                if requests.bytes() >= PAGE_BYTES {
+                if requests.bytes() >= PAGE_BYTES && !requests.has_request_of(&stored) {
                     break;
                 }
+                jobs.push(requests.complete(self, stored)?);
             }
             Ok(jobs)
         })

@@ -5,8 +5,9 @@
 //! not in an array keeps its request in its record, so it never touches this table.
 //!
 //! A request is deleted with the last row that names it. A commit *releases* a row's request just
-//! before it replaces or deletes that row, and inserts the requests of all its new rows at its
-//! end. So a request that one row releases and a later row names is there after the commit.
+//! before it replaces or deletes that row, which only notes it in `released_requests`. At its end
+//! it deletes those of them that no row names. So it looks for other users of a request once, and
+//! not once for each of an array's tasks. It is all SQL, since a commit reads nothing back.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -93,17 +94,16 @@ fn digest_of(record: &[u8]) -> Digest {
     digest
 }
 
-/// Deletes the request of a live job, unless another row names it or it is the job's `next` too.
+/// Releases the request of a live job, unless that is its `next` one too.
 pub(crate) fn release_from_live_job(
     sql: &Connection,
     id: JobId,
     next: Option<Digest>,
 ) -> Result<(), Error> {
     sql.run(
-        "DELETE FROM requests
-        WHERE digest = (SELECT request FROM jobs WHERE id = ?1 AND request IS DISTINCT FROM ?2)
-            AND NOT EXISTS (SELECT 1 FROM job_history WHERE request = requests.digest)
-            AND NOT EXISTS (SELECT 1 FROM jobs WHERE request = requests.digest AND id <> ?1)",
+        "INSERT INTO released_requests SELECT request FROM jobs
+        WHERE id = ?1 AND request IS NOT NULL AND request IS DISTINCT FROM ?2
+        ON CONFLICT DO NOTHING",
         values![id.0, next],
     )
 }
@@ -115,15 +115,32 @@ pub(crate) fn release_from_history(
     next: Option<Digest>,
 ) -> Result<(), Error> {
     sql.run(
-        "DELETE FROM requests
-        WHERE digest = (
-                SELECT request FROM job_history WHERE attempt = ?1 AND request IS DISTINCT FROM ?2
-            )
-            AND NOT EXISTS (SELECT 1 FROM jobs WHERE request = requests.digest)
-            AND NOT EXISTS (
-                SELECT 1 FROM job_history WHERE request = requests.digest AND attempt <> ?1
-            )",
+        "INSERT INTO released_requests SELECT request FROM job_history
+        WHERE attempt = ?1 AND request IS NOT NULL AND request IS DISTINCT FROM ?2
+        ON CONFLICT DO NOTHING",
         values![attempt_key, next],
+    )
+}
+
+/// Deletes the released requests that no row names. Call it after the last row has been changed.
+pub(crate) fn delete_unused(sql: &Connection) -> Result<(), Error> {
+    // This reads one entry of each index. For NOT EXISTS, PostgreSQL may collect all of an array's.
+    sql.run(
+        "DELETE FROM requests WHERE digest IN (
+            SELECT digest FROM released_requests AS released
+            WHERE released.digest IS DISTINCT FROM (
+                SELECT request FROM jobs WHERE request >= released.digest ORDER BY request LIMIT 1
+            ) AND released.digest IS DISTINCT FROM (
+                SELECT request FROM job_history WHERE request >= released.digest
+                ORDER BY request LIMIT 1
+            )
+        )",
+        &[],
+    )?;
+    // Without a condition, SQLite would write the table's page even when it is empty.
+    sql.run(
+        "DELETE FROM released_requests WHERE digest IS NOT NULL",
+        &[],
     )
 }
 
@@ -155,6 +172,13 @@ impl RequestCache {
         };
         job.edit().request = request.clone();
         Ok(job)
+    }
+
+    /// Whether [`Self::complete`] would need no read for this job.
+    pub fn has_request_of(&self, stored: &StoredJob) -> bool {
+        stored
+            .request
+            .is_none_or(|digest| self.requests.contains_key(&digest))
     }
 
     /// The size of all that it has read.

@@ -1,7 +1,7 @@
 //! An array's request is stored once, for as long as a row uses it.
 
 use slalom_model::*;
-use slalom_store::{Commit, Store};
+use slalom_store::{Commit, HistoryScan, Store};
 
 use crate::support::*;
 
@@ -31,6 +31,7 @@ fn commit_live(store: &mut Store, live: Vec<Shared<Job>>) {
 }
 
 fn stored_requests(target: &TestStore) -> i64 {
+    assert_eq!(target.number("SELECT count(*) FROM released_requests"), 0);
     target.number("SELECT count(*) FROM requests")
 }
 
@@ -82,4 +83,17 @@ pub fn a_request_goes_with_the_last_row_that_uses_it(target: &TestStore) {
         let finished = history(&store.reader, HistoryFilter::default());
         assert_eq!(finished.len() as i64, tasks_left);
     }
+}
+
+pub fn a_request_that_fills_a_page_leaves_room_for_its_other_tasks(target: &TestStore) {
+    let mut store = target.lead();
+    let megabyte = |letter: &str| letter.repeat((1 << 20) / LONG_COMMENT_BYTES + 1);
+    let letters = ["a", "a", "a", "b"];
+    let tasks = (1..)
+        .zip(letters)
+        .map(|(id, letter)| ended(id, &megabyte(letter)));
+    commit_finished(&mut store, tasks.collect());
+    let mut scan = HistoryScan::new(HistoryFilter::default());
+    let pages = [(); 2].map(|()| scan.next_page(&store.reader).unwrap().len());
+    assert_eq!(pages, [3, 1]);
 }

@@ -19,6 +19,7 @@ use support::{POSTGRES, Server, TestStore};
 const CASES: &[fn(&TestStore)] = &[
     arrays::tasks_share_one_request_in_the_store_and_in_memory,
     arrays::a_request_goes_with_the_last_row_that_uses_it,
+    arrays::a_request_that_fills_a_page_leaves_room_for_its_other_tasks,
     commits::a_job_moves_from_the_queue_to_history_and_both_survive_reopening,
     commits::an_earlier_attempt_is_not_loaded_even_if_the_clock_was_set_back_after_it,
     commits::a_long_commit_that_fails_at_its_end_leaves_nothing,
