@@ -6,6 +6,11 @@ use super::Arrays;
 use crate::Scheduler;
 
 impl Arrays {
+    /// How many more tasks the throttle of the job's array lets start. `None` without a throttle.
+    pub fn free_slots_of(&self, job: &Job) -> Option<u32> {
+        self.of(job)?.free_slots()
+    }
+
     /// Copies the array's throttle into a job that is shown, or that goes into history.
     pub fn fill_in_throttle(&self, job: &mut Shared<Job>) {
         if let Some(throttle) = self.of(job).and_then(|array| array.throttle())

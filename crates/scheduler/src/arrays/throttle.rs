@@ -41,6 +41,15 @@ impl SameShape {
         let is_next = self.deferred.first().is_none_or(|first| entry <= *first);
         is_next && self.queued_tasks < free_slots
     }
+
+    /// The next record that must enter the queue or leave it.
+    fn misplaced(&self, free_slots: u32) -> Option<JobId> {
+        if free_slots == 0 {
+            return self.queued.last().map(|(_, id)| *id);
+        }
+        let (task, id) = *self.deferred.first()?;
+        self.allows((task, id), free_slots).then_some(id)
+    }
 }
 
 fn entry_of(job: &Job) -> Entry {
@@ -92,7 +101,7 @@ impl ThrottledTasks {
 
     /// Whether a record that waits for nothing else must stay out of the queue.
     pub fn defers(&self, job: &Job, arrays: &Arrays) -> bool {
-        let Some(free_slots) = arrays.of(job).and_then(|array| array.free_slots()) else {
+        let Some(free_slots) = arrays.free_slots_of(job) else {
             return false;
         };
         if free_slots == 0 {
@@ -103,25 +112,31 @@ impl ThrottledTasks {
         records.is_some_and(|records| !records.allows(entry_of(job), free_slots))
     }
 
-    /// The array's next records that must enter the queue or leave it.
+    /// The next records that must enter the queue or leave it, after `job` has replaced `old`.
+    /// `free_slots_before` is what the array had with `old`.
     ///
     /// It gives one for each shape. Moving that one changes the array, so this is asked again.
-    pub fn misplaced(&self, array: JobId, arrays: &Arrays) -> Vec<JobId> {
-        let Some(shapes) = self.by_array.get(&array) else {
+    pub fn misplaced(
+        &self,
+        job: &Job,
+        old: Option<&Job>,
+        free_slots_before: Option<u32>,
+        arrays: &Arrays,
+    ) -> Vec<JobId> {
+        let Some(shapes) = self.by_array.get(&job.array_or_own_id()) else {
             return Vec::new();
         };
-        let free_slots = arrays.get(array).and_then(|array| array.free_slots());
-        let free_slots = free_slots.unwrap_or(u32::MAX);
-        let mut misplaced = Vec::new();
-        for records in shapes.values() {
-            if free_slots == 0 {
-                misplaced.extend(records.queued.last().map(|(_, id)| *id));
-            } else if let Some(&(task, id)) = records.deferred.first()
-                && records.allows((task, id), free_slots)
-            {
-                misplaced.push(id);
-            }
+        let free_slots = arrays.free_slots_of(job);
+        let misplaced = |records: &SameShape| records.misplaced(free_slots.unwrap_or(u32::MAX));
+        if free_slots != free_slots_before {
+            return shapes.values().filter_map(misplaced).collect();
         }
-        misplaced
+        // Otherwise no other shape is concerned. Looking at them all for each record that moves
+        // would cost the square of their number.
+        old.into_iter()
+            .chain([job])
+            .filter_map(|record| shapes.get(&Shape::of(record)))
+            .filter_map(misplaced)
+            .collect()
     }
 }

@@ -51,6 +51,7 @@ impl Scheduler {
         if self.dependencies.has_due_conditions(job.id) {
             self.stale.insert(job.id);
         }
+        let free_slots_before = self.records.arrays.free_slots_of(&job);
         let old = self.records.jobs.insert(job.id, job.clone());
         let old = old.as_deref();
         if let Some(old) = old {
@@ -68,10 +69,11 @@ impl Scheduler {
             self.stale.insert(components.leader);
             self.needs_pass |= job.is_pending();
         }
-        if let Some(array) = &job.array {
+        if job.array.is_some() {
+            let arrays = &self.records.arrays;
             let misplaced = self
                 .throttled_tasks
-                .misplaced(array.id, &self.records.arrays);
+                .misplaced(&job, old, free_slots_before, arrays);
             self.stale.extend(misplaced);
         }
         if changes_stage(old, &job) {

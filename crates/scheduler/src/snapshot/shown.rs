@@ -36,9 +36,7 @@ impl Snapshot {
     fn waits_only_for_resources(&self, job: &Job) -> bool {
         match job.pending_reason() {
             Some(PendingReason::None) => true,
-            Some(PendingReason::ArrayTaskLimit) => {
-                self.arrays.of(job).and_then(|array| array.free_slots()) != Some(0)
-            }
+            Some(PendingReason::ArrayTaskLimit) => self.arrays.free_slots_of(job) != Some(0),
             _ => false,
         }
     }
