@@ -13,7 +13,7 @@ pub struct Admitted {
     pub partitions: Vec<String>,
     pub account: Option<String>,
     pub qos: Option<String>,
-    /// The one that was asked for, while it exists, or a MAGNETIC one that took this attempt in.
+    /// The one that was asked for, or a MAGNETIC one that took this attempt in.
     pub reservation: Option<String>,
     /// With the default memory, and the CPUs that MaxMemPerCPU adds.
     pub resources: Shared<Resources>,
@@ -27,6 +27,12 @@ impl Job {
     /// Whether a MAGNETIC reservation took this attempt in, which the job did not ask for.
     pub fn is_in_magnetic_reservation(&self) -> bool {
         self.admitted.reservation.is_some() && self.request.reservation.is_none()
+    }
+
+    /// Has the job do without its reservation from now on, as `scontrol update Reservation=` would.
+    pub fn drop_reservation(&mut self) {
+        self.admitted.edit().reservation = None;
+        self.request.edit().reservation = None;
     }
 
     /// Where the job's mail goes: to its owner, unless it names someone. `None` if it has no mail.

@@ -149,10 +149,33 @@ fn apply_change(
         Stdin(pattern) => batch_of(request)?.stdin = Some(pattern.into()),
         Stdout(pattern) => batch_of(request)?.stdout = Some(pattern.into()),
         Stderr(pattern) => batch_of(request)?.stderr = Some(pattern.into()),
-        Resources(change) => apply_resource_change(change, request.resources.edit()),
+        Resources(change) => {
+            let resources = request.resources.edit();
+            if matches!(
+                change,
+                ResourceChange::Cpus(_) | ResourceChange::CpusPerTask(_)
+            ) {
+                take_over_added_cpus(resources, job);
+            }
+            apply_resource_change(change, resources);
+        }
         Priority(_) | ArrayThrottle(_) => {}
     }
     Ok(())
+}
+
+/// Under MaxMemPerCPU, admission turns one CPU with much memory into several with less. Those are
+/// what the user sees, and means by a new count of CPUs. So they become part of the request, which
+/// keeps admission from multiplying the new count.
+fn take_over_added_cpus(resources: &mut Resources, job: &Job) {
+    let asked = &job.request.resources;
+    let admitted = &job.admitted.resources;
+    let has_added_cpus = admitted.cpus_per_task != asked.cpus_per_task;
+    // An earlier change of the same patch may have set another amount.
+    if has_added_cpus && resources.memory == asked.memory {
+        resources.cpus_per_task = admitted.cpus_per_task;
+        resources.memory = admitted.memory;
+    }
 }
 
 fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {

@@ -16,8 +16,6 @@ pub(crate) struct EarlierChoices {
     account: Option<String>,
     qos: Option<String>,
     requeue: Option<bool>,
-    /// The reservation that the job asked for has gone, and the job was told to do without it.
-    has_lost_reservation: bool,
 }
 
 impl EarlierChoices {
@@ -29,7 +27,6 @@ impl EarlierChoices {
             account: admitted.account.clone(),
             qos: admitted.qos.clone(),
             requeue: Some(admitted.requeue),
-            has_lost_reservation: admitted.reservation.is_none(),
         }
     }
 
@@ -46,7 +43,7 @@ impl EarlierChoices {
                 self.qos = None;
             }
             JobChange::Qos(_) => self.qos = None,
-            JobChange::Reservation(_) => self.has_lost_reservation = false,
+
             _ => {}
         }
     }
@@ -69,13 +66,5 @@ impl EarlierChoices {
 
     pub(super) fn requeue(&self, request: &JobRequest) -> Option<bool> {
         request.requeue.or(self.requeue)
-    }
-
-    pub(super) fn reservation(&self, request: &JobRequest) -> Option<String> {
-        if self.has_lost_reservation {
-            None
-        } else {
-            request.reservation.clone()
-        }
     }
 }

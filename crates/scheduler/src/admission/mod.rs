@@ -38,7 +38,6 @@ pub(crate) use impossible::describe;
 /// What admission has concluded about a job.
 pub(crate) struct Admission {
     admitted: Shared<Admitted>,
-
     time_limit: TimeLimit,
     accounting: JobAccounting,
     /// Things that the submitter should know.
@@ -49,7 +48,6 @@ impl Admission {
     /// Writes the conclusions into the job's record, and gives the hints.
     pub fn apply_to(self, job: &mut Job) -> Vec<String> {
         job.admitted = self.admitted;
-
         job.time_limit = self.time_limit;
         job.accounting = self.accounting;
         self.hints
@@ -70,12 +68,11 @@ pub(crate) fn admit(
     if request.mail_user.is_some() || !request.mail_events.is_empty() {
         slalom_model::check_mail_user(job.mail_user())?;
     }
-    let reservation = earlier.reservation(request);
+
     let candidates = partitions::candidates(cluster, request, earlier)?;
     resources::check_names_and_counts(cluster, &request.resources)?;
 
-    // The defaults are those of the first partition.
-    let first = candidates[0].index;
+    let first = partitions::source_of_defaults(&candidates);
     let partition = &*cluster.records.partitions[first];
     let chosen = cluster.choose_account_and_qos(
         &job.owner,
@@ -91,7 +88,7 @@ pub(crate) fn admit(
         partitions: partitions::names(cluster, &candidates),
         account: chosen.account,
         qos: Some(chosen.qos),
-        reservation,
+        reservation: request.reservation.clone(),
         resources: resources::with_memory(cluster, &request.resources, partition),
         totals: Totals::default(),
         requeue: earlier.requeue(request).unwrap_or(cluster.policy.requeue),
@@ -114,7 +111,6 @@ pub(crate) fn admit(
     }
     Ok(Admission {
         admitted: job.admitted,
-
         time_limit: job.time_limit,
         accounting: job.accounting,
         hints,

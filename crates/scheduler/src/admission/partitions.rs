@@ -51,6 +51,14 @@ pub(super) fn names(cluster: &ClusterView, candidates: &[Candidate]) -> Vec<Stri
     candidates.iter().map(name).collect()
 }
 
+/// The partition whose defaults the job gets: the first, of those that have not left it out before.
+pub(super) fn source_of_defaults(candidates: &[Candidate]) -> usize {
+    let first = candidates
+        .iter()
+        .find(|candidate| candidate.claim != Claim::LeftOut);
+    first.unwrap_or(&candidates[0]).index
+}
+
 /// The partitions to try, in the order of the request. There is at least one.
 pub(super) fn candidates(
     cluster: &ClusterView,

@@ -169,7 +169,7 @@ impl Scheduler {
         for id in members {
             let mut job = self.records.jobs[&id].clone();
             if job.is_pending() {
-                job.edit().admitted.edit().reservation = None;
+                job.edit().drop_reservation();
                 self.put(job);
             }
         }

@@ -79,7 +79,7 @@ pub(crate) fn leave_ended_reservation(cluster: &ClusterView, job: &mut Shared<Jo
         job.edit().admitted.edit().reservation = None;
     } else if cluster.records.reservation_of(job).is_none() {
         let job = job.edit();
-        job.admitted.edit().reservation = None;
+        job.drop_reservation();
         job.hold.get_or_insert(Hold::ReservationEnded);
     }
 }

@@ -50,6 +50,38 @@ fn cpus_that_were_added_for_memory_go_when_the_memory_is_lowered() {
 }
 
 #[test]
+fn a_new_count_of_cpus_is_not_multiplied_for_memory() {
+    let mut setup = cluster(1);
+    setup.policy.max_memory = Some(MemoryRequest::PerCpu(Megabytes(1000)));
+    let mut cluster = Bench::new(setup);
+    for (change, cpus) in [
+        (ResourceChange::Cpus(2), 2),
+        (ResourceChange::Cpus(4), 4),
+        (ResourceChange::CpusPerTask(3), 3),
+    ] {
+        let job = cluster.submit("hold mem-per-cpu=2000");
+        update(&mut cluster, &ANN, job, JobChange::Resources(change));
+        let totals = cluster.job(job).admitted.totals.clone();
+        assert_eq!(
+            (totals.cpus, totals.memory),
+            (cpus, Megabytes(u64::from(cpus) * 1000))
+        );
+    }
+}
+
+#[test]
+fn an_update_takes_no_default_from_a_partition_that_left_the_job_out() {
+    let mut setup = two_partitions();
+    setup.partitions[0].allow_groups = vec!["staff".into()];
+    setup.partitions[0].default_time = Some("3".parse().unwrap());
+    setup.partitions[1].default_time = Some("30".parse().unwrap());
+    let mut cluster = Bench::new(setup);
+    let job = cluster.submit("hold partition=main,other");
+    update(&mut cluster, &ANN, job, memory_per_node(500));
+    assert_eq!(cluster.job(job).time_limit.minutes(), Some(30));
+}
+
+#[test]
 fn a_partition_that_was_left_out_is_tried_again_when_the_job_shrinks() {
     let mut setup = two_partitions();
     setup.partitions[0].max_memory = Some(MemoryRequest::PerNode(Megabytes(1000)));

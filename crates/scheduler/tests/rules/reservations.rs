@@ -337,6 +337,26 @@ fn a_magnetic_one_takes_in_its_users_jobs_that_end_in_time() {
 }
 
 #[test]
+fn a_job_that_lost_its_reservation_is_in_a_magnetic_one_for_one_attempt_only() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster.reserve("brief", "nodes=n1 minutes=5").unwrap();
+    let job = cluster.submit("hold reservation=brief time=5");
+    cluster.wait_minutes(6);
+    cluster.reserve("mine", "nodes=n2 MAGNETIC").unwrap();
+    cluster.act(&ANN, job, JobAction::Release).unwrap();
+    assert_eq!(
+        cluster.job(job).admitted.reservation.as_deref(),
+        Some("mine")
+    );
+
+    let requeue = JobAction::Requeue { hold: true };
+    cluster.act(&ANN, job, requeue).unwrap();
+    assert_eq!(cluster.job(job).admitted.reservation, None);
+    let shorten = JobAction::update([JobChange::TimeLimit("4".parse().unwrap())]);
+    assert_eq!(cluster.act(&ANN, job, shorten), Ok(()));
+}
+
+#[test]
 fn users_are_added_removed_and_denied() {
     let mut cluster = Bench::new(cluster(1));
     let admitted = |cluster: &mut Bench| {
