@@ -10,7 +10,7 @@ use std::ffi::OsString;
 
 use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
-use slalom_model::{JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
+use slalom_model::{Fault, JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
 use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
@@ -161,9 +161,8 @@ fn report_job(
     for job in &listing.jobs {
         let steps = steps_of(job, &listing.steps);
         for step in choose_steps(steps, name.step, options.all_steps) {
-            found_step = true;
             let record = Record::of_job(&view, job, &[]).of_step(step);
-            report_step(client, options, columns, record, step)?;
+            found_step |= report_step(client, options, columns, record, step)?;
         }
     }
     if found_step {
@@ -182,25 +181,31 @@ fn report_job(
         .status(0))
 }
 
+/// False if the step has ended since it was listed.
 fn report_step(
     client: &Client,
     options: &Options,
     columns: &[Field],
     record: Record,
     step: &Step,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     if options.verbose {
         output::say(format_args!("measuring step {}", step.key));
     }
-    let measurements = client.call(calls::measure(step.key)).map_err(|refusal| {
-        Failure::refused(format_args!("problem getting step {}", step.key), &refusal)
-    })?;
+    let measurements = match client.call(calls::measure(step.key)) {
+        Ok(measurements) => measurements,
+        Err(refusal) if refusal.fault == Fault::INVALID_JOB => return Ok(false),
+        Err(refusal) => {
+            let doing = format!("problem getting step {}", step.key);
+            return Err(Failure::refused(doing, &refusal));
+        }
+    };
     let nodes_per_line = if options.by_node { 1 } else { usize::MAX };
     for measured in measurements.chunks(nodes_per_line) {
         let record = Record { measured, ..record };
         output::print(options.layout.row(columns, |value| value(&record)));
     }
-    Ok(())
+    Ok(true)
 }
 
 /// The running steps to measure. With no step named and no `--allsteps`, that is the lowest
