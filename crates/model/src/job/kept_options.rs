@@ -7,7 +7,8 @@
 //! Colour: "colour", Some("SLURM_JOB_COLOUR"), Some("Colour");
 //! ```
 //!
-//! A job that is submitted from inside another inherits that one's variables, except those that
+//! A job that is submitted from inside another inherits that one's variables, such as the user's
+//! `SBATCH_*`. Left out are only the `SLURM_*` that
 //! [`describes_a_job`](crate::environment::describes_a_job) knows by their prefix. `SLURM_JOB_` is
 //! such a prefix. `SLURM_HINT` has none, since users also set it themselves for all their jobs.
 

@@ -36,9 +36,15 @@
 //! | `policy.rs`, `adaptive.rs` | how the scheduling policies differ |
 //! | `promise.rs` | the plan that `adaptive` keeps for the job that has waited longest |
 //!
-//! Two things keep it cheap. Plans are made lazily: only when a job behind could start now, and
-//! only until they rule it out. And a job keeps its footprint from pass to pass (`kept.rs`), since
-//! the earliest time for a known footprint is far cheaper to find than a better footprint.
+//! What keeps it cheap:
+//!
+//! - Plans are made lazily: only when a job behind could start now, and only until they rule it out.
+//! - The timeline also adds up the whole cluster's CPUs, which rules out most jobs at a glance.
+//! - A job keeps its footprint from pass to pass (`kept.rs`), since the earliest time for a known
+//!   footprint is far cheaper to find than a better footprint.
+//! - The limits at the top of `planner.rs` bound the search for better footprints, an array's plans,
+//!   and one user's failed tries.
+//! - The pass asks about few jobs in the first place: see "A pass" in docs/architecture.md.
 
 mod adaptive;
 mod backfill;

@@ -38,6 +38,6 @@ fn the_compatibility_page_is_up_to_date() {
     let committed = read("docs/compatibility.md".as_ref());
     assert!(
         generated == committed.trim_end(),
-        "run `cargo run -- compatibility > docs/compatibility.md`"
+        "run `target/debug/slalom compatibility > docs/compatibility.md`"
     );
 }

@@ -51,9 +51,9 @@ pub(super) fn wanted_on_node(
 
 /// The very devices that the step gets on one node. `None` if too few are free.
 ///
-/// A step that wants none in particular shares all of the job's, unless it has `--gres=none`.
-/// Otherwise it gets the lowest-numbered of the job's free ones. Which CPUs they are near counted
-/// when the job got them, and does not count here.
+/// A step that neither asks for a number nor inherits one, such as the job's `--gpus-per-task`,
+/// shares all of the job's, unless it has `--gres=none`. Otherwise it gets the lowest-numbered of
+/// the job's free ones. Which CPUs they are near counted when the job got them, and not here.
 pub(super) fn choose_gres(
     need: &Need,
     offer: &Offer,

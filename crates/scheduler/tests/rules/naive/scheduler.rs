@@ -1,7 +1,11 @@
-//! A naive scheduler, which is the specification of a pass.
+//! A naive scheduler, with whose decisions the real one's are compared.
 //!
 //! It shares no code with the real one, and has no lines, caches or shortcuts. For every waiting
 //! job it works out every plan afresh, by trying every moment. Start reading at [`Naive::pass`].
+//!
+//! It leaves out arrays, heterogeneous jobs, GPUs, suspension and the `adaptive` policy. Under
+//! backfill its jobs name their nodes, since several plans can be equally early and any will do.
+//! Where the planner chooses, `backfill.rs` tests instead that no planned start is delayed.
 //!
 //! The cluster is four nodes, two under each leaf switch. Times are in milliseconds.
 
