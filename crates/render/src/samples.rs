@@ -29,7 +29,6 @@ pub fn pending(id: u32, name: &str) -> Job {
     let spec = JobRequest {
         name: name.into(),
         kind: JobKind::Batch(Batch::default()),
-
         work_dir: "/work".into(),
         ..JobRequest::default()
     };

@@ -44,7 +44,18 @@ impl Migration {
 impl Store {
     /// A controller calls this with [`MIGRATIONS`], once it has claimed the lease.
     pub fn migrate(&mut self, migrations: &[Migration]) -> Result<(), Error> {
-        self.with_files_checked(|store| migrate(store.sql(), migrations, Some(store.epoch)))
+        self.with_files_checked(|store| {
+            let from = known_format(store.sql(), migrations)?;
+            let to = migrations.len();
+            if (1..to).contains(&from) {
+                tracing::info!(
+                    from,
+                    to,
+                    "migrating the store; commands wait until that is done"
+                );
+            }
+            migrate(store.sql(), migrations, Some(store.epoch))
+        })
     }
 }
 

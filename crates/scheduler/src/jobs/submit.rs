@@ -75,7 +75,6 @@ pub(crate) fn draft(
         submitted_at: cluster.now,
         eligible_at: None,
         time_limit: TimeLimit::Unlimited,
-
         hold: hold.then_some(Hold::User),
         awaited,
         retry_key: Some(retry_key),

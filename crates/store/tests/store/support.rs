@@ -178,7 +178,6 @@ pub fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
         submitted_at: Timestamp::from_seconds(ended_at.unwrap_or(0) - 10),
         eligible_at: None,
         time_limit: TimeLimit::Unlimited,
-
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
