@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use slalom_config::Strategy;
 use slalom_model::{JobAction, JobId, TimeLimit};
 
@@ -338,7 +337,7 @@ fn adaptive_starts_the_oldest_job_or_the_best_when_neither_has_a_limit() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(100))]
 
     /// No job here outranks an earlier one, so only backfill could make one late.
     #[test]

@@ -4,7 +4,6 @@ use std::mem::take;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use slalom_model::{
     Digest, Fault, JobAction, JobId, NodeTransition, RetryKey, StepId, StepKey, StepSpec,
 };
@@ -211,12 +210,7 @@ fn running_parts(cluster: &Bench) -> Vec<(String, StepKey)> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 200,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(200))]
 
     /// After each batch, the invariants also check that no step waits for nothing.
     #[test]

@@ -3,7 +3,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
@@ -77,12 +76,7 @@ fn assert_consistent(directory: &Directory) {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 200,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(200))]
 
     #[test]
     fn edits_leave_the_directory_consistent_and_stored_or_else_as_it_was(

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use slalom_model::{Job, JobAction, Phase, Shared};
 
 use super::*;
@@ -136,7 +135,7 @@ fn apply(cluster: &mut Bench, event: Event, values: &mut BTreeMap<usize, Option<
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(150))]
 
     #[test]
     fn no_start_passes_a_limit_and_every_job_runs_once_the_limits_are_lifted(events in prop::collection::vec(event(), 1..50)) {

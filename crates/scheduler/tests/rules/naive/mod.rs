@@ -9,7 +9,6 @@ mod events;
 mod scheduler;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use slalom_config::{Enforcement, PreemptBasis, Strategy as Policy};
 use slalom_model::accounting::{Limit, NO_RESOURCE, Setting};
 use slalom_model::{
@@ -373,17 +372,8 @@ impl Pair {
     }
 }
 
-fn config(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(config(cases() / 2))]
+    #![proptest_config(crate::seeded(cases() / 2))]
 
     #[test]
     fn every_decision_is_the_naive_schedulers(
@@ -398,7 +388,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(cases() / 40))]
+    #![proptest_config(crate::seeded(cases() / 40))]
 
     /// The jobs that a newcomer ranks ahead of would learn of it only from the next forecast, so
     /// here each ranks behind those before it.

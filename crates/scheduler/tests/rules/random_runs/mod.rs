@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 
 use events::{Event, apply, event, limits};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use sites::{Revision, Site, site};
 use slalom_model::{
     Attempt, Condition, ExitStatus, Hook, Job, JobAction, JobFilter, JobId, JobState,
@@ -301,7 +300,7 @@ pub fn cases() -> u32 {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: cases(), rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(cases()))]
 
     #[test]
     fn no_job_is_lost_stranded_or_run_twice(
