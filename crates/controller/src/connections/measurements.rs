@@ -68,7 +68,7 @@ impl Controller {
     pub(crate) async fn measure(&self, step: &Step) -> Vec<Measurement> {
         let mut awaited = AwaitedNodes::new();
         let mut answers = Vec::new();
-        for part in step.nodes.iter().filter(|part| part.end.is_none()) {
+        for part in step.running_parts() {
             let (sender, answer) = oneshot::channel();
             awaited.insert(part.share.node.clone(), sender);
             answers.push(answer);

@@ -45,7 +45,7 @@ fn attach_orders(
         step: key,
         invitation,
     };
-    let running = step.nodes.iter().filter(|part| part.end.is_none());
+    let running = step.running_parts();
     Ok(running
         .map(|part| (part.share.node.clone(), order.clone()))
         .collect())

@@ -145,6 +145,16 @@ impl Job {
         matches!(self.state, JobState::Completing { requeue: true, .. })
     }
 
+    /// Whether it waits, or will wait again once it has completed.
+    pub fn has_yet_to_run(&self) -> bool {
+        self.is_pending() || self.is_being_requeued()
+    }
+
+    /// Whether it has a script to run again, and allows that.
+    pub fn can_be_requeued(&self) -> bool {
+        self.request.batch().is_some() && self.admitted.requeue
+    }
+
     pub fn is_ended(&self) -> bool {
         matches!(self.state, JobState::Ended { .. })
     }

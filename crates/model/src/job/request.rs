@@ -192,6 +192,11 @@ impl JobRequest {
         }
     }
 
+    /// The shortest time limit that the job would accept: `--time-min`, or else `--time`.
+    pub fn least_time(&self) -> Option<TimeLimit> {
+        self.time_min.or(self.time_limit)
+    }
+
     /// `None` takes the option away.
     pub fn keep(&mut self, option: KeptOption, value: Option<String>) {
         match value {

@@ -171,6 +171,11 @@ impl Step {
         (until.seconds() - self.started_at.seconds() - self.seconds_suspended(until)).max(0)
     }
 
+    /// Its parts on the nodes that have not reported its end.
+    pub fn running_parts(&self) -> impl Iterator<Item = &StepNode> {
+        self.nodes.iter().filter(|part| part.end.is_none())
+    }
+
     pub fn node_list(&self) -> String {
         hostlist::fold(self.nodes.iter().map(|node| &node.share.node))
     }

@@ -34,7 +34,7 @@ struct LimitMail {
 /// The last moment at which the job could start and still meet its deadline.
 pub(crate) fn latest_start(job: &Job) -> Option<Timestamp> {
     let deadline = job.request.deadline?;
-    let least_limit = job.request.time_min.or(job.request.time_limit);
+    let least_limit = job.request.least_time();
     let needed_seconds = least_limit.and_then(TimeLimit::seconds);
     Some(deadline.plus_seconds(-needed_seconds.unwrap_or(LEAST_RUN_SECONDS)))
 }

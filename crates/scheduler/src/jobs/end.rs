@@ -218,7 +218,7 @@ impl Scheduler {
             let is_batch_host = job.runs_script() && nodes[0].node == node;
             let survives = job.request.survives_node_failure && nodes.len() > 1 && !is_batch_host;
             if !survives {
-                let requeue = job.request.batch().is_some() && job.admitted.requeue;
+                let requeue = job.can_be_requeued();
                 self.lose_run(job.clone(), node, cause, requeue);
             }
         }

@@ -99,7 +99,7 @@ impl Snapshot {
         if job.is_follower()
             && job.is_pending()
             && let Some(leader) = self.jobs.get(&job.leader())
-            && (leader.is_pending() || leader.is_being_requeued())
+            && leader.has_yet_to_run()
         {
             return Err(only_whole(job));
         }

@@ -121,7 +121,7 @@ impl Scheduler {
             .collect();
         for step in steps.iter().filter(|step| step.ending.is_none()) {
             let key = step.key;
-            for part in step.nodes.iter().filter(|part| part.end.is_none()) {
+            for part in step.running_parts() {
                 let name = &part.share.node;
                 // A node's Prolog holds back only that node, and perhaps the batch script.
                 let is_affected = before.on_controller || name == node || key.step == StepId::Batch;

@@ -44,15 +44,10 @@ fn concerns_admission(change: &JobChange) -> bool {
     )
 }
 
-/// Whether the job waits, or will wait again once it has completed.
-fn has_yet_to_run(job: &Job) -> bool {
-    job.is_pending() || job.is_being_requeued()
-}
-
 fn check_is_in_time(job: &Job, change: &JobChange) -> Result<(), Refusal> {
     match can_be_made_until(change) {
         Until::Start | Until::End if job.is_ended() => Err(Fault::JOB_FINISHED.into()),
-        Until::Start if !has_yet_to_run(job) => Err(Fault::JOB_NOT_PENDING.into()),
+        Until::Start if !job.has_yet_to_run() => Err(Fault::JOB_NOT_PENDING.into()),
         _ => Ok(()),
     }
 }
@@ -69,7 +64,7 @@ impl Scheduler {
         let mut earlier = EarlierChoices::of(&job);
         // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits. Here
         // the job may have run again by then.
-        let has_run_again = job.attempt > 0 && !has_yet_to_run(&job);
+        let has_run_again = job.attempt > 0 && !job.has_yet_to_run();
         let is_needless = |change: &JobChange| {
             has_run_again && matches!(change, JobChange::Begin(at) if *at <= self.now)
         };
@@ -88,7 +83,7 @@ impl Scheduler {
             apply_to_record(job.edit(), change, parents, groups.is_none())?;
             earlier.reopen(change);
         }
-        if has_yet_to_run(&job) && patch.iter().any(concerns_admission) {
+        if job.has_yet_to_run() && patch.iter().any(concerns_admission) {
             admit(&self.cluster(), &job, groups, &earlier)?.apply_to(job.edit());
         }
 

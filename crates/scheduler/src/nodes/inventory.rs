@@ -94,6 +94,13 @@ impl Inventory {
         self.entry(id).position
     }
 
+    /// The key of the order in which placement tries nodes: the lightest first, then as in
+    /// slurm.conf.
+    pub fn weight_order(&self, id: NodeId) -> impl Ord + use<> {
+        let entry = self.entry(id);
+        (entry.state.node.spec.weight, entry.position)
+    }
+
     fn entry(&self, id: NodeId) -> &Entry {
         let entry = self.entries[id.index()].as_ref();
         entry.expect("no index keeps the id of a node that has been removed")

@@ -28,7 +28,7 @@ impl PartitionNodes {
     pub fn of(partition: &Partition, inventory: &Inventory) -> Self {
         let nodes = inventory.find_all(&partition.nodes);
         let mut by_weight: Vec<NodeId> = nodes.iter().collect();
-        by_weight.sort_by_key(|id| (inventory.get(*id).node.spec.weight, inventory.position(*id)));
+        by_weight.sort_by_key(|id| inventory.weight_order(*id));
         let cpus_of = |id: &NodeId| u64::from(inventory.get(*id).total.cpus.len());
         Self {
             nodes,
@@ -105,7 +105,7 @@ impl<'a> ClusterView<'a> {
             return Some(PendingReason::PartitionNodeLimit);
         }
 
-        if let Some(least_time) = job.request.time_min.or(job.request.time_limit)
+        if let Some(least_time) = job.request.least_time()
             && least_time > self.max_time_in(job, partition)
         {
             return Some(PendingReason::PartitionTimeLimit);

@@ -11,7 +11,7 @@ use crate::planning::Window;
 use crate::queue::Shape;
 use crate::reservations;
 
-/// Given a node's index and state: what it offers, or `None` if it is not to be used.
+/// Given a node's id and state: what it offers, or `None` if it is not to be used.
 pub(crate) trait Offers<'a>: Fn(NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
 
 impl<'a, F> Offers<'a> for F where F: Fn(NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>> {}

@@ -62,12 +62,9 @@ pub(super) fn select_anywhere<'a>(
         && nodes.with_free_cpu_count() <= order.len() / FEW_FREE_RATIO
     {
         order = with_free_cpu.collect();
-        order.to_mut().sort_by_key(|node_id| {
-            (
-                nodes.get(*node_id).node.spec.weight,
-                nodes.position(*node_id),
-            )
-        });
+        order
+            .to_mut()
+            .sort_by_key(|node_id| nodes.weight_order(*node_id));
     }
     if prefers_least_loaded {
         order

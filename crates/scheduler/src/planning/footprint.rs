@@ -117,7 +117,7 @@ impl Amounts {
 pub(crate) struct Footprint {
     /// One for each component. Their nodes hold, but the numbers of CPUs and devices are examples.
     pub allocations: Vec<Allocation>,
-    /// By the node's index, in order.
+    /// By the node's id, in order.
     pub(super) nodes: Vec<(NodeId, Amounts)>,
     /// On all nodes together.
     pub cpus: u64,
@@ -156,7 +156,6 @@ impl Footprint {
         }
     }
 
-    /// The indexes of its nodes.
     pub fn node_ids(&self) -> impl Iterator<Item = NodeId> {
         self.nodes.iter().map(|(node_id, _)| *node_id)
     }

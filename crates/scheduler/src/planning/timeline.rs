@@ -20,7 +20,7 @@ pub(super) struct Timeline {
     /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to
     /// tell.
     cluster_cpus: Profile,
-    /// By the node's index, and only for those that planning has touched.
+    /// By the node's id, and only for those that planning has touched.
     nodes: BTreeMap<NodeId, Profile>,
 }
 

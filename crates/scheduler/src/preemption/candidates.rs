@@ -24,7 +24,7 @@ pub(crate) struct Victim {
     /// See [`victim_rank`].
     pub(super) rank: u32,
     pub(super) cpus: u64,
-    /// Each node's index, with its CPUs there. A node comes once for each component that is on it.
+    /// Each node's id, with its CPUs there. A node comes once for each component that is on it.
     pub(super) nodes: Vec<(NodeId, u64)>,
     pub(super) started_at: Timestamp,
 }

@@ -21,7 +21,7 @@ struct Claim {
 
 #[derive(Clone, Default)]
 pub(crate) struct Claims {
-    /// By the node's index. No list is empty.
+    /// By the node's id. No list is empty.
     by_node: BTreeMap<NodeId, Vec<Claim>>,
     /// Each line that has any, with the partition that they are in.
     partitions: BTreeMap<Shape, usize>,

@@ -114,7 +114,7 @@ pub(super) fn preempt_mode(cluster: &ClusterView, job: &Job, run: &Run) -> Preem
             .partition(&run.allocation.partition)
             .and_then(|partition| partition.preempt_mode),
     };
-    let can_be_requeued = job.request.batch().is_some() && job.admitted.requeue;
+    let can_be_requeued = job.can_be_requeued();
     match specific_mode.unwrap_or(cluster.policy.preemption.mode) {
         PreemptMode::Requeue if !can_be_requeued => PreemptMode::Cancel,
         mode => mode,

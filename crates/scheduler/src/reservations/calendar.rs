@@ -16,7 +16,6 @@ pub(super) const PERIODS_LIMIT: usize = 400;
 /// One reservation, in the form that placement needs.
 pub(crate) struct ReservedWindow {
     pub reservation: Shared<Reservation>,
-    /// By index.
     pub(super) nodes: NodeSet,
     /// On the nodes that it has only part of.
     cpus: BTreeMap<NodeId, IndexSet>,

@@ -46,7 +46,7 @@ impl Snapshot {
         };
         let mut busy = BTreeSet::new();
         for step in self.hooks_and_steps_of(job.current_attempt()) {
-            let running = step.nodes.iter().filter(|part| part.end.is_none());
+            let running = step.running_parts();
             busy.extend(running.map(|part| &part.share.node));
         }
         let names = allocation.nodes.iter().map(|share| &share.node);

@@ -30,7 +30,7 @@ impl Scheduler {
 
     /// Sends the order to each node on which the step still runs.
     pub(crate) fn order_step(&mut self, step: &Step, order: &Order) {
-        for node in step.nodes.iter().filter(|node| node.end.is_none()) {
+        for node in step.running_parts() {
             self.order(&node.share.node, order.clone());
         }
     }

@@ -159,7 +159,7 @@ fn is_still_wanted(snapshot: &Snapshot, key: StepKey, node: &str) -> bool {
     let Some(step) = snapshot.step(key) else {
         return false;
     };
-    let mut unfinished = step.nodes.iter().filter(|part| part.end.is_none());
+    let mut unfinished = step.running_parts();
     step.ending.is_none() && unfinished.any(|part| part.share.node == node)
 }
 

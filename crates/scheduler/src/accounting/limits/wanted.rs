@@ -71,7 +71,7 @@ impl ClusterView<'_> {
             }
         }
 
-        let least_time = match job.request.time_min.or(job.request.time_limit) {
+        let least_time = match job.request.least_time() {
             Some(time) => time,
             None => time_limit_in(self, job, partition),
         };

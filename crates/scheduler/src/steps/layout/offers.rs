@@ -75,7 +75,7 @@ pub(super) fn subtract_rivals(offers: &mut [Offer], job: &Job, rivals: &[&Step])
     for rival in rivals {
         let Some(spec) = &rival.spec else { continue };
         let spec = EffectiveStepSpec::new(spec, job);
-        for part in rival.nodes.iter().filter(|part| part.end.is_none()) {
+        for part in rival.running_parts() {
             let share = &part.share;
             let Some(free) = free_by_node.get_mut(&share.node) else {
                 continue;
