@@ -242,13 +242,15 @@ impl Inventory {
             if old.as_ref().is_none_or(|old| old.configured != spec) {
                 self.unsaved_descriptions.insert(id, spec.clone());
             }
+            // The line's State takes effect if the line is new or its State has changed. The
+            // store's row must follow, even if that is of an earlier node of this name.
+            let old_state = old.as_ref().map(|old| &old.configured.initial);
+            if old_state != Some(&spec.initial) {
+                self.unsaved_services.insert(id);
+            }
             let node = match old {
                 Some(old) => reconfigured(old.node, spec),
-                None => {
-                    // The store may still have the service of an earlier node of this name.
-                    self.unsaved_services.insert(id);
-                    new_node(id, spec, now)
-                }
+                None => new_node(id, spec, now),
             };
             self.add(node);
         }

@@ -210,6 +210,19 @@ fn a_node_that_returns_to_the_configuration_has_the_same_state_after_a_restart()
     assert_eq!(cluster.node("n2").service, before);
 }
 
+#[test]
+fn a_state_that_a_new_configuration_gives_a_node_lasts_through_a_restart() {
+    let mut cluster = Bench::new(cluster(1));
+    for drain in [true, false] {
+        let mut setup = cluster.setup.clone();
+        setup.nodes[0].initial.drain = drain;
+        cluster.reconfigure(setup);
+        assert_eq!(cluster.node("n1").service.drain, drain);
+        cluster.restart();
+        assert_eq!(cluster.node("n1").service.drain, drain);
+    }
+}
+
 fn ids(cluster: &Bench) -> Vec<(String, u32)> {
     let nodes = cluster.snapshot.nodes();
     nodes
