@@ -80,6 +80,21 @@ PartitionName=debug Nodes=n[1-4] Default=YES MaxTime=60 State=UP
 PartitionName=long Nodes=n[1-2] MaxTime=7-00:00:00 DefaultTime=1-00:00:00 State=UP
 PartitionName=gpu Nodes=n[3-4] MaxTime=INFINITE State=UP
 """,
+    # The same four nodes, but with two threads to a core.
+    "threads": """\
+SlurmdParameters=config_overrides
+GresTypes=gpu
+AccountingStorageTRES=gres/gpu
+Licenses=solver:2
+NodeName=DEFAULT Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=16000
+NodeName=n1 {n1} Feature=intel,ib
+NodeName=n2 {n2} Feature=intel
+NodeName=n3 {n3} Feature=amd,ib Gres=gpu:a100:2
+NodeName=n4 {n4} Feature=amd Gres=gpu:v100:2
+PartitionName=debug Nodes=n[1-4] Default=YES MaxTime=60 State=UP
+PartitionName=long Nodes=n[1-2] MaxTime=7-00:00:00 DefaultTime=1-00:00:00 State=UP
+PartitionName=gpu Nodes=n[3-4] MaxTime=INFINITE State=UP
+""",
     # One node with this machine's real processors, for binding.
     "real": """\
 TaskPlugin=task/affinity
@@ -259,7 +274,7 @@ class Cluster:
         if self.profile == "real":
             values["hardware"] = " ".join(self.run("slurmd", "-C").stdout.splitlines()[0].split()[1:])
         self.conf.write_text(merge((COMMON + PROFILES[self.profile]).format(**values), self.settings))
-        if self.profile == "standard":
+        if self.profile in ("standard", "threads"):
             (self.root / "etc/gres.conf").write_text(GRES.format(**values))
         if self.is_slurm:
             self._start_slurm_services(values)
@@ -289,6 +304,8 @@ class Cluster:
             return
         server = ["--no-defaults", f"--datadir={sql}", f"--tmpdir={self.root}/run", "--user=root"]
         server.append("--innodb-log-file-size=16M")
+        # slurmdbd dies of this default of newer servers. Older ones pass over a "loose" option.
+        server.append("--loose-innodb-snapshot-isolation=OFF")
         self.run("mariadb-install-db", *server, "--skip-test-db", timeout=180, check=True)
         self._spawn(
             "mariadbd",

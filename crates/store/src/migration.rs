@@ -29,6 +29,7 @@ pub const MIGRATIONS: &[Migration] = &[
         script: include_str!("../migrations/002_array_requests_and_indexes.sql"),
         rewrite: Some(rewrite_jobs_for_format_2),
     },
+    Migration::of_sql(include_str!("../migrations/003_site_records.sql")),
 ];
 
 impl Migration {

@@ -1,0 +1,1 @@
+-- The records that a site keeps beside its jobs.
