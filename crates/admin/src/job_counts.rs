@@ -21,7 +21,7 @@ impl JobCounts {
     /// Counts only the running jobs, which spares the controller a listing of the queue.
     pub fn fetch_running(client: &Client) -> Result<u64, Refusal> {
         let mut phases = Phase::LIVE.to_vec();
-        phases.retain(|phase| *phase != Phase::Pending);
+        phases.retain(|phase| ![Phase::Pending, Phase::SpecialExit].contains(phase));
         Ok(Self::fetch_in_phases(client, phases)?.running)
     }
 

@@ -43,6 +43,9 @@ pub enum JobAction {
     Requeue {
         #[n(0)]
         hold: bool,
+        /// Held, and in the state SPECIAL_EXIT.
+        #[cbor(n(1), default)]
+        special_exit: bool,
     },
     #[n(5)]
     Suspend,

@@ -82,6 +82,9 @@ pub enum Hold {
     LaunchFailed,
     #[n(5)]
     ReservationEnded,
+    /// `requeuehold State=SpecialExit`, or RequeueExitHold. The job shows as SPECIAL_EXIT.
+    #[n(6)]
+    SpecialExit,
 }
 
 impl fmt::Display for PendingReason {
@@ -94,6 +97,7 @@ impl fmt::Display for PendingReason {
             Self::Held(Hold::User) => "JobHeldUser",
             Self::Held(Hold::Admin) => "JobHeldAdmin",
             Self::Held(Hold::Requeued) => "job requeued in held state",
+            Self::Held(Hold::SpecialExit) => "job requeued in special exit state",
             Self::Held(Hold::LaunchFailed) => "launch failed requeued held",
             Self::BeginTime => "BeginTime",
             Self::Dependency => "Dependency",

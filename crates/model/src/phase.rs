@@ -68,6 +68,7 @@ impl Phase {
         Self::Suspended,
         Self::Completing,
         Self::Configuring,
+        Self::SpecialExit,
     ];
 }
 

@@ -114,6 +114,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         jobs_per_cpu: 1,
         has_lent_cpus: false,
         released_nodes: Default::default(),
+        seconds_short_of_limit: 0,
         steps_started: 0,
         broadcasts_started: 0,
         has_started_interactive_step: false,

@@ -47,6 +47,10 @@ pub enum Operation<'a> {
     SetTrigger {
         users_may: bool,
     },
+    /// `scontrol top`, on top of the right to each job. `users_may` by enable_user_top.
+    Reorder {
+        users_may: bool,
+    },
     ClearTrigger(&'a slalom_model::Trigger),
     /// Reading or replacing this user's.
     UseCrontab(u32),
@@ -82,6 +86,12 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
         Operation::Submit { submission, .. } => check_submission(caller, &submission.request),
         Operation::Act(job, action) => check_action(caller, job, action),
+        Operation::Reorder { users_may } if users_may || caller.is_operator() => Ok(()),
+        Operation::Reorder { .. } => admins_only(
+            Fault::ACCESS_DENIED,
+            "use top, unless SchedulerParameters has enable_user_top; raise the Nice of your \
+            other jobs instead",
+        ),
         Operation::Measure(job) if caller.hosts(job) => Ok(()),
         Operation::UseJob(job) | Operation::Measure(job) => {
             owner_only(caller, job, Fault::ACCESS_DENIED)
@@ -162,8 +172,8 @@ fn check_submission(caller: &Caller, request: &JobRequest) -> Result<(), Refusal
     let has_admin_comment = KeptOption::FOR_ADMINISTRATORS
         .into_iter()
         .any(|option| request.kept(option).is_some());
-    if request.priority.is_some() || has_admin_comment {
-        let what = "set a priority or an administrator's comment";
+    if request.priority.is_some() || request.site_factor != 0 || has_admin_comment {
+        let what = "set a priority, a site factor or an administrator's comment";
         return admins_only(Fault::ACCESS_DENIED, what);
     }
     Ok(())
@@ -293,6 +303,7 @@ fn beyond_an_owners_rights(job: &Job, change: &JobChange) -> Option<&'static str
         JobChange::TimeLimitBy(minutes) => *minutes > 0,
         JobChange::EndTime(at) => end.is_some_and(|end| *at > end),
         JobChange::Nice(nice) if *nice < 0 => return Some("give a negative nice value"),
+        JobChange::SiteFactor(_) => return Some("set a site factor"),
         JobChange::Priority(priority) if *priority > job.priority() => {
             return Some("raise a priority");
         }

@@ -73,6 +73,8 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
     key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
     key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))),
+    key(&["ResetAccrueTime"], |_| Ok(JobChange::ResetAccrueTime)),
+    key(&["SiteFactor"], |text| Ok(JobChange::SiteFactor(number(text)?))),
     key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(future_time(text)?))),
     key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
     key(&["StdIn"], |text| Ok(JobChange::Stdin(text.into()))),
@@ -90,7 +92,6 @@ pub const KEYS: &[Key<Parser>] = &[
     refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
     refused(&["ReqCores", "ReqSockets", "ReqThreads"], FIXED),
     refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], FIXED),
-    refused(&["ResetAccrueTime", "SiteFactor"], "it cannot be set; Priority and Nice can"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
 ];
 

@@ -22,14 +22,13 @@ pub fn act(options: &Options, words: &[String], action: JobAction) -> Result<u8,
 }
 
 /// `requeue` and `requeuehold`. The word `Incomplete` leaves out jobs that have ended.
-pub fn requeue(options: &Options, words: &[String], action: JobAction) -> Result<u8, Failure> {
+pub fn requeue(options: &Options, words: &[String], hold: bool) -> Result<u8, Failure> {
+    let mut special_exit = false;
     let mut only_incomplete = false;
     let mut job_words = Vec::new();
     for word in words {
-        if Assignment::of(word).is("State", 5) {
-            let hint = "Slalom has no SPECIAL_EXIT state; plain requeuehold keeps the job until it \
-                        is released";
-            return Err(Failure::error(format_args!("{word} is not supported")).hint(hint));
+        if word.eq_ignore_ascii_case("State=SpecialExit") || word.eq_ignore_ascii_case("State=SE") {
+            special_exit = true;
         } else if word.eq_ignore_ascii_case("incomplete") {
             only_incomplete = true;
         } else {
@@ -45,7 +44,8 @@ pub fn requeue(options: &Options, words: &[String], action: JobAction) -> Result
             filter.phases = vec![Phase::Running, Phase::Suspended];
         }
     }
-    act_on(options, filters, &action)
+    let hold = hold || special_exit;
+    act_on(options, filters, &JobAction::Requeue { hold, special_exit })
 }
 
 pub fn top(options: &mut Options, words: &[String]) -> Result<u8, Failure> {

@@ -93,7 +93,7 @@ impl<'a> Row<'a> {
 
     fn priority(self, ranked: &RankedJob) -> u32 {
         self.weights
-            .priority(&ranked.factors, ranked.job.request.nice)
+            .priority(&ranked.factors, ranked.job.request.priority_adjustment())
     }
 
     fn factor(self, weight: u32, factor: fn(&PriorityFactors) -> f64, scale: Scale) -> Cell<'a> {
@@ -159,7 +159,7 @@ const FIELDS: Fields<Value> = Fields {
         field("q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Normalized)),
         field("Q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Weighted)),
         field("r", "PARTITION", |row| row.of_job(|ranked| ranked.partition.as_str().into())),
-        field("S", "SITE", |row| row.factor(1, |_| 0.0, Scale::Weighted)),
+        field("S", "SITE", |row| Cell::Number(row.ranked.map_or(1, |ranked| ranked.job.request.site_factor.into()))),
         field("t", "TRES", |row| row.resources(Scale::Normalized)),
         field("T", "TRES", |row| row.resources(Scale::Weighted)),
         field("u", "USER", |row| row.of_job(|ranked| ranked.job.owner.user.as_str().into())),

@@ -36,7 +36,7 @@ pub const FIELDS: Fields<Getter> = Fields {
 #[rustfmt::skip]
 const ROWS: &[Field<Getter>] = &[
     field("a", "Account", "ACCOUNT", |view| Cell::or(view.job.admitted.account.as_ref(), NULL)),
-    field("", "AccrueTime", "ACCRUE_TIME", |view| moment(view, view.job.eligible_at)),
+    field("", "AccrueTime", "ACCRUE_TIME", |view| moment(view, view.job.accrues_since())),
     field("", "admin_comment", "ADMIN_COMMENT", |view| Cell::or(view.kept(KeptOption::AdminComment), NULL)),
     field("", "AllocNodes", "ALLOC_NODES", |view| (&view.job.request.submit_host).into()),
     field("", "AllocSID", "ALLOC_SID", |view| view.job.request.submit_session.into()),
@@ -210,9 +210,12 @@ fn priority_fraction(view: JobView) -> Cell {
 
 fn nodes_or_reason(view: JobView) -> Cell {
     match view.job.phase() {
-        Phase::Pending | Phase::Failed | Phase::Timeout | Phase::OutOfMemory | Phase::Deadline => {
-            format!("({})", view.reason()).into()
-        }
+        Phase::Pending
+        | Phase::SpecialExit
+        | Phase::Failed
+        | Phase::Timeout
+        | Phase::OutOfMemory
+        | Phase::Deadline => format!("({})", view.reason()).into(),
         _ => Cell::hosts(view.nodes()),
     }
 }

@@ -40,6 +40,8 @@ pub struct Policy {
     /// SchedulerParameters=whole_hetjob: cancelling, holding or releasing one component by its own
     /// id does so to all of the heterogeneous job.
     pub whole_heterogeneous_jobs: bool,
+    /// SchedulerParameters=enable_user_top.
+    pub users_may_top: bool,
     pub over_time_limit: TimeLimit,
     pub enforce_partition_limits: EnforceLimits,
     pub strategy: Strategy,
@@ -111,6 +113,7 @@ impl Default for Policy {
             requeue_exit_codes: Vec::new(),
             requeue_hold_exit_codes: Vec::new(),
             kill_invalid_dependency: false,
+            users_may_top: false,
             whole_heterogeneous_jobs: false,
             over_time_limit: TimeLimit::Minutes(0),
             enforce_partition_limits: EnforceLimits::No,

@@ -58,6 +58,7 @@ fn state_code(job: &Job) -> i64 {
     }
     match job.phase() {
         Phase::Configuring => JOB_CONFIGURING | Phase::Running as i64,
+        Phase::SpecialExit => Phase::Pending as i64,
         phase => phase as i64,
     }
 }

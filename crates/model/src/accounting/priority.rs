@@ -20,8 +20,8 @@ pub struct JobAccounting {
     /// What its allocation is billed, in thousandths, if the partition has TRESBillingWeights.
     #[n(3)]
     pub billed_thousandths: Option<u64>,
-    /// When it began to gain priority with age, if a limit held that up. [`Timestamp::NEVER`] while
-    /// the limit still does.
+    /// When it began to gain priority with age, if a limit held that up or scontrol reset it.
+    /// [`Timestamp::NEVER`] while the limit still does.
     #[n(4)]
     pub ages_from: Option<Timestamp>,
 }
@@ -89,7 +89,8 @@ impl PriorityWeights {
     }
 
     /// At least 1, because 0 means that a job is held.
-    pub fn priority(&self, factors: &PriorityFactors, nice: i32) -> u32 {
+    /// `adjustment` is [`crate::JobOptions::priority_adjustment`].
+    pub fn priority(&self, factors: &PriorityFactors, adjustment: i64) -> u32 {
         let weighted = [
             (self.age, factors.age),
             (self.association, factors.association),
@@ -108,7 +109,7 @@ impl PriorityWeights {
             .map(|(weight, factor)| f64::from(weight) * factor)
             .chain(resources)
             .sum();
-        ((sum - f64::from(nice)) as u32).max(1)
+        ((sum + adjustment as f64) as u32).max(1)
     }
 }
 

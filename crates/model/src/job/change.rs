@@ -65,6 +65,11 @@ pub enum JobChange {
     Stderr(#[n(0)] Bytes),
     #[n(24)]
     Resources(#[n(0)] ResourceChange),
+    #[n(30)]
+    SiteFactor(#[n(0)] i32),
+    /// The job loses the priority that it has gained with age.
+    #[n(31)]
+    ResetAccrueTime,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

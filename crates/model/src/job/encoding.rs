@@ -12,7 +12,8 @@ use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 use super::{Admitted, ArrayPart, Job, JobOptions, JobRequest, JobState, Owner};
 use crate::accounting::JobAccounting;
 use crate::{
-    Awaited, Components, Hold, JobId, Resources, RetryKey, Shared, TimeLimit, Timestamp, Totals,
+    Awaited, Components, Hold, JobId, PendingReason, Resources, RetryKey, Shared, TimeLimit,
+    Timestamp, Totals,
 };
 
 /// See [`Job`] for what the fields mean.
@@ -53,6 +54,24 @@ struct EncodedJob {
     /// `None` in what release 0.1.0 wrote.
     #[n(16)]
     as_requested: Option<AsRequested>,
+    /// [`Hold::SpecialExit`] goes as [`Hold::Requeued`] and this, since a command that does not
+    /// know the variant could not read a listing that had it.
+    #[n(20)]
+    has_special_exit: Option<bool>,
+}
+
+impl EncodedJob {
+    /// Puts one kind of hold in the place of another, also where it is the reason to wait.
+    fn replace_hold(&mut self, old: Hold, new: Hold) {
+        if self.hold == Some(old) {
+            self.hold = Some(new);
+        }
+        if let JobState::Pending { reason, .. } = &mut self.state
+            && *reason == PendingReason::Held(old)
+        {
+            *reason = PendingReason::Held(new);
+        }
+    }
 }
 
 /// The fields of a request that the effective request writes over.
@@ -194,7 +213,7 @@ impl<C> Encode<C> for Job {
             accounting,
             follows_lost_run,
         } = self.clone();
-        let encoded = EncodedJob {
+        let mut encoded = EncodedJob {
             id,
             attempt,
             array,
@@ -212,7 +231,9 @@ impl<C> Encode<C> for Job {
             accounting,
             follows_lost_run,
             as_requested: Some(AsRequested::of(&self.request).shortened(&self.admitted)),
+            has_special_exit: (hold == Some(Hold::SpecialExit)).then_some(true),
         };
+        encoded.replace_hold(Hold::SpecialExit, Hold::Requeued);
         encoded.encode(out, context)
     }
 }
@@ -220,6 +241,9 @@ impl<C> Encode<C> for Job {
 impl<'b, C> Decode<'b, C> for Job {
     fn decode(input: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
         let mut encoded = EncodedJob::decode(input, context)?;
+        if encoded.has_special_exit == Some(true) {
+            encoded.replace_hold(Hold::Requeued, Hold::SpecialExit);
+        }
         let mut request = encoded.effective_request;
         let as_requested = take(&mut encoded.as_requested);
         let as_requested = as_requested.unwrap_or_else(|| AsRequested::inferred_from(&request));

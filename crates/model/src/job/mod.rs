@@ -94,6 +94,7 @@ impl Job {
 
     pub fn phase(&self) -> Phase {
         match &self.state {
+            JobState::Pending { .. } if self.hold == Some(Hold::SpecialExit) => Phase::SpecialExit,
             JobState::Pending { .. } => Phase::Pending,
             JobState::Running { run } if run.suspended_since.is_some() => Phase::Suspended,
             JobState::Running { .. }
@@ -113,6 +114,7 @@ impl Job {
     pub fn accounted_phase(&self) -> Phase {
         match self.phase() {
             Phase::Configuring | Phase::Completing => Phase::Running,
+            Phase::SpecialExit => Phase::Pending,
             phase => phase,
         }
     }
@@ -191,11 +193,18 @@ impl Job {
             return 0;
         }
         let request = &self.request;
-        // Without weighted factors, only --nice tells jobs apart.
-        let by_nice = 1_i32.saturating_sub(request.nice).max(1).unsigned_abs();
-        let computed = self.accounting.priority.unwrap_or(by_nice);
+        // Without weighted factors, only --nice and the site factor tell jobs apart.
+        let adjusted = request.priority_adjustment().clamp(1, u32::MAX.into()) as u32;
+        let computed = self.accounting.priority.unwrap_or(adjusted);
         let priority = request.priority.unwrap_or(computed);
         priority.min(request.priority_ceiling.unwrap_or(u32::MAX))
+    }
+
+    /// Since when it gains priority with age. `None` while something keeps it from that.
+    pub fn accrues_since(&self) -> Option<Timestamp> {
+        let eligible_at = self.eligible_at?;
+        let since = eligible_at.max(self.accounting.ages_from.unwrap_or(eligible_at));
+        (since != Timestamp::NEVER).then_some(since)
     }
 
     /// The partition that it runs in, or all those that it waits in.

@@ -65,6 +65,7 @@ impl JobPatch {
             request.qos.clone().map(Some).map(Qos),
             request.reservation.clone().map(Some).map(Reservation),
             (request.nice != 0).then_some(Nice(request.nice)),
+            (request.site_factor != 0).then_some(SiteFactor(request.site_factor)),
             priority.map(Priority),
             request.requeue.map(Requeue),
             (!request.mail_events.is_empty()).then_some(MailEvents(request.mail_events)),
@@ -139,6 +140,7 @@ fn apply_change(
         Qos(name) => request.qos = name,
         Reservation(name) => request.reservation = name,
         Nice(nice) => request.nice = nice,
+        SiteFactor(factor) => request.site_factor = factor,
         Requeue(allowed) => request.requeue = Some(allowed),
         MailEvents(events) => request.mail_events = events,
         MailUser(user) => {
@@ -159,7 +161,7 @@ fn apply_change(
             }
             apply_resource_change(change, resources);
         }
-        Priority(_) | ArrayThrottle(_) => {}
+        Priority(_) | ArrayThrottle(_) | ResetAccrueTime => {}
     }
     Ok(())
 }
@@ -258,10 +260,15 @@ fn extended(limit: TimeLimit, more_minutes: i64) -> Result<TimeLimit, Refusal> {
     limit_of((seconds / 60).saturating_add(more_minutes))
 }
 
+/// In whole minutes, rounded up. [`crate::Run::seconds_short_of_limit`] has the difference.
 fn limit_ending_at(job: &Job, end: Timestamp) -> Result<TimeLimit, Refusal> {
-    let run = job.run().ok_or(Fault::JOB_PENDING)?;
+    let run = job.run().ok_or(Fault::JOB_NOT_RUNNING)?;
     let counted_from = run.started_at.seconds() + run.suspended_seconds;
-    limit_of(end.seconds().saturating_sub(counted_from) / 60)
+    let seconds = end.seconds().saturating_sub(counted_from);
+    if seconds < 0 {
+        return Err(Fault::INVALID_TIME.because("that is before the job's start"));
+    }
+    limit_of(((seconds + 59) / 60).max(1))
 }
 
 fn limit_of(minutes: i64) -> Result<TimeLimit, Refusal> {

@@ -100,6 +100,19 @@ pub struct JobOptions {
     /// share still applies.
     #[n(22)]
     pub priority_ceiling: Option<u32>,
+    /// Added to the priority. An operator or job_submit.lua sets it.
+    #[cbor(n(30), default)]
+    pub site_factor: i32,
+}
+
+impl JobOptions {
+    /// The most that a nice value or a site factor can be, either way.
+    pub const MAX_ADJUSTMENT: i32 = i32::MAX - 2;
+
+    /// What the site factor and the nice value together add to the priority.
+    pub fn priority_adjustment(&self) -> i64 {
+        i64::from(self.site_factor) - i64::from(self.nice)
+    }
 }
 
 impl Deref for JobRequest {

@@ -99,6 +99,10 @@ pub struct Run {
     /// allocation.
     #[cbor(n(22), default)]
     pub released_nodes: crate::IndexSet,
+    /// How much sooner than its time limit, which is in whole minutes, the job reaches the
+    /// `EndTime` that scontrol gave it.
+    #[cbor(n(25), default)]
+    pub seconds_short_of_limit: u8,
 }
 
 impl Run {
@@ -123,9 +127,10 @@ impl Run {
 
     /// When `limit` is reached, if the job is not suspended again.
     pub fn limit_reached_at(&self, limit: TimeLimit) -> Option<Timestamp> {
+        let seconds = limit.seconds()? - i64::from(self.seconds_short_of_limit);
         Some(
             self.started_at
-                .plus_seconds(limit.seconds()? + self.suspended_seconds),
+                .plus_seconds(seconds + self.suspended_seconds),
         )
     }
 }

@@ -91,7 +91,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
     #[rustfmt::skip]
     let fields = [
         ("account", text(job.admitted.account.as_ref())),
-        ("accrue_time", moment(job.eligible_at)),
+        ("accrue_time", moment(job.accrues_since())),
         ("admin_comment", kept(KeptOption::AdminComment)),
         ("allocating_node", json!(request.submit_host)),
         ("array_job_id",             number(job.array.as_ref().map_or(0, |array| array.id.0))),

@@ -200,7 +200,11 @@ impl Snapshot {
         }
         partitions_of(job, &self.partitions)
             .map(|partition| self.accounting.priority_factors(job, partition))
-            .map(|factors| settings.weights.priority(&factors, job.request.nice))
+            .map(|factors| {
+                settings
+                    .weights
+                    .priority(&factors, job.request.priority_adjustment())
+            })
             .max()
     }
 }

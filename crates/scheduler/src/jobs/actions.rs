@@ -232,10 +232,18 @@ impl Scheduler {
         }
         let groups = request.groups_of_owner(&job);
         match request.action {
-            JobAction::Requeue { hold } if self.records.crontabs.has_entry_for(&job) => {
-                self.skip_cron_run(job, *hold)
+            JobAction::Requeue { hold, special_exit } => {
+                let hold = if *special_exit {
+                    Some(Hold::SpecialExit)
+                } else {
+                    hold.then_some(Hold::Requeued)
+                };
+                if self.records.crontabs.has_entry_for(&job) {
+                    self.skip_cron_run(job, hold.is_some());
+                } else {
+                    self.requeue(job, hold, groups)?;
+                }
             }
-            JobAction::Requeue { hold } => self.requeue(job, *hold, groups)?,
             JobAction::Update(changes) => self.update(job, changes, groups)?,
             JobAction::Cancel | JobAction::Signal { .. } if job.is_ended() => {
                 return Err(Fault::ALREADY_DONE.into());
@@ -250,7 +258,7 @@ impl Scheduler {
             JobAction::Suspend => self.suspend(job)?,
             JobAction::Resume => self.resume(job)?,
             JobAction::Notify(text) => self.notify(job, text)?,
-            JobAction::Top => self.top(job)?,
+            JobAction::Top => self.top(job, request.caller)?,
         }
         Ok(())
     }
@@ -364,6 +372,10 @@ impl Scheduler {
 
     /// An operator's hold can be lifted only by an operator, unless `as_user` (`scontrol uhold`).
     fn hold(&mut self, job: Shared<Job>, caller: &Caller, as_user: bool) {
+        // It is held already, and keeps the state by which it is told from other held jobs.
+        if job.hold == Some(Hold::SpecialExit) && (as_user || !caller.is_operator()) {
+            return;
+        }
         let is_admin_hold = if caller.is_operator() {
             !as_user && self.policy.mode.has_admin_holds
         } else {
@@ -402,7 +414,9 @@ impl Scheduler {
     }
 
     /// `scontrol top`: the owner's other jobs are made nicer, so that nobody else's is overtaken.
-    fn top(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
+    fn top(&mut self, job: Shared<Job>, caller: &Caller) -> Result<(), Refusal> {
+        let users_may = self.policy.users_may_top;
+        authorize(caller, Operation::Reorder { users_may })?;
         if !job.is_pending() {
             return Err(Fault::JOB_NOT_PENDING.into());
         }
@@ -411,6 +425,8 @@ impl Scheduler {
                 && other.owner.uid == job.owner.uid
                 && other.id != job.id
                 && other.admitted.partitions == job.admitted.partitions
+                && other.admitted.account == job.admitted.account
+                && other.admitted.qos == job.admitted.qos
         };
         let others: Vec<_> = self
             .records

@@ -142,7 +142,7 @@ impl Scheduler {
                 let is_held = exits_with(&self.policy.requeue_hold_exit_codes);
                 let requeue = is_held || exits_with(&self.policy.requeue_exit_codes);
                 if is_held {
-                    job.edit().hold.get_or_insert(Hold::Requeued);
+                    job.edit().hold.get_or_insert(Hold::SpecialExit);
                 }
                 self.stop(job, outcome, requeue);
             }

@@ -19,7 +19,7 @@ impl Scheduler {
     pub(super) fn requeue(
         &mut self,
         mut job: Shared<Job>,
-        hold: bool,
+        hold: Option<Hold>,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
         if job.request.batch().is_none() {
@@ -29,8 +29,13 @@ impl Scheduler {
             let cause = "the job has --no-requeue; `scontrol update JobId=ID Requeue=1` lifts that";
             return Err(Fault::DISABLED.because(cause));
         }
-        if hold {
-            job.edit().hold.get_or_insert(Hold::Requeued);
+        // An operator's hold stays, since the owner could release any other.
+        if hold.is_some() && job.hold != Some(Hold::Admin) {
+            job.edit().hold = hold;
+        }
+        // As in Slurm, what an operator has stopped does not run again without one.
+        if job.run().is_some_and(|run| !run.holds_cpus()) && !job.is_ended() {
+            job.edit().hold = Some(Hold::Admin);
         }
         let is_folded = job.folded_tasks().is_some();
         match &mut job.edit().state {

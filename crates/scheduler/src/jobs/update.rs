@@ -3,7 +3,7 @@
 //! A change edits the job's request. If the job has yet to run, and the change is one that
 //! admission has a say in, the job is then admitted again from that request.
 
-use slalom_model::{Fault, Hold, Job, JobChange, JobPatch, JobState, Refusal, Shared};
+use slalom_model::{Fault, Hold, Job, JobChange, JobPatch, JobState, Refusal, Shared, Timestamp};
 
 use crate::Scheduler;
 use crate::admission::{EarlierChoices, admit};
@@ -21,10 +21,10 @@ fn can_be_made_until(change: &JobChange) -> Until {
     match change {
         Comment(_) | Kept(..) | Requeue(_) => Until::Forever,
         Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
-        | MailEvents(_) | MailUser(_) | ArrayThrottle(_) => Until::End,
+        | MailEvents(_) | MailUser(_) | ArrayThrottle(_) | SiteFactor(_) => Until::End,
         TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_)
         | Qos(_) | Reservation(_) | WorkDir(_) | Stdin(_) | Stdout(_) | Stderr(_)
-        | Resources(_) => Until::Start,
+        | Resources(_) | ResetAccrueTime => Until::Start,
     }
 }
 
@@ -80,7 +80,7 @@ impl Scheduler {
         patch.apply_to(request.edit(), &job)?;
         job.edit().request = request;
         for change in &patch {
-            apply_to_record(job.edit(), change, parents, groups.is_none())?;
+            apply_to_record(job.edit(), change, parents, groups.is_none(), self.now)?;
             earlier.reopen(change);
         }
         if job.has_yet_to_run() && patch.iter().any(concerns_admission) {
@@ -119,10 +119,21 @@ fn apply_to_record(
     change: &JobChange,
     parents: Parents,
     by_operator: bool,
+    now: Timestamp,
 ) -> Result<(), Refusal> {
     match change {
-        JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
+        JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) => put_requested_limit_in_force(job),
+        JobChange::EndTime(at) => {
             put_requested_limit_in_force(job);
+            if let JobState::Running { run } = &mut job.state
+                && let Some(limit_at) = run.limit_reached_at(job.time_limit)
+            {
+                let seconds = limit_at.seconds() - at.seconds();
+                run.seconds_short_of_limit = seconds.try_into().unwrap_or_default();
+            }
+        }
+        JobChange::ResetAccrueTime => {
+            job.accounting.ages_from = job.accounting.ages_from.max(Some(now));
         }
         JobChange::Dependency(dependency) => {
             job.awaited = parents.validate(dependency, Some(job))?
@@ -149,11 +160,12 @@ fn apply_to_record(
 fn put_requested_limit_in_force(job: &mut Job) {
     let limit = job.request.time_limit.unwrap_or(job.time_limit);
     // With more time, the `--signal` warning and the mails about the limit are due once more.
-    if let JobState::Running { run } = &mut job.state
-        && limit > job.time_limit
-    {
-        run.warned = false;
-        run.mailed_percent = 0;
+    if let JobState::Running { run } = &mut job.state {
+        if limit > job.time_limit {
+            run.warned = false;
+            run.mailed_percent = 0;
+        }
+        run.seconds_short_of_limit = 0;
     }
     job.time_limit = limit;
 }

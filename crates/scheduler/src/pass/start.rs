@@ -97,6 +97,7 @@ impl Scheduler {
             preemption: None,
             has_lent_cpus: false,
             released_nodes: IndexSet::default(),
+            seconds_short_of_limit: 0,
         }
     }
 }

@@ -40,7 +40,7 @@ pub(crate) fn priority_of(cluster: &ClusterView, job: &Job) -> i64 {
         .or_else(|| cluster.records.weighted_priority(job));
     let priority = match set_or_weighted {
         Some(priority) => i64::from(priority),
-        None => 1 - i64::from(job.request.nice),
+        None => 1 + job.request.priority_adjustment(),
     };
     match job.request.priority_ceiling {
         Some(ceiling) => priority.min(ceiling.into()),

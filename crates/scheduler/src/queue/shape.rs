@@ -21,7 +21,11 @@ impl Shape {
         let request = &job.request;
         let admitted = &job.admitted;
         let owner = (job.owner.uid, &admitted.account, &admitted.qos);
-        let priority = (request.nice, request.priority, request.priority_ceiling);
+        let priority = (
+            request.priority_adjustment(),
+            request.priority,
+            request.priority_ceiling,
+        );
         let resources = (
             &admitted.partitions,
             &admitted.reservation,

@@ -102,7 +102,14 @@ fn neither_an_operators_update_nor_a_requeue_opens_another_groups_partition() {
     assert_eq!(cluster.job(job).partitions(), ["other"]);
     cluster.act(&ANN, job, JobAction::Release).unwrap();
     cluster
-        .act(&ADMIN, job, JobAction::Requeue { hold: true })
+        .act(
+            &ADMIN,
+            job,
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert_eq!(cluster.job(job).partitions(), ["other"]);
 }
@@ -145,7 +152,14 @@ fn a_requeued_job_gets_the_default_memory_of_the_day() {
     cluster.reconfigure(setup);
     assert_eq!(cluster.job(job).admitted.totals.memory, Megabytes(100));
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert_eq!(
         cluster.job(job).allocation().unwrap().totals().memory,

@@ -158,7 +158,14 @@ fn a_requeued_task_takes_the_throttle_that_its_array_has_now() {
     cluster.exit("1_1", 0);
     set_throttle(&mut cluster, "1", 10);
     cluster
-        .act(&ANN, "1_1", JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            "1_1",
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert_eq!(cluster.state("1_1"), "RUNNING");
 }
@@ -218,7 +225,14 @@ fn a_task_that_a_refused_request_names_is_woken_with_the_rest_of_its_array() {
         };
         cluster.exit_on("n1", script, ExitStatus::default());
         assert_eq!(
-            cluster.act(&ANN, "2_2", JobAction::Requeue { hold: false }),
+            cluster.act(
+                &ANN,
+                "2_2",
+                JobAction::Requeue {
+                    hold: false,
+                    special_exit: false
+                }
+            ),
             Err(Fault::JOB_PENDING)
         );
         assert_eq!(

@@ -59,7 +59,14 @@ fn an_entry_recurs_under_one_id_and_never_overlaps_itself() {
     let next = bench.job(job).request.begin.unwrap();
     assert!(bench.job(job).is_pending() && next > bench.now && next <= bench.now.plus_seconds(60));
     bench
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     bench.wait_minutes(1);
     assert_eq!(bench.launches.len(), 1, "requeue skips a run");

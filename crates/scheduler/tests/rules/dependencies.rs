@@ -42,7 +42,14 @@ fn a_met_condition_stays_met_when_its_parent_is_requeued_or_forgotten() {
     cluster.exit(1, 0);
     cluster.exit(2, 0);
     cluster
-        .act(&ANN, 1, JobAction::Requeue { hold: true })
+        .act(
+            &ANN,
+            1,
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
+        )
         .unwrap();
     cluster.wait_minutes(60);
     restart(&mut cluster);
@@ -104,7 +111,14 @@ fn a_dependency_that_is_given_again_is_judged_afresh() {
     let (mut cluster, child) = with_parents("after=afterok:1:2");
     cluster.exit(1, 0);
     cluster
-        .act(&ANN, 1, JobAction::Requeue { hold: true })
+        .act(
+            &ANN,
+            1,
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
+        )
         .unwrap();
     let same = JobChange::Dependency("afterok:1:2".parse().unwrap());
     cluster.act(&ANN, child, JobAction::update([same])).unwrap();

@@ -178,7 +178,10 @@ fn only_the_whole_is_suspended_or_requeued_and_an_update_reaches_what_it_names()
     for action in [
         JobAction::Suspend,
         JobAction::Resume,
-        JobAction::Requeue { hold: false },
+        JobAction::Requeue {
+            hold: false,
+            special_exit: false,
+        },
     ] {
         assert_eq!(
             cluster.act(&ADMIN, "1+1", action),
@@ -217,7 +220,14 @@ fn a_requeue_brings_back_a_component_that_ended_long_before_a_restart() {
     cluster.connect_all();
     assert_eq!(states(&cluster, job), "RUNNING TIMEOUT RUNNING");
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert_eq!(
         (states(&cluster, job), attempts(&cluster, job)),

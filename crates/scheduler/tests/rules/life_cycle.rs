@@ -99,11 +99,25 @@ fn each_attempt_has_its_own_line_in_history() {
     let mut cluster = Bench::new(cluster(1));
     let job = cluster.submit("");
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     cluster.exit(job, 1);
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     cluster.exit(job, 0);
     let phases: Vec<_> = cluster.history.values().map(|job| job.phase()).collect();
@@ -116,7 +130,14 @@ fn cancelling_a_job_that_is_being_requeued_ends_it() {
     cluster.ends_at_once = false;
     let job = cluster.submit("");
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     cluster.act(&ANN, job, JobAction::Cancel).unwrap();
     cluster.exit(job, 0);
@@ -199,7 +220,14 @@ fn a_requeued_job_has_its_failed_dependency_judged_anew() {
     let (parent, child) = (cluster.submit(""), cluster.submit("after=afterok:1"));
     let requeue = |cluster: &mut Bench, job| {
         cluster
-            .act(&ANN, job, JobAction::Requeue { hold: false })
+            .act(
+                &ANN,
+                job,
+                JobAction::Requeue {
+                    hold: false,
+                    special_exit: false,
+                },
+            )
             .unwrap()
     };
     cluster.exit(parent, 1);
@@ -232,7 +260,14 @@ fn hurrying_a_requeued_job_succeeds_even_if_it_has_run_already() {
     };
     assert!(!start_in(&mut cluster, 0));
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert_eq!(cluster.state(job), "RUNNING");
     assert!(start_in(&mut cluster, 0) && !start_in(&mut cluster, 60));

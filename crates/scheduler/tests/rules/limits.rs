@@ -58,7 +58,14 @@ fn a_job_that_is_being_requeued_is_checked_like_a_pending_one() {
     cluster.ends_at_once = false;
     let job = cluster.submit("");
     cluster
-        .act(&ANN, job, JobAction::Requeue { hold: false })
+        .act(
+            &ANN,
+            job,
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+        )
         .unwrap();
     let moved = JobAction::update([JobChange::Partitions(vec!["other".into()])]);
     assert_eq!(cluster.act(&ANN, job, moved), Err(Fault::ACCESS_DENIED));

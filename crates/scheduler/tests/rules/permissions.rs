@@ -67,7 +67,13 @@ fn root_on_a_node_may_stop_its_jobs_but_not_favour_or_enter_them() {
     let update = |change| JobAction::update([change]);
     for (action, is_allowed) in [
         (JobAction::Cancel, true),
-        (JobAction::Requeue { hold: true }, true),
+        (
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
+            true,
+        ),
         (JobAction::Suspend, true),
         (update(JobChange::Comment(Some("slow disk".into()))), true),
         (update(JobChange::TimeLimitBy(1)), false),
@@ -114,7 +120,14 @@ fn root_on_any_node_of_a_heterogeneous_job_suspends_and_requeues_all_of_it() {
     cluster.act(&root_on("n1"), job, JobAction::Resume).unwrap();
     assert_eq!(states(&cluster), ["RUNNING"; 2]);
     cluster
-        .act(&root_on("n2"), job, JobAction::Requeue { hold: true })
+        .act(
+            &root_on("n2"),
+            job,
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
+        )
         .unwrap();
     assert!(!states(&cluster).contains(&"RUNNING".to_owned()));
 }
@@ -235,7 +248,13 @@ fn who_may_do_what_to_a_running_job() {
             true,
         ),
         (JobAction::Hold { as_user: false }, true),
-        (JobAction::Requeue { hold: false }, true),
+        (
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
+            true,
+        ),
         (JobAction::Notify("hello".into()), true),
         (update(JobChange::TimeLimit(TimeLimit::Minutes(5))), true),
         (update(JobChange::TimeLimit(TimeLimit::Unlimited)), false),
@@ -262,7 +281,10 @@ fn an_owner_cannot_get_round_an_administrators_hold() {
         .act(&ADMIN, job, JobAction::Hold { as_user: false })
         .unwrap();
     let tricks = [
-        JobAction::Requeue { hold: true },
+        JobAction::Requeue {
+            hold: true,
+            special_exit: false,
+        },
         JobAction::Hold { as_user: true },
         JobAction::update([JobChange::Priority(0)]),
     ];

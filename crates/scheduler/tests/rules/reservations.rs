@@ -330,7 +330,10 @@ fn a_magnetic_one_takes_in_its_users_jobs_that_end_in_time() {
         .act(
             &ANN,
             format!("{array}_1"),
-            JobAction::Requeue { hold: true },
+            JobAction::Requeue {
+                hold: true,
+                special_exit: false,
+            },
         )
         .unwrap();
     assert_eq!([1, 3].map(|task| inside(&cluster, task)), [false, true]);
@@ -349,7 +352,10 @@ fn a_job_that_lost_its_reservation_is_in_a_magnetic_one_for_one_attempt_only() {
         Some("mine")
     );
 
-    let requeue = JobAction::Requeue { hold: true };
+    let requeue = JobAction::Requeue {
+        hold: true,
+        special_exit: false,
+    };
     cluster.act(&ANN, job, requeue).unwrap();
     assert_eq!(cluster.job(job).admitted.reservation, None);
     let shorten = JobAction::update([JobChange::TimeLimit("4".parse().unwrap())]);

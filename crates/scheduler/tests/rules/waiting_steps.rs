@@ -142,7 +142,13 @@ fn a_withdrawn_step_never_starts() {
 
 #[test]
 fn waiting_steps_are_refused_once_their_job_ends_or_is_requeued() {
-    for action in [JobAction::Cancel, JobAction::Requeue { hold: false }] {
+    for action in [
+        JobAction::Cancel,
+        JobAction::Requeue {
+            hold: false,
+            special_exit: false,
+        },
+    ] {
         let (mut cluster, job) = full_job();
         cluster.queue_sruns(&[1, 2], job, "tasks=1");
         cluster.act(&ANN, job, action).unwrap();

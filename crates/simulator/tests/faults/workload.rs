@@ -105,7 +105,10 @@ impl World {
         };
         let actions = [
             JobAction::Cancel,
-            JobAction::Requeue { hold: false },
+            JobAction::Requeue {
+                hold: false,
+                special_exit: false,
+            },
             JobAction::Hold { as_user: true },
             JobAction::Suspend,
             JobAction::Resume,

@@ -110,8 +110,8 @@ table! {
         Act { action: JobAction::Resume, .. } => "cparh", Running, |job| act(job, JobAction::Resume);
         Act { action: JobAction::Hold { .. }, .. } => "ocpar", Waiting, |job| act(job, JobAction::Hold { as_user: false });
         Act { action: JobAction::Release, .. } => "ocpar", Waiting, |job| act(job, JobAction::Release);
-        Act { action: JobAction::Requeue { .. }, .. } => "ocpar", Waiting, |job| act(job, JobAction::Requeue { hold: true });
-        Act { action: JobAction::Top, .. } => "ocpar", Waiting, |job| act(job, JobAction::Top);
+        Act { action: JobAction::Requeue { .. }, .. } => "ocpar", Waiting, |job| act(job, JobAction::Requeue { hold: true, special_exit: false });
+        Act { action: JobAction::Top, .. } => "par", Waiting, |job| act(job, JobAction::Top);
         Act { action: JobAction::Update(_), .. } => "ocpar", Waiting, |job| update(job, JobChange::Name("new".into()));
         Act { action: JobAction::Update(_), .. } => "par", Running, |job| update(job, JobChange::TimeLimitBy(1));
         Act { action: JobAction::Update(_), .. } => "par", Waiting, |job| update(job, JobChange::Nice(-1));

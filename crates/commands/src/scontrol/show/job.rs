@@ -139,7 +139,7 @@ fn add_times(out: &mut Record, view: JobView) {
         .pair("SubmitTime", clock.show(job.submitted_at))
         .pair("EligibleTime", clock.show_or(job.eligible_at, "Unknown"));
     out.line()
-        .pair("AccrueTime", clock.show_or(job.eligible_at, "Unknown"));
+        .pair("AccrueTime", clock.show_or(job.accrues_since(), "Unknown"));
     out.line()
         .pair("StartTime", clock.show_or(view.start(), "Unknown"))
         .pair("EndTime", clock.show_or(view.end(), "Unknown"))

@@ -115,7 +115,10 @@ fn apply(cluster: &mut Bench, event: Event, values: &mut BTreeMap<usize, Option<
             .act(
                 &ADMIN,
                 which.get(&jobs).label(),
-                JobAction::Requeue { hold: false },
+                JobAction::Requeue {
+                    hold: false,
+                    special_exit: false,
+                },
             )
             .unwrap(),
         Event::Exit(_) | Event::Requeue(_) | Event::Wait => cluster.wait_minutes(2),

@@ -4,7 +4,10 @@ use slalom_model::{Fault, JobAction, JobChange, Partition, PartitionState};
 
 use super::*;
 
-const REQUEUE: JobAction = JobAction::Requeue { hold: true };
+const REQUEUE: JobAction = JobAction::Requeue {
+    hold: true,
+    special_exit: false,
+};
 
 fn run_to_end(cluster: &mut Bench, options: &str) -> JobId {
     let job = cluster.submit(options);

@@ -131,7 +131,10 @@ fn action() -> impl Strategy<Value = JobAction> {
         JobAction::Cancel,
         JobAction::Hold { as_user: true },
         JobAction::Release,
-        JobAction::Requeue { hold: false },
+        JobAction::Requeue {
+            hold: false,
+            special_exit: false,
+        },
         JobAction::Suspend,
         JobAction::Resume,
     ];
