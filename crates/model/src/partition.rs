@@ -183,4 +183,27 @@ pub struct License {
     pub total: u32,
     #[n(2)]
     pub used: u32,
+    /// `None` for one of slurm.conf's.
+    #[n(3)]
+    pub remote: Option<RemoteLicense>,
+}
+
+/// What sacctmgr last heard from the server of a license.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct RemoteLicense {
+    #[n(0)]
+    pub last_consumed: u32,
+    /// How many of the cluster's licenses are kept from jobs, because others have taken them.
+    #[n(1)]
+    pub deficit: u32,
+    #[n(2)]
+    pub updated_at: crate::Timestamp,
+}
+
+impl License {
+    /// How many more jobs may take now, if no reservation holds any.
+    pub fn free(&self) -> u32 {
+        let deficit = self.remote.map_or(0, |remote| remote.deficit);
+        self.total.saturating_sub(self.used).saturating_sub(deficit)
+    }
 }

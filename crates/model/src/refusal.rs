@@ -49,6 +49,7 @@ faults! {
     INVALID_NODE_STATE "Invalid node state transition",
     INVALID_PARTITION "Invalid partition name specified",
     INVALID_QOS "Invalid qos specification",
+    INVALID_WCKEY "Invalid wckey specification",
     INVALID_RESERVATION "Requested reservation is invalid",
     INVALID_TIME "Invalid time specified",
     INVALID_TIME_LIMIT "Requested time limit is invalid (missing or exceeds some limit)",

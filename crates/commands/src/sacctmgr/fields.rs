@@ -194,7 +194,7 @@ fn priority(row: &Row) -> Option<String> {
 fn coordination(row: &Row) -> Option<String> {
     let directory = &row.session.directory;
     if let Some(account) = row.account {
-        return joined(BTreeSet::from_iter(directory.coordinators(&account.name)));
+        return joined(directory.coordinators(&account.name));
     }
     let mut accounts = BTreeSet::new();
     for top in directory.accounts_coordinated_by(&row.user?.name) {

@@ -388,6 +388,7 @@ fn summary(edits: &[Edit]) -> Vec<String> {
         let kind = match edit.subject {
             Subject::Qos(_) => "QOS",
             Subject::Account(_) => "account(s)",
+            Subject::Resource(_) => "resource(s)",
             Subject::User(_) => "user(s)",
             Subject::Association(_) => "user association(s)",
         };

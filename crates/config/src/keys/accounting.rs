@@ -1,8 +1,6 @@
 //! The keys about accounting: what is enforced, what is stored, and what is private.
 
-use slalom_model::SyntaxError;
-
-use super::row::{Key, word};
+use super::row::{Key, field, word};
 use super::table::Table;
 use crate::{Config, Enforcement};
 
@@ -12,6 +10,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::choice("AccountingStorageEnforce", ENFORCEMENTS).shows(show_enforcement),
     Row::choice("AccountingStoreFlags", STORE_FLAGS).null_default(),
     Row::choice("PrivateData", PRIVATE_DATA).default("none"),
+    field!("TrackWCKey", policy.track_wckey).shows(show_tracking),
+    Row::choice("LicenseParameters", LICENSE_PARAMETERS).null_default(),
 ];
 
 /// The one key that is read from slurmdbd.conf. There it covers only what slurmdbd would serve.
@@ -26,6 +26,7 @@ const EVERYTHING: Enforcement = Enforcement {
     limits: true,
     qos: true,
     safe: true,
+    wckeys: true,
 };
 const ALL_IS_RECORDED: &str = "every job and step is recorded";
 const ALWAYS_KEPT: &str = "history always keeps it";
@@ -41,9 +42,15 @@ const ENFORCEMENTS: &[Row] = &[
     word!("qos", policy.enforce.associations = true, policy.enforce.qos = true),
     word!("safe", policy.enforce.associations = true, policy.enforce.limits = true, policy.enforce.safe = true),
     word!("all", policy.enforce = EVERYTHING),
-    Row::unsupported("wckeys", "wckeys are not checked; it only sets associations").sets(enforce_associations),
+    word!("wckeys", policy.enforce.associations = true, policy.enforce.wckeys = true),
+    word!("wckey", policy.enforce.associations = true, policy.enforce.wckeys = true),
     Row::unsupported("nojobs", ALL_IS_RECORDED),
     Row::unsupported("nosteps", ALL_IS_RECORDED),
+];
+
+#[rustfmt::skip]
+const LICENSE_PARAMETERS: &[Row] = &[
+    word!("RemoteFuzzyMatch", policy.finds_remote_licenses_by_name = true),
 ];
 
 #[rustfmt::skip]
@@ -98,9 +105,13 @@ const SLURMDBD_PRIVATE_DATA: &[Row] = &[
     Row::not_needed("partitions", "it has an effect only in slurm.conf"),
 ];
 
-fn enforce_associations(config: &mut Config, _: &str) -> Result<(), SyntaxError> {
-    config.policy.enforce.associations = true;
-    Ok(())
+fn show_tracking(config: &Config) -> Option<String> {
+    let answer = if config.policy.tracks_wckeys() {
+        "yes"
+    } else {
+        "no"
+    };
+    Some(answer.to_owned())
 }
 
 fn show_enforcement(config: &Config) -> Option<String> {
@@ -111,6 +122,7 @@ fn show_enforcement(config: &Config) -> Option<String> {
         (enforce.limits, "limits"),
         (enforce.qos, "qos"),
         (enforce.safe, "safe"),
+        (enforce.wckeys, "wckeys"),
     ] {
         if is_set {
             words.push(word);

@@ -13,6 +13,8 @@ pub struct Enforcement {
     /// A job starts only if what is left of its budgets, such as GrpTRESMins, covers its time
     /// limit. It is then never ended for running over one.
     pub safe: bool,
+    /// A job's wckey must be one of its owner's.
+    pub wckeys: bool,
 }
 
 /// The words of PrivateData, in slurm.conf and slurmdbd.conf together. Each hides something from

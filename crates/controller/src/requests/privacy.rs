@@ -179,6 +179,7 @@ pub(super) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> 
     }
     let mut rows = vec![Entry::LastIds(whole.last_ids)];
     rows.extend(whole.qos.values().cloned().map(Entry::Qos));
+    rows.extend(whole.resources.values().cloned().map(Entry::Resource));
     let mut shown = BTreeSet::new();
     for (key, association) in &whole.associations {
         let private = if key.is_user() {

@@ -1,7 +1,7 @@
 //! Accounts, users, and the associations that place both in one tree.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use minicbor::{Decode, Encode};
@@ -22,6 +22,9 @@ pub struct Account {
     /// They coordinate the accounts below it too.
     #[n(3)]
     pub coordinators: BTreeSet<String>,
+    /// The flag UsersAreCoords: each of its users is a coordinator too.
+    #[cbor(n(4), default)]
+    pub users_are_coordinators: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -32,7 +35,16 @@ pub struct User {
     pub default_account: String,
     #[n(2)]
     pub level: AdminLevel,
+    /// The wckeys that the user's jobs may name, each with an id that is never used twice.
+    #[cbor(n(3), default)]
+    pub wckeys: BTreeMap<String, u32>,
+    /// One of `wckeys`.
+    #[n(4)]
+    pub default_wckey: Option<String>,
 }
+
+/// Stands before the wckey of a job that named none: `*physics`, or alone if the user has no default.
+pub const DEFAULTED_WCKEY_MARK: char = '*';
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(index_only)]

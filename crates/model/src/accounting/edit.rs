@@ -4,7 +4,9 @@ use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-use super::{AdminLevel, AssociationKey, Factor, Limit, QosFlag, QosPreemption, Shares};
+use super::{
+    AdminLevel, AssociationKey, Factor, Limit, QosFlag, QosPreemption, ResourceFlag, Shares,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Edit {
@@ -41,6 +43,9 @@ pub enum Subject {
     Association(#[n(0)] AssociationKey),
     #[n(3)]
     Qos(#[n(0)] String),
+    /// `NAME@SERVER`.
+    #[n(4)]
+    Resource(#[n(0)] String),
 }
 
 /// What is done to a list: `=`, `+=` or `-=`.
@@ -102,6 +107,35 @@ pub enum Setting {
     GraceSeconds(#[n(0)] u32),
     #[n(20)]
     PreemptExemptSeconds(#[n(0)] Option<u32>),
+    /// Raises or lowers a limit by so much of each resource. One that is not set counts as zero.
+    #[n(21)]
+    LimitBy(
+        #[n(0)] Limit,
+        #[n(1)] ListChange,
+        #[n(2)] Vec<(String, u64)>,
+    ),
+    #[n(22)]
+    UsersAreCoordinators(#[n(0)] bool),
+    /// Renames a user. It must be the last setting of its edit.
+    #[n(23)]
+    NewName(#[n(0)] String),
+    /// A user's first wckey becomes their default. One that is removed stops being it.
+    #[n(24)]
+    Wckeys(#[n(0)] ListChange, #[n(1)] Vec<String>),
+    /// It must be one of the user's wckeys.
+    #[n(25)]
+    DefaultWckey(#[n(0)] Option<String>),
+    #[n(26)]
+    Count(#[n(0)] u32),
+    /// `None` takes a resource from the cluster.
+    #[n(27)]
+    Allowed(#[n(0)] Option<u32>),
+    #[n(28)]
+    LastConsumed(#[n(0)] u32),
+    #[n(29)]
+    ServerType(#[n(0)] String),
+    #[n(30)]
+    ResourceFlags(#[n(0)] ListChange, #[n(1)] Vec<ResourceFlag>),
 }
 
 impl Edit {
@@ -130,7 +164,7 @@ impl Subject {
         match self {
             Self::Account(name) => Some(AssociationKey::of_account(name)),
             Self::Association(key) => Some(key.clone()),
-            Self::User(_) | Self::Qos(_) => None,
+            Self::User(_) | Self::Qos(_) | Self::Resource(_) => None,
         }
     }
 }
@@ -143,6 +177,7 @@ impl fmt::Display for Subject {
             Self::User(name) => write!(out, "user {name}"),
             Self::Association(key) => key.fmt(out),
             Self::Qos(name) => write!(out, "QOS {name}"),
+            Self::Resource(name) => write!(out, "resource {name}"),
         }
     }
 }

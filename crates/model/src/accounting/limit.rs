@@ -145,11 +145,7 @@ impl Limit {
     }
 
     pub fn is_only_for_qos(self) -> bool {
-        self.scope() == LimitScope::Account
-            || matches!(
-                self,
-                Self::MinTres | Self::MaxTresPerUser | Self::MaxTresRunMinsPerUser
-            )
+        self.scope() == LimitScope::Account || matches!(self, Self::MinTres | Self::MaxTresPerUser)
     }
 
     /// Whether an association without a value has its parent's. A group's limit is instead shared

@@ -11,6 +11,7 @@ mod edit;
 mod limit;
 mod priority;
 mod qos;
+mod resource;
 mod usage;
 
 pub use amounts::*;
@@ -20,4 +21,5 @@ pub use edit::*;
 pub use limit::*;
 pub use priority::*;
 pub use qos::*;
+pub use resource::*;
 pub use usage::*;

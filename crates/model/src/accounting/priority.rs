@@ -24,6 +24,9 @@ pub struct JobAccounting {
     /// [`Timestamp::NEVER`] while the limit still does.
     #[n(4)]
     pub ages_from: Option<Timestamp>,
+    /// The id of its wckey, or zero if that is not one of its owner's.
+    #[cbor(n(5), default)]
+    pub wckey: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

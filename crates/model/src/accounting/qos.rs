@@ -69,17 +69,27 @@ macro_rules! words {
 }
 
 words! {
+    /// In the order in which they are shown.
     QosFlag {
         0 DenyOnLimit,
         1 EnforceUsageThreshold,
-        2 NoReserve,
-        3 PartitionMaxNodes,
         4 PartitionMinNodes,
-        5 OverPartQOS,
+        3 PartitionMaxNodes,
         6 PartitionTimeLimit,
         7 RequiresReservation,
+        5 OverPartQOS,
+        2 NoReserve,
         8 NoDecay,
+        10 Relative,
         9 UsageFactorSafe,
+    }
+}
+
+words! {
+    /// A flag of a [`super::Resource`].
+    ResourceFlag {
+        0 Absolute,
+        1 SharedPool,
     }
 }
 
@@ -88,6 +98,7 @@ words! {
     QosPreemption {
         0 Gang,
         1 Within,
+        5 Priority,
         2 Cancel,
         3 Requeue,
         4 Suspend,

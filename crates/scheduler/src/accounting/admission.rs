@@ -127,6 +127,16 @@ impl ClusterView<'_> {
             let cause = format!("QOS {} is only for jobs with --reservation", qos.name);
             return Err(Fault::INVALID_QOS.because(cause));
         }
+        if let Some(qos) = qos
+            && qos.has(QosFlag::Relative)
+            && let Some(owner) = self.partition_with_qos(&qos.name)
+        {
+            let cause = format!(
+                "QOS {} is relative to partition {owner}, and not for jobs",
+                qos.name
+            );
+            return Err(Fault::INVALID_QOS.because(cause));
+        }
         let enforce = &self.policy.enforce;
         if !enforce.associations {
             return Ok(());
@@ -147,6 +157,12 @@ impl ClusterView<'_> {
             )));
         }
         Ok(())
+    }
+
+    fn partition_with_qos(&self, qos: &str) -> Option<&str> {
+        let mut partitions = self.records.partitions.iter();
+        let found = partitions.find(|partition| partition.qos.as_deref() == Some(qos))?;
+        Some(&found.name)
     }
 
     fn why_no_association(&self, job: &Job, partition: &Partition) -> String {
@@ -254,6 +270,7 @@ impl ClusterView<'_> {
         let association = self.accounting().association_of(job, &partition);
         job.accounting.association = association.map_or(0, |association| association.id);
         job.accounting.qos = self.qos_of(job).map_or(0, |qos| qos.id);
+        job.accounting.wckey = self.wckey_id(job);
         job.accounting.priority = self.records.weighted_priority(job);
 
         let has_weights = self

@@ -3,6 +3,7 @@
 use slalom_model::accounting::{Edit, Entry};
 use slalom_model::{Ending, Job, Outcome, Owner, Refusal};
 
+use super::capacity::Capacities;
 use super::edit::{JobImpact, edits_for_new_user};
 use super::periodic::FairShareUpdate;
 use super::priority::Maxima;
@@ -36,6 +37,9 @@ impl Scheduler {
             JobImpact::Associations => self.recount_accounting(),
             JobImpact::Partitions => self.reindex(),
         }
+        if draft.touches_resources() {
+            self.records.refresh_remote_licenses();
+        }
         Ok(())
     }
 
@@ -60,6 +64,7 @@ impl Scheduler {
 
     /// Counts all jobs afresh, after a change to the directory, partitions or configuration.
     pub(crate) fn recount_accounting(&mut self) {
+        self.records.accounting.capacities = Capacities::of(&self.cluster()).into();
         let (accounting, context) = self.accounting_mut();
         accounting.track_all_jobs(context);
         self.renew_priorities(FairShareUpdate::Soon);
@@ -121,6 +126,7 @@ impl Scheduler {
             policy: &self.policy,
             partitions: &self.records.partitions,
             jobs: &self.records.jobs,
+            licenses: &self.records.licenses,
         };
         (&mut self.records.accounting, context)
     }

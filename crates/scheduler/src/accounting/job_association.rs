@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Association, LimitScope, Qos, QosFlag};
+use slalom_model::accounting::{Amounts, Association, Directory, LimitScope, Qos, QosFlag};
 use slalom_model::{Job, Partition, Shared};
 
 use super::AccountingState;
+use super::capacity::Capacities;
 use super::in_use::JobGroup;
 use crate::cluster::ClusterView;
 
@@ -16,6 +17,17 @@ pub(super) struct JobAssociation<'a> {
     /// `None` also if it is the same as the job's.
     partition_qos: Option<&'a Qos>,
     uid: u32,
+    capacities: &'a Capacities,
+    /// The id of the partition's QOS, and what the partition has.
+    partition_capacity: Option<(u32, &'a Amounts)>,
+}
+
+/// The name under which the directory knows the job's owner. It follows a `NewName`.
+pub(super) fn user_name_of<'a>(directory: &'a Directory, job: &'a Job) -> &'a String {
+    match directory.association_with_id(job.accounting.association) {
+        Some(association) if association.key.is_user() => &association.key.user,
+        _ => &job.owner.user,
+    }
 }
 
 impl<'a> JobAssociation<'a> {
@@ -35,6 +47,14 @@ impl<'a> JobAssociation<'a> {
     /// Whether either QOS has the flag.
     pub fn has_flag(&self, flag: QosFlag) -> bool {
         self.qos().any(|qos| qos.has(flag))
+    }
+
+    /// What the limits of a Relative QOS are percentages of.
+    pub fn capacity_for(&self, qos: &Qos) -> &'a Amounts {
+        match self.partition_capacity {
+            Some((id, capacity)) if id == qos.id => capacity,
+            _ => &self.capacities.cluster,
+        }
     }
 
     pub fn usage_factor(&self) -> f64 {
@@ -75,7 +95,8 @@ impl<'a> JobAssociation<'a> {
 impl AccountingState {
     pub(super) fn association_of(&self, job: &Job, partition: &str) -> Option<&Association> {
         let account = job.admitted.account.as_ref()?;
-        self.directory.find(account, &job.owner.user, partition)
+        let user = user_name_of(&self.directory, job);
+        self.directory.find(account, user, partition)
     }
 
     /// The job's own QOS, not its partition's.
@@ -101,13 +122,15 @@ impl AccountingState {
             .iter()
             .find(|partition| partition.name == partition_name)
             .and_then(|partition| partition.qos.as_ref())
-            .filter(|name| Some(*name) != job.admitted.qos.as_ref())
             .and_then(|name| self.qos_named(name));
+        let capacity = self.capacities.partitions.get(partition_name);
         JobAssociation {
             lineage,
             job_qos: self.qos_of(job),
-            partition_qos,
+            partition_qos: partition_qos.filter(|qos| Some(&qos.name) != job.admitted.qos.as_ref()),
             uid: job.owner.uid,
+            capacities: &self.capacities,
+            partition_capacity: partition_qos.map(|qos| qos.id).zip(capacity),
         }
     }
 

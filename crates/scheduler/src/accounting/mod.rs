@@ -10,10 +10,12 @@
 //! | `rights.rs` | who may make those changes, and who may see what |
 //! | `job_association.rs` | the association and QOS that a job runs under |
 //! | `admission.rs` | choosing and checking those when a job is submitted or changed |
+//! | `names.rs` | a job's wckey, and the full names of its remote licenses |
 //! | `tracking.rs` | entering each job into the next two |
 //! | `in_use.rs` | what live jobs hold now; an index, rebuilt after a restart |
 //! | `usage.rs` | what jobs have used, with decay; stored |
 //! | `limits/` | whether a job would exceed a limit |
+//! | `capacity.rs` | what the limits of a Relative QOS are percentages of |
 //! | `fair_share.rs`, `priority.rs` | the fair-share factor, and multifactor priority |
 //! | `periodic.rs` | the work done once in each PriorityCalcPeriod |
 //! | `listing.rs` | what sshare and sprio show |
@@ -22,6 +24,7 @@
 //! priority weights and has added no account tracks no jobs at all.
 
 mod admission;
+mod capacity;
 mod edit;
 mod events;
 mod fair_share;
@@ -29,6 +32,7 @@ mod in_use;
 mod job_association;
 mod limits;
 mod listing;
+mod names;
 mod periodic;
 mod priority;
 mod rights;
@@ -43,8 +47,9 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use slalom_config::Policy;
 use slalom_model::accounting::{Directory, Entry};
-use slalom_model::{Job, JobId, Partition, Shared, Timestamp};
+use slalom_model::{Job, JobId, License, Partition, Shared, Timestamp};
 
+use self::capacity::Capacities;
 use self::in_use::InUseByGroup;
 use self::periodic::Schedule;
 use self::priority::PriorityBasis;
@@ -69,6 +74,7 @@ pub(crate) struct AccountingState {
     /// The jobs that hold resources.
     running_jobs: u32,
     priority_basis: Arc<PriorityBasis>,
+    capacities: Arc<Capacities>,
     schedule: Schedule,
     revision: u64,
     /// The directory's rows that this batch has changed, by key. `None` deletes one.
@@ -82,6 +88,7 @@ struct Context<'a> {
     policy: &'a Policy,
     partitions: &'a [Shared<Partition>],
     jobs: &'a OrdMap<JobId, Shared<Job>>,
+    licenses: &'a [License],
 }
 
 impl Context<'_> {

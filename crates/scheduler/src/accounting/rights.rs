@@ -142,7 +142,7 @@ pub(crate) fn may_edit(caller: &Caller, directory: &Directory, edit: &Edit) -> R
     may_edit_as_coordinator(user, directory, edit)
 }
 
-/// Nobody grants a level above their own, or demotes or removes a user who has one.
+/// Nobody grants a level above their own, or demotes, renames or removes a user who has one.
 fn level_needed(directory: &Directory, edit: &Edit) -> AdminLevel {
     let level_of = |name: &str| {
         let user = directory.users.get(name);
@@ -152,19 +152,23 @@ fn level_needed(directory: &Directory, edit: &Edit) -> AdminLevel {
         Subject::User(name) => {
             let mut needed = AdminLevel::None;
             for setting in &edit.settings {
-                if let Setting::Level(granted) = setting {
-                    needed = needed.max(*granted).max(level_of(name));
-                }
+                let least = match setting {
+                    Setting::Level(granted) => *granted,
+                    Setting::NewName(_) => AdminLevel::Operator,
+                    _ => continue,
+                };
+                needed = needed.max(least).max(level_of(name));
             }
             needed
         }
         Subject::Association(key) if edit.verb == Verb::Remove => level_of(&key.user),
+        Subject::Resource(_) => AdminLevel::Administrator,
         _ => AdminLevel::None,
     }
 }
 
 /// What a user who is no operator may edit: what lies below the accounts that they coordinate, and
-/// their own default account.
+/// their own default account and wckey.
 fn may_edit_as_coordinator(user: &str, directory: &Directory, edit: &Edit) -> Result<(), String> {
     let subject = &edit.subject;
     let check_coordinates = |account: &str| {
@@ -176,11 +180,22 @@ fn may_edit_as_coordinator(user: &str, directory: &Directory, edit: &Edit) -> Re
         ))
     };
     let is_change = edit.verb == Verb::Change;
+    let is_default = |setting: &Setting| {
+        matches!(
+            setting,
+            Setting::DefaultAccount(_) | Setting::DefaultWckey(_)
+        )
+    };
 
     // The account that the subject will be directly below.
     let parent = match (subject, edit.settings.as_slice()) {
         (Subject::Qos(_), _) => return Err("only an operator may change a QOS".to_owned()),
-        (Subject::User(name), [Setting::DefaultAccount(_)]) if is_change && name == user => {
+        (Subject::Resource(_), _) => {
+            return Err("only an administrator may change a resource".to_owned());
+        }
+        (Subject::User(name), settings)
+            if is_change && name == user && settings.iter().all(is_default) =>
+        {
             return Ok(());
         }
         (Subject::User(name), _) if directory.associations_of_user(name).next().is_none() => {

@@ -43,7 +43,11 @@ impl DirectorySummary {
                     change.apply(&mut self.usage_thresholds);
                 }
             }
-            Entry::Account(_) | Entry::User(_) | Entry::LastIds(_) | Entry::Used(..) => {}
+            Entry::Account(_)
+            | Entry::User(_)
+            | Entry::Resource(_)
+            | Entry::LastIds(_)
+            | Entry::Used(..) => {}
         }
     }
 

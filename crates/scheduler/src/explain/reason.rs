@@ -133,7 +133,9 @@ fn explain_licenses(cluster: &ClusterView, job: &Job) -> String {
     } else if let Some(license) = cluster.records.short_license(wanted) {
         format!(
             "{} of the {} {} licenses are in use",
-            license.used, license.total, license.name
+            license.total - license.free(),
+            license.total,
+            license.name
         )
     } else {
         "it waits for licenses".to_owned()

@@ -61,6 +61,7 @@ pub(crate) fn draft(
     if cluster.policy.mode.drops_foreign_names && !request.is_unallocated {
         notes = drop_foreign_names(cluster, &mut request);
     }
+    cluster.complete_names(&submitter.owner, &mut request)?;
     let mut job = Job {
         id,
         attempt: 0,

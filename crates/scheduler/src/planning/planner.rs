@@ -213,7 +213,7 @@ impl Planner {
             if !wanted.iter().any(|wanted| wanted.name == license.name) {
                 continue;
             }
-            let free = u64::from(license.total.saturating_sub(license.used));
+            let free = u64::from(license.free());
             let mut needed = license_count(&wanted, &license.name)
                 + reservations::reserved_licenses(
                     cluster,

@@ -12,7 +12,7 @@ use crate::queue::priority_of;
 #[derive(Hash)]
 pub(crate) struct QosRights {
     qos: u32,
-    /// If it may preempt jobs of its own QOS.
+    /// If its priority decides which jobs it may preempt.
     priority: Option<i64>,
 }
 
@@ -27,6 +27,11 @@ fn deciding_qos<'a>(cluster: &ClusterView<'a>, job: &Job) -> Option<&'a Qos> {
 
 fn preempts_within(cluster: &ClusterView, qos: &Qos) -> bool {
     cluster.policy.preemption.within_qos || qos.preempt_mode.contains(&QosPreemption::Within)
+}
+
+/// PreemptMode=PRIORITY: the QOS's jobs preempt only those of a lower priority.
+fn preempts_by_priority(qos: &Qos) -> bool {
+    qos.preempt_mode.contains(&QosPreemption::Priority)
 }
 
 /// The tier of the partition that a job runs in. If that is gone, nobody outranks the job.
@@ -65,6 +70,8 @@ pub(crate) fn outranks(cluster: &ClusterView, job: &Job, tier: u16, other: &Job)
                     && priority_of(cluster, job) > priority_of(cluster, other)
             } else {
                 qos.preempts.contains(other_qos)
+                    && (!preempts_by_priority(qos)
+                        || priority_of(cluster, job) > priority_of(cluster, other))
             }
         }
     }
@@ -73,9 +80,10 @@ pub(crate) fn outranks(cluster: &ClusterView, job: &Job, tier: u16, other: &Job)
 /// Jobs with the same rights and the same tier outrank the same jobs.
 pub(crate) fn rights_of(cluster: &ClusterView, job: &Job) -> Option<QosRights> {
     let qos = deciding_qos(cluster, job)?;
+    let compares_priorities = preempts_within(cluster, qos) || preempts_by_priority(qos);
     Some(QosRights {
         qos: qos.id,
-        priority: preempts_within(cluster, qos).then(|| priority_of(cluster, job)),
+        priority: compares_priorities.then(|| priority_of(cluster, job)),
     })
 }
 
@@ -108,7 +116,7 @@ pub(super) fn preempt_mode(cluster: &ClusterView, job: &Job, run: &Run) -> Preem
             QosPreemption::Cancel => Some(PreemptMode::Cancel),
             QosPreemption::Requeue => Some(PreemptMode::Requeue),
             QosPreemption::Suspend => Some(PreemptMode::Suspend),
-            QosPreemption::Gang | QosPreemption::Within => None,
+            QosPreemption::Gang | QosPreemption::Within | QosPreemption::Priority => None,
         }),
         None => cluster
             .partition(&run.allocation.partition)

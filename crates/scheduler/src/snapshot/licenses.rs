@@ -15,14 +15,33 @@ impl Snapshot {
         &self.licenses
     }
 
-    /// Makes these the cluster's licenses, with none in use.
+    /// Makes these and sacctmgr's the cluster's licenses, with none in use.
     pub(crate) fn reset_licenses(&mut self, configured: &[LicenseCount]) {
         let unused = |license: &LicenseCount| License {
             name: license.name.clone(),
             total: license.count,
             used: 0,
+            remote: None,
         };
-        self.licenses = configured.iter().map(unused).collect();
+        let mut licenses: Vec<License> = configured.iter().map(unused).collect();
+        for (name, resource) in &self.directory().resources {
+            if !configured.iter().any(|local| local.name == *name) {
+                licenses.extend(resource.license());
+            }
+        }
+        self.licenses = licenses;
+    }
+
+    /// Takes in what sacctmgr has heard from the licenses' servers.
+    pub(crate) fn refresh_remote_licenses(&mut self) {
+        let resources = &self.accounting.directory().resources;
+        for license in &mut self.licenses {
+            if license.remote.is_some()
+                && let Some(new) = resources.get(&license.name).and_then(|row| row.license())
+            {
+                license.remote = new.remote;
+            }
+        }
     }
 
     pub(crate) fn license_mut(&mut self, name: &str) -> Option<&mut License> {
@@ -48,7 +67,7 @@ impl Snapshot {
     pub(crate) fn short_license(&self, wanted: &[LicenseCount]) -> Option<&License> {
         self.licenses.iter().find(|license| {
             let count = license_count(wanted, &license.name);
-            count > 0 && count + u64::from(license.used) > license.total.into()
+            count > license.free().into()
         })
     }
 }

@@ -6,6 +6,7 @@ use slalom_model::License;
 use slalom_os::clock;
 use slalom_protocol::Cluster;
 use slalom_render::json::{self, moment};
+use slalom_render::time::Clock;
 
 use super::record::Record;
 use super::{Style, load_cluster};
@@ -27,6 +28,9 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         )?;
         return Ok(0);
     }
+    cluster
+        .licenses
+        .sort_by(|left, right| left.name.cmp(&right.name));
     if !has_licenses && !style.quiet {
         output::line("No licenses configured in Slurm.");
     }
@@ -45,9 +49,23 @@ fn describe(license: &License, cluster: &Cluster, style: &Style) -> Record {
         .blanks(if style.one_line { 0 } else { 1 })
         .pair("Total", license.total)
         .pair("Used", license.used)
-        .pair("Free", free_count(license))
+        .pair("Free", license.free())
         .pair("Reserved", reserved_count(license, cluster))
-        .pair("Remote", "no");
+        .pair(
+            "Remote",
+            if license.remote.is_some() {
+                "yes"
+            } else {
+                "no"
+            },
+        );
+    if let Some(remote) = license.remote {
+        out.line()
+            .blanks(if style.one_line { 0 } else { 1 })
+            .pair("LastConsumed", remote.last_consumed)
+            .pair("LastDeficit", remote.deficit)
+            .pair("LastUpdate", Clock::read().show(remote.updated_at));
+    }
     out
 }
 
@@ -56,17 +74,13 @@ fn as_json(license: &License, cluster: &Cluster) -> Value {
         "LicenseName": license.name,
         "Total": license.total,
         "Used": license.used,
-        "Free": free_count(license),
-        "Remote": false,
+        "Free": license.free(),
+        "Remote": license.remote.is_some(),
         "Reserved": reserved_count(license, cluster),
-        "LastConsumed": 0,
-        "LastDeficit": 0,
-        "LastUpdate": 0,
+        "LastConsumed": license.remote.map_or(0, |remote| remote.last_consumed),
+        "LastDeficit": license.remote.map_or(0, |remote| remote.deficit),
+        "LastUpdate": license.remote.map_or(0, |remote| remote.updated_at.seconds()),
     })
-}
-
-fn free_count(license: &License) -> u32 {
-    license.total.saturating_sub(license.used)
 }
 
 /// How many the reservations that are active now hold.

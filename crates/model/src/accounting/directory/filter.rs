@@ -29,7 +29,8 @@ pub struct DirectoryFilter {
 impl Directory {
     /// A directory in which the chosen associations look exactly as they do in the whole.
     ///
-    /// Besides them it has their users and accounts, all the accounts above them, and every QOS. A
+    /// Besides them it has their users and accounts, all the accounts above them, and every QOS
+    /// and resource. A
     /// user who has associations that were not chosen keeps one of those, which shows that the user
     /// would stay if the chosen ones were removed. Accounts that `filter.users` coordinate come
     /// too.
@@ -37,6 +38,7 @@ impl Directory {
         let chosen = self.chosen_keys(filter);
         let mut part = Self::of([Entry::LastIds(self.last_ids)]);
         part.tables.qos = self.qos.clone();
+        part.tables.resources = self.resources.clone();
         self.copy_into(&mut part, &AssociationKey::of_account(ROOT));
         for key in &chosen {
             self.copy_into(&mut part, key);

@@ -1,4 +1,4 @@
-//! The directory: all of a cluster's accounts, users, associations and QOS.
+//! The directory: all of a cluster's accounts, users, associations, QOS and resources.
 //!
 //! This file keeps the tables and their indexes. `tree.rs` answers what follows from an
 //! association's position in the tree, and `filter.rs` cuts out the part that one command needs.
@@ -14,7 +14,7 @@ use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 pub use self::filter::DirectoryFilter;
 use super::{
     Account, AdminLevel, Association, AssociationKey, DEFAULT_QOS, DecayedUsage, Payer, Qos,
-    QosList, ROOT, User,
+    QosList, ROOT, Resource, User,
 };
 use crate::Shared;
 
@@ -28,6 +28,7 @@ pub struct Directory {
     tables: Tables,
     /// Each account's parent, and the account.
     subaccounts: OrdSet<(String, String)>,
+    associations_by_id: OrdMap<u32, AssociationKey>,
     /// Each user's name in lower case, and one of their associations.
     associations_by_user: OrdSet<(String, AssociationKey)>,
     /// A QOS, and an association that names it in its QOS list or as its DefaultQOS.
@@ -48,6 +49,9 @@ pub struct Tables {
     pub qos: OrdMap<String, Shared<Qos>>,
     #[n(4)]
     pub last_ids: LastIds,
+    /// By `NAME@SERVER`.
+    #[cbor(n(5), with = "as_map", default)]
+    pub resources: OrdMap<String, Shared<Resource>>,
 }
 
 /// The highest ids that have been given out. An id is never used twice.
@@ -57,6 +61,10 @@ pub struct LastIds {
     pub association: u32,
     #[n(1)]
     pub qos: u32,
+    #[cbor(n(2), default)]
+    pub wckey: u32,
+    #[cbor(n(3), default)]
+    pub resource: u32,
 }
 
 /// One stored row.
@@ -75,6 +83,8 @@ pub enum Entry {
     /// Stored with the directory's rows, but no part of the directory.
     #[n(5)]
     Used(#[n(0)] Payer, #[n(1)] DecayedUsage),
+    #[n(6)]
+    Resource(#[n(0)] Shared<Resource>),
 }
 
 impl Entry {
@@ -85,6 +95,7 @@ impl Entry {
             Self::User(user) => format!("user {}", user.name),
             Self::Association(association) => format!("association {}", association.id),
             Self::Qos(qos) => format!("qos {}", qos.id),
+            Self::Resource(resource) => format!("resource {}", resource.id),
             Self::LastIds(_) => "last ids".to_owned(),
             Self::Used(Payer::Association(id), _) => format!("used by association {id}"),
             Self::Used(Payer::Qos(id), _) => format!("used by qos {id}"),
@@ -105,6 +116,7 @@ impl Default for Directory {
             name: ROOT.to_owned(),
             default_account: ROOT.to_owned(),
             level: AdminLevel::Administrator,
+            ..User::default()
         };
         let account_association = Association {
             id: 1,
@@ -152,6 +164,8 @@ impl Directory {
     pub const FIRST_IDS: LastIds = LastIds {
         association: 2,
         qos: 1,
+        wckey: 0,
+        resource: 0,
     };
 
     pub fn of(entries: impl IntoIterator<Item = Entry>) -> Self {
@@ -166,6 +180,7 @@ impl Directory {
         let mut directory = Self {
             tables: tables.clone(),
             subaccounts: OrdSet::new(),
+            associations_by_id: OrdMap::new(),
             associations_by_user: OrdSet::new(),
             associations_by_qos: OrdSet::new(),
             accounts_by_coordinator: OrdSet::new(),
@@ -185,10 +200,12 @@ impl Directory {
         let users = self.users.values().cloned().map(Entry::User);
         let associations = self.associations.values().cloned().map(Entry::Association);
         let qos = self.qos.values().cloned().map(Entry::Qos);
+        let resources = self.resources.values().cloned().map(Entry::Resource);
         accounts
             .chain(users)
             .chain(associations)
             .chain(qos)
+            .chain(resources)
             .chain([Entry::LastIds(self.last_ids)])
     }
 
@@ -211,6 +228,9 @@ impl Directory {
             }
             Entry::Qos(qos) => {
                 self.tables.qos.insert(qos.name.clone(), qos);
+            }
+            Entry::Resource(resource) => {
+                self.tables.resources.insert(resource.full_name(), resource);
             }
             Entry::LastIds(ids) => self.tables.last_ids = ids,
             Entry::Used(..) => {}
@@ -239,6 +259,10 @@ impl Directory {
         self.tables.qos.remove(name);
     }
 
+    pub fn remove_resource(&mut self, full_name: &str) {
+        self.tables.resources.remove(full_name);
+    }
+
     fn index_account(&mut self, account: &Account, change: IndexChange) {
         for user in &account.coordinators {
             change.apply(&mut self.accounts_by_coordinator, user, &account.name);
@@ -247,6 +271,10 @@ impl Directory {
 
     fn index_association(&mut self, association: &Association, change: IndexChange) {
         let key = &association.key;
+        match change {
+            IndexChange::Insert => self.associations_by_id.insert(association.id, key.clone()),
+            IndexChange::Remove => self.associations_by_id.remove(&association.id),
+        };
         if key.is_user() {
             let user = key.user.to_ascii_lowercase();
             change.apply(&mut self.associations_by_user, &user, key);
@@ -257,6 +285,11 @@ impl Directory {
         for qos in listed.chain(&association.default_qos) {
             change.apply(&mut self.associations_by_qos, qos, key);
         }
+    }
+
+    /// An association keeps its id when its user is renamed.
+    pub fn association_with_id(&self, id: u32) -> Option<&Association> {
+        self.association(self.associations_by_id.get(&id)?)
     }
 
     /// The names of the accounts directly below this one.

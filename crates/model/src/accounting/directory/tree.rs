@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Directory;
-use crate::accounting::{Amounts, Association, AssociationKey, Limit, ROOT};
+use crate::accounting::{Account, Amounts, Association, AssociationKey, Limit, ROOT};
 
 impl Directory {
     pub fn association(&self, key: &AssociationKey) -> Option<&Association> {
@@ -132,17 +132,33 @@ impl Directory {
         self.inherited(association, |source| source.default_qos.as_deref())
     }
 
-    /// The account's own coordinators, and those of the accounts above it.
-    pub fn coordinators<'a>(&'a self, account: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    /// The account itself, then each one above it.
+    fn accounts_from<'a>(&'a self, account: &str) -> impl Iterator<Item = &'a Account> + use<'a> {
         self.of_account(account)
             .into_iter()
             .flat_map(|association| self.lineage(association))
             .filter_map(|association| self.accounts.get(&association.key.account))
-            .flat_map(|account| &account.coordinators)
-            .map(String::as_str)
+            .map(|account| &**account)
+    }
+
+    /// The account's own coordinators, and those of the accounts above it.
+    pub fn coordinators<'a>(&'a self, account: &str) -> BTreeSet<&'a str> {
+        let mut names = BTreeSet::new();
+        for account in self.accounts_from(account) {
+            names.extend(account.coordinators.iter().map(String::as_str));
+            if account.users_are_coordinators {
+                let members = self.within(&account.name).skip(1);
+                names.extend(members.map(|member| member.key.user.as_str()));
+            }
+        }
+        names
     }
 
     pub fn coordinates(&self, user: &str, account: &str) -> bool {
-        self.coordinators(account).any(|name| name == user)
+        !user.is_empty()
+            && self.accounts_from(account).any(|account| {
+                account.coordinators.contains(user)
+                    || (account.users_are_coordinators && self.is_member(user, &account.name))
+            })
     }
 }

@@ -1,11 +1,11 @@
 //! Makes one edit to a draft of the directory. An error is a sentence that says what is wrong.
 
 use slalom_model::accounting::{
-    Account, Association, AssociationKey, Edit, Qos, ROOT, Subject, User, Verb,
+    Account, Association, AssociationKey, Edit, Qos, ROOT, Setting, Subject, User, Verb,
 };
 
 use super::draft::Draft;
-use super::settings;
+use super::{resources, settings, users};
 
 const NAME_LIMIT_BYTES: usize = 128;
 
@@ -17,6 +17,7 @@ pub(super) fn apply(draft: &mut Draft, edit: &Edit) -> Result<(), String> {
         Subject::User(name) => directory.users.contains_key(name),
         Subject::Association(key) => key.is_user() && directory.associations.contains_key(key),
         Subject::Qos(name) => directory.qos.contains_key(name),
+        Subject::Resource(name) => directory.resources.contains_key(name),
     };
     match edit.verb {
         Verb::Add if exists => return Err(format!("there is {subject} already")),
@@ -25,21 +26,33 @@ pub(super) fn apply(draft: &mut Draft, edit: &Edit) -> Result<(), String> {
         Verb::Change => {}
         Verb::Remove => return remove(draft, subject),
     }
-    for setting in &edit.settings {
-        settings::set(draft, subject, setting)?;
+    let mut settings_left = edit.settings.iter();
+    while let Some(setting) = settings_left.next() {
+        match (subject, setting) {
+            (Subject::User(_), Setting::NewName(_)) if settings_left.len() > 0 => {
+                return Err("NewName must be the last setting of a user".to_owned());
+            }
+            (Subject::User(name), Setting::NewName(new_name)) => {
+                users::rename(draft, name, new_name)?;
+            }
+            (Subject::User(name), Setting::Wckeys(change, wckeys)) => {
+                users::change_wckeys(draft, name, *change, wckeys)?;
+            }
+            _ => settings::set(draft, subject, setting)?,
+        }
     }
     Ok(())
 }
 
-fn check_name(name: &str) -> Result<(), String> {
-    let is_forbidden = |letter: char| letter.is_control() || ",|:='\"".contains(letter);
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    let is_forbidden = |letter: char| letter.is_control() || ",='\"".contains(letter);
     if name.is_empty()
         || name.len() > NAME_LIMIT_BYTES
         || name.contains(is_forbidden)
         || name.starts_with(['+', '-', ' '])
     {
         return Err(format!(
-            "{name:.130?} is not a name: up to {NAME_LIMIT_BYTES} bytes, without any of , | : = ' \""
+            "{name:.130?} is not a name: up to {NAME_LIMIT_BYTES} bytes, without any of , = ' \""
         ));
     }
     Ok(())
@@ -49,6 +62,7 @@ fn add(draft: &mut Draft, subject: &Subject) -> Result<(), String> {
     match subject {
         Subject::User(_) => Err("a user is added by giving them an account".to_owned()),
         Subject::Qos(name) => add_qos(draft, name),
+        Subject::Resource(name) => resources::add(draft, name),
         Subject::Account(name) => add_account(draft, name),
         Subject::Association(key) => add_user_to_account(draft, key),
     }
@@ -56,7 +70,7 @@ fn add(draft: &mut Draft, subject: &Subject) -> Result<(), String> {
 
 fn add_qos(draft: &mut Draft, name: &str) -> Result<(), String> {
     check_name(name)?;
-    let id = draft.next_qos_id();
+    let id = draft.next_id(|ids| &mut ids.qos);
     draft.put_qos(Qos {
         id,
         name: name.to_owned(),
@@ -99,7 +113,7 @@ fn add_user_to_account(draft: &mut Draft, key: &AssociationKey) -> Result<(), St
 }
 
 fn add_association(draft: &mut Draft, key: AssociationKey, parent: &str) {
-    let id = draft.next_association_id();
+    let id = draft.next_id(|ids| &mut ids.association);
     draft.put_association(Association {
         id,
         key,
@@ -113,6 +127,10 @@ fn remove(draft: &mut Draft, subject: &Subject) -> Result<(), String> {
         Subject::User(_) => Err("a user goes with the last of their associations".to_owned()),
         Subject::Qos(name) => remove_qos(draft, name),
         Subject::Account(name) => remove_account(draft, name),
+        Subject::Resource(name) => {
+            draft.remove_resource(name);
+            Ok(())
+        }
         Subject::Association(key) => {
             draft.remove_association(key);
             Ok(())

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use slalom_model::Shared;
-use slalom_model::accounting::{Account, Association, AssociationKey, Directory, Entry, Qos, User};
+use slalom_model::accounting::{
+    Account, Association, AssociationKey, Directory, Entry, LastIds, Qos, Resource, User,
+};
 
 pub(in crate::accounting) struct Draft {
     old: Shared<Directory>,
@@ -13,6 +15,7 @@ pub(in crate::accounting) struct Draft {
     users: BTreeSet<String>,
     associations: BTreeSet<AssociationKey>,
     qos: BTreeSet<String>,
+    resources: BTreeSet<String>,
 }
 
 impl Draft {
@@ -24,6 +27,7 @@ impl Draft {
             users: BTreeSet::new(),
             associations: BTreeSet::new(),
             qos: BTreeSet::new(),
+            resources: BTreeSet::new(),
         }
     }
 
@@ -36,18 +40,17 @@ impl Draft {
         &self.new
     }
 
-    pub fn next_association_id(&mut self) -> u32 {
+    /// Gives out the next id of the kind that `last` picks.
+    pub fn next_id(&mut self, last: fn(&mut LastIds) -> &mut u32) -> u32 {
         let mut ids = self.new.last_ids;
-        ids.association += 1;
+        *last(&mut ids) += 1;
         self.new.put(Entry::LastIds(ids));
-        ids.association
+        *last(&mut ids)
     }
 
-    pub fn next_qos_id(&mut self) -> u32 {
-        let mut ids = self.new.last_ids;
-        ids.qos += 1;
-        self.new.put(Entry::LastIds(ids));
-        ids.qos
+    pub fn put_resource(&mut self, resource: Resource) {
+        self.resources.insert(resource.full_name());
+        self.new.put(Entry::Resource(resource.into()));
     }
 
     pub fn put_account(&mut self, account: Account) {
@@ -88,6 +91,33 @@ impl Draft {
     pub fn remove_qos(&mut self, name: &str) {
         self.qos.insert(name.to_owned());
         self.new.remove_qos(name);
+    }
+
+    pub fn remove_resource(&mut self, full_name: &str) {
+        self.resources.insert(full_name.to_owned());
+        self.new.remove_resource(full_name);
+    }
+
+    /// The touched resources that exist now.
+    pub fn touched_resources(&self) -> impl Iterator<Item = &Shared<Resource>> {
+        self.resources
+            .iter()
+            .filter_map(|name| self.new.resources.get(name))
+    }
+
+    pub fn touches_resources(&self) -> bool {
+        !self.resources.is_empty()
+    }
+
+    /// Whether the cluster gains or loses licenses. A new `LastConsumed` alone does not do that.
+    pub fn changes_license_totals(&self) -> bool {
+        let total_in = |directory: &Directory, name: &String| {
+            let license = directory.resources.get(name)?.license()?;
+            Some(license.total)
+        };
+        self.resources
+            .iter()
+            .any(|name| total_in(&self.old, name) != total_in(&self.new, name))
     }
 
     pub fn touches_qos(&self) -> bool {
@@ -141,6 +171,9 @@ impl Draft {
         }
         for name in &self.qos {
             rows.extend(directory.qos.get(name).cloned().map(Entry::Qos));
+        }
+        for name in &self.resources {
+            rows.extend(directory.resources.get(name).cloned().map(Entry::Resource));
         }
         rows
     }

@@ -9,15 +9,17 @@
 
 mod apply;
 mod draft;
+mod resources;
 mod settings;
+mod users;
 mod validate;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use slalom_model::accounting::{
-    Association, AssociationKey, BILLING, DecayedUsage, Directory, Edit, Entry, Payer, Setting,
-    Subject, Verb,
+    Association, AssociationKey, BILLING, DecayedUsage, Directory, Edit, Entry, ListChange, Payer,
+    Setting, Subject, Verb,
 };
 use slalom_model::{Fault, Refusal};
 
@@ -32,7 +34,7 @@ pub(super) enum JobImpact {
     PrioritiesAndLimits,
     /// Which associations a job counts in and is charged to.
     Associations,
-    /// Which partitions are open to a job, through the flags of a QOS.
+    /// Which partitions are open to a job, through the flags of a QOS, or which licenses exist.
     Partitions,
 }
 
@@ -47,12 +49,14 @@ impl AccountingState {
         let invalid = |cause: String| Fault::INVALID_VALUE.because(cause);
         let mut draft = Draft::of(&self.directory);
         for edit in edits {
-            authorize(caller, Operation::Edit(draft.new_directory(), edit))?;
-            apply::apply(&mut draft, edit).map_err(invalid)?;
+            let edit = settings::with_absolute_limits(draft.new_directory(), edit);
+            authorize(caller, Operation::Edit(draft.new_directory(), &edit))?;
+            apply::apply(&mut draft, &edit).map_err(invalid)?;
         }
         apply::remove_users_without_associations(&mut draft);
+        resources::update_deficits(&mut draft, context);
         validate::check_consistency(&draft, edits).map_err(invalid)?;
-        if edits.iter().any(|edit| edit.verb == Verb::Remove) {
+        if edits.iter().any(may_remove_something) {
             validate::check_nothing_in_use_is_removed(&draft, context)?;
         }
         Ok(draft)
@@ -74,7 +78,7 @@ impl AccountingState {
             self.set_raw_usage(edit, decay);
         }
 
-        if draft.touches_qos() {
+        if draft.touches_qos() || draft.changes_license_totals() {
             JobImpact::Partitions
         } else if !self.tracks_jobs || may_move_jobs(draft, context) {
             // The first edit may also be what makes tracking jobs necessary.
@@ -180,6 +184,16 @@ impl AccountingState {
             self.usage.adjust(above, &seconds, Change::Add, decay);
         }
     }
+}
+
+fn may_remove_something(edit: &Edit) -> bool {
+    let removes_wckeys = |setting: &Setting| {
+        matches!(
+            setting,
+            Setting::Wckeys(ListChange::Set | ListChange::Remove, _)
+        )
+    };
+    edit.verb == Verb::Remove || edit.settings.iter().any(removes_wckeys)
 }
 
 fn payer(association: &Association) -> Payer {

@@ -1,21 +1,24 @@
-//! Gives an account, a user, an association or a QOS one of sacctmgr's `KEY=VALUE` settings.
+//! Gives an account, a user, an association, a QOS or a resource one of sacctmgr's `KEY=VALUE` settings.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use slalom_model::accounting::{
-    Account, Association, Directory, Limit, Limits, ListChange, NO_RESOURCE, Qos, QosList, Setting,
-    Subject, User,
+    Account, Association, Directory, Edit, Limit, Limits, ListChange, NO_RESOURCE, Qos, QosList,
+    Resource, Setting, Subject, User,
 };
 
 use super::draft::Draft;
 
 const TEXT_LIMIT_BYTES: usize = 1024;
 const FACTOR_LIMIT: f64 = 1e6;
+/// Where `+=` stops raising a limit, as in Slurm.
+const HIGHEST_LIMIT: u64 = u64::MAX - 15;
 
 enum Error {
     /// It is a setting of some other kind of thing.
     NoSuchSetting,
-    TextNotOneLine,
+    BadText,
 }
 
 /// The subject exists. An error is a sentence that says what is wrong.
@@ -23,10 +26,46 @@ pub(super) fn set(draft: &mut Draft, subject: &Subject, setting: &Setting) -> Re
     check_value(draft.new_directory(), subject, setting)?;
     change_row(draft, subject, setting).map_err(|error| match error {
         Error::NoSuchSetting => format!("{subject} has no such setting"),
-        Error::TextNotOneLine => {
-            format!("a description is one line of up to {TEXT_LIMIT_BYTES} bytes")
+        Error::BadText => {
+            format!("a description has up to {TEXT_LIMIT_BYTES} bytes, and no control character")
         }
     })
+}
+
+/// The edit, with each `+=` and `-=` of a limit turned into the value that it comes to.
+pub(super) fn with_absolute_limits<'a>(directory: &Directory, edit: &'a Edit) -> Cow<'a, Edit> {
+    let is_relative = |setting: &Setting| matches!(setting, Setting::LimitBy(..));
+    if !edit.settings.iter().any(is_relative) {
+        return Cow::Borrowed(edit);
+    }
+    let present = match &edit.subject {
+        Subject::Qos(name) => directory.qos.get(name).map(|qos| &qos.limits),
+        subject => subject
+            .association()
+            .and_then(|key| directory.association(&key))
+            .map(|association| &association.limits),
+    };
+    let mut limits = present.cloned().unwrap_or_default();
+    let mut edit = edit.clone();
+    for setting in &mut edit.settings {
+        if let Setting::LimitBy(limit, change, steps) = setting {
+            let mut values = Vec::new();
+            for (resource, step) in steps {
+                let old = limits.get(*limit, resource).unwrap_or(0);
+                let new = match change {
+                    ListChange::Set => *step,
+                    ListChange::Add => old.saturating_add(*step).min(HIGHEST_LIMIT),
+                    ListChange::Remove => old.saturating_sub(*step),
+                };
+                values.push((resource.clone(), Some(new)));
+            }
+            *setting = Setting::Limit(*limit, values);
+        }
+        if let Setting::Limit(limit, values) = setting {
+            set_limit(&mut limits, *limit, values);
+        }
+    }
+    Cow::Owned(edit)
 }
 
 /// Whatever the setting names must exist, and its numbers be in range.
@@ -52,6 +91,12 @@ fn check_value(directory: &Directory, subject: &Subject, setting: &Setting) -> R
                 None => Ok(()),
             }
         }
+        Setting::DefaultWckey(Some(wckey)) => match subject {
+            Subject::User(name) if !directory.users[name].wckeys.contains_key(wckey) => {
+                Err(format!("{name} has no wckey {wckey}"))
+            }
+            _ => Ok(()),
+        },
         Setting::UsageFactor(Some(factor))
         | Setting::UsageThreshold(Some(factor))
         | Setting::LimitFactor(Some(factor))
@@ -93,7 +138,10 @@ fn change_row(draft: &mut Draft, subject: &Subject, setting: &Setting) -> Result
     // An account's other settings are those of its association.
     let is_of_account_row = matches!(
         setting,
-        Setting::Description(_) | Setting::Organization(_) | Setting::Coordinators(..)
+        Setting::Description(_)
+            | Setting::Organization(_)
+            | Setting::Coordinators(..)
+            | Setting::UsersAreCoordinators(_)
     );
     match subject {
         Subject::User(name) => {
@@ -105,6 +153,11 @@ fn change_row(draft: &mut Draft, subject: &Subject, setting: &Setting) -> Result
             let mut qos = Qos::clone(&directory.qos[name]);
             set_in_qos(&mut qos, setting)?;
             draft.put_qos(qos);
+        }
+        Subject::Resource(name) => {
+            let mut resource = Resource::clone(&directory.resources[name]);
+            set_in_resource(&mut resource, setting)?;
+            draft.put_resource(resource);
         }
         Subject::Account(name) if is_of_account_row => {
             let mut account = Account::clone(&directory.accounts[name]);
@@ -123,11 +176,12 @@ fn change_row(draft: &mut Draft, subject: &Subject, setting: &Setting) -> Result
 
 fn set_in_account(account: &mut Account, setting: &Setting) -> Result<(), Error> {
     match setting {
-        Setting::Description(text) => account.description = one_line(text)?,
-        Setting::Organization(text) => account.organization = one_line(text)?,
+        Setting::Description(text) => account.description = checked_text(text)?,
+        Setting::Organization(text) => account.organization = checked_text(text)?,
         Setting::Coordinators(change, names) => {
             change_list(&mut account.coordinators, *change, names);
         }
+        Setting::UsersAreCoordinators(is_set) => account.users_are_coordinators = *is_set,
         _ => return Err(Error::NoSuchSetting),
     }
     Ok(())
@@ -137,6 +191,7 @@ fn set_in_user(user: &mut User, setting: &Setting) -> Result<(), Error> {
     match setting {
         Setting::DefaultAccount(name) => user.default_account.clone_from(name),
         Setting::Level(level) => user.level = *level,
+        Setting::DefaultWckey(wckey) => user.default_wckey.clone_from(wckey),
         _ => return Err(Error::NoSuchSetting),
     }
     Ok(())
@@ -152,7 +207,7 @@ fn set_in_association(association: &mut Association, setting: &Setting) -> Resul
         Setting::Limit(limit, values) => set_limit(&mut association.limits, *limit, values),
         Setting::Qos(change, names) => change_qos_list(association, *change, names),
         Setting::DefaultQos(name) => association.default_qos.clone_from(name),
-        Setting::Comment(text) => association.comment = one_line(text)?,
+        Setting::Comment(text) => association.comment = checked_text(text)?,
         // Usage is no part of the directory. It is set when the edits are committed.
         Setting::RawUsage(_) => {}
         _ => return Err(Error::NoSuchSetting),
@@ -162,7 +217,7 @@ fn set_in_association(association: &mut Association, setting: &Setting) -> Resul
 
 fn set_in_qos(qos: &mut Qos, setting: &Setting) -> Result<(), Error> {
     match setting {
-        Setting::Description(text) => qos.description = one_line(text)?,
+        Setting::Description(text) => qos.description = checked_text(text)?,
         Setting::Priority(priority) => qos.priority = priority.unwrap_or(0),
         Setting::Limit(limit, values) => set_limit(&mut qos.limits, *limit, values),
         Setting::Flags(change, flags) => change_list(&mut qos.flags, *change, flags),
@@ -179,9 +234,24 @@ fn set_in_qos(qos: &mut Qos, setting: &Setting) -> Result<(), Error> {
     Ok(())
 }
 
-fn one_line(text: &str) -> Result<String, Error> {
-    if text.len() > TEXT_LIMIT_BYTES || text.contains(char::is_control) {
-        return Err(Error::TextNotOneLine);
+fn set_in_resource(resource: &mut Resource, setting: &Setting) -> Result<(), Error> {
+    match setting {
+        Setting::Description(text) => resource.description = checked_text(text)?,
+        Setting::ServerType(text) => resource.server_type = checked_text(text)?,
+        Setting::Count(count) => resource.count = *count,
+        Setting::Allowed(part) => resource.allowed = *part,
+        Setting::LastConsumed(count) => resource.last_consumed = *count,
+        Setting::ResourceFlags(change, flags) => change_list(&mut resource.flags, *change, flags),
+        _ => return Err(Error::NoSuchSetting),
+    }
+    Ok(())
+}
+
+/// Line breaks and tabs are allowed, since Slurm stores them and a migration brings them.
+fn checked_text(text: &str) -> Result<String, Error> {
+    let is_forbidden = |letter: char| letter.is_control() && !"\n\r\t".contains(letter);
+    if text.len() > TEXT_LIMIT_BYTES || text.contains(is_forbidden) {
+        return Err(Error::BadText);
     }
     Ok(text.to_owned())
 }

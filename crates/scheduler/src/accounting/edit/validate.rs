@@ -8,7 +8,10 @@ use slalom_model::accounting::{Association, AssociationKey, Directory, Edit, Set
 use slalom_model::{Fault, Refusal};
 
 use super::draft::Draft;
+use super::resources;
 use crate::accounting::Context;
+use crate::accounting::job_association::user_name_of;
+use crate::accounting::names::wckey_of;
 
 /// How many accounts there may be above an association.
 const DEPTH_LIMIT: usize = 64;
@@ -18,6 +21,7 @@ pub(super) fn check_consistency(draft: &Draft, edits: &[Edit]) -> Result<(), Str
     check_parents_exist(draft)?;
     check_depth(draft)?;
     check_default_accounts(draft)?;
+    resources::check_parts(draft)?;
     for edit in edits {
         check_default_qos(draft.new_directory(), edit)?;
     }
@@ -139,16 +143,31 @@ pub(super) fn check_nothing_in_use_is_removed(
         let belongs_to = |what: String| {
             Err(Fault::JOBS_ACTIVE.because(format!("job {} belongs to {what}", job.label())))
         };
+        let user = user_name_of(old, job);
         if let Some(account) = &job.admitted.account
-            && touched_users.contains(&job.owner.user)
+            && touched_users.contains(user)
         {
             for partition in job.partitions() {
-                if let Some(association) = old.find(account, &job.owner.user, partition)
+                if let Some(association) = old.find(account, user, partition)
                     && !new.associations.contains_key(&association.key)
+                    && new.association_with_id(association.id).is_none()
                 {
                     return belongs_to(association.key.to_string());
                 }
             }
+        }
+        if touched_users.contains(user)
+            && let Some(wckey) = wckey_of(job)
+            && old
+                .users
+                .get(user)
+                .is_some_and(|user| user.wckeys.contains_key(wckey))
+            && new
+                .users
+                .get(user)
+                .is_some_and(|user| !user.wckeys.contains_key(wckey))
+        {
+            return belongs_to(format!("wckey {wckey} of {user}"));
         }
         if let Some(qos) = &job.admitted.qos
             && is_qos_removed(qos)

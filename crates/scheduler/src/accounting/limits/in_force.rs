@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Association, Limit, LimitScope, Limits, Measure, Payer, Qos};
+use slalom_model::accounting::{
+    Association, Limit, LimitScope, Limits, Measure, Payer, Qos, QosFlag,
+};
 
+use crate::accounting::capacity::percent_of;
 use crate::accounting::in_use::JobGroup;
 use crate::accounting::job_association::JobAssociation;
 
@@ -85,7 +88,7 @@ impl<'a> JobAssociation<'a> {
                     in_force.push(LimitInForce {
                         kind,
                         resource,
-                        value: self.scaled(value, kind, set_by),
+                        value: self.scaled(value, kind, resource, set_by),
                         set_by,
                         group: self.group_for(kind, set_by),
                     });
@@ -100,12 +103,19 @@ impl<'a> JobAssociation<'a> {
         in_force
     }
 
-    /// A QOS's LimitFactor scales the associations' limits on resources.
-    fn scaled(&self, value: u64, kind: Limit, set_by: SetBy) -> u64 {
+    /// A QOS's LimitFactor scales the associations' limits on resources. Those of a Relative QOS
+    /// are percentages.
+    fn scaled(&self, value: u64, kind: Limit, resource: &str, set_by: SetBy) -> u64 {
         let is_on_resources = matches!(
             kind.measure(),
             Measure::Resources | Measure::ResourcesOnOneNode
         );
+        if let SetBy::Qos(qos) = set_by
+            && qos.has(QosFlag::Relative)
+            && (is_on_resources || kind.measure() == Measure::LeastResources)
+        {
+            return percent_of(self.capacity_for(qos), resource, value);
+        }
         if is_on_resources
             && matches!(set_by, SetBy::Association(_))
             && let Some(factor) = self.qos().find_map(|qos| qos.limit_factor)

@@ -22,6 +22,7 @@ fn enforcing(nodes: u32) -> Setup {
         limits: true,
         qos: true,
         safe: false,
+        wckeys: false,
     };
     setup
 }

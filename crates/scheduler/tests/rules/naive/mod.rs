@@ -99,6 +99,7 @@ fn setup(site: Site) -> Setup {
             limits: true,
             qos: true,
             safe: false,
+            wckeys: false,
         };
     }
     setup

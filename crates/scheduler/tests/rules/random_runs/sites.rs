@@ -77,6 +77,7 @@ impl Site {
                 limits: true,
                 qos: true,
                 safe: false,
+                wckeys: false,
             };
         }
         if self.has_hooks {
