@@ -38,6 +38,8 @@ pub(crate) struct Controller {
     pub mpi_names: MpiNames,
     pub own_token_key: OwnTokenKey,
     pub purge_locks: PurgeLocks,
+    /// Held from reading rows of history until they are rewritten, so that no amendment is lost.
+    pub amending_history: tokio::sync::Mutex<()>,
     /// Counts the connected agents: each one's task holds a receiver.
     pub connected_agents: watch::Sender<()>,
     pub shutdown: Notify,
@@ -69,6 +71,7 @@ impl Controller {
             mpi_names: MpiNames::default(),
             own_token_key: OwnTokenKey::default(),
             purge_locks: PurgeLocks::default(),
+            amending_history: tokio::sync::Mutex::default(),
             connected_agents: watch::Sender::new(()),
             shutdown: Notify::new(),
         }

@@ -2,10 +2,10 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::accounting::{
-    AssociationShares, Consumption, Directory, DirectoryFilter, Edit, PriorityWeights, Qos,
-    RankedJob, Report,
+    Amendment, AssociationShares, Consumption, Directory, DirectoryFilter, Edit, PriorityWeights,
+    Qos, RankedJob, Report,
 };
-use slalom_model::{HistoryFilter, JobFilter, Shared};
+use slalom_model::{HistoryFilter, JobFilter, JobId, Shared};
 
 use crate::About;
 
@@ -39,6 +39,18 @@ pub enum AccountingRequest {
     Priorities(#[n(0)] JobFilter),
     #[n(4)]
     Report(#[n(0)] HistoryFilter),
+    /// Changes the last attempt of each job, or of none. Answered by `Reply::Done`.
+    #[n(12)]
+    Amend {
+        /// At most [`slalom_model::accounting::AMENDED_AT_A_TIME`].
+        #[n(0)]
+        jobs: Vec<JobId>,
+        #[n(1)]
+        amendments: Vec<Amendment>,
+        /// Only say whether they would be refused.
+        #[n(2)]
+        is_trial: bool,
+    },
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -5,7 +5,7 @@
 //! [`Request::class`], and a function here.
 
 use slalom_model::accounting::{
-    Directory, DirectoryFilter, Edit, PriorityWeights, RankedJob, Report,
+    Amendment, Directory, DirectoryFilter, Edit, PriorityWeights, RankedJob, Report,
 };
 use slalom_model::{
     Allocation, Bytes, Context, ExitStatus, HistoryFilter, Job, JobAction, JobFilter, JobId,
@@ -339,6 +339,16 @@ pub fn edit_directory(edits: Vec<Edit>, is_trial: bool) -> Call<()> {
         is_repeatable: is_trial,
         ..order(accounting(AccountingRequest::Edit { edits, is_trial }))
     }
+}
+
+/// `sacctmgr modify job`. Making the same amendments twice does no harm.
+pub fn amend_jobs(jobs: Vec<JobId>, amendments: Vec<Amendment>, is_trial: bool) -> Call<()> {
+    let request = AccountingRequest::Amend {
+        jobs,
+        amendments,
+        is_trial,
+    };
+    order(accounting(request)).repeatable()
 }
 
 /// An empty list means all.

@@ -1,7 +1,7 @@
 //! Who may do what. Every request is decided by [`authorize`], which denies all that it does not
 //! allow by name.
 
-use slalom_model::accounting::{AdminLevel, Directory, Edit};
+use slalom_model::accounting::{AdminLevel, Amendment, Directory, Edit};
 use slalom_model::{
     Fault, Hold, Job, JobAction, JobChange, JobRequest, KeptOption, NodeChange, NodeTransition,
     Refusal, Submission,
@@ -35,6 +35,8 @@ pub enum Operation<'a> {
     /// Reading what the job's processes have used so far.
     Measure(&'a Job),
     ReadScript(&'a Job),
+    /// `sacctmgr modify job`.
+    Amend(&'a Job, &'a [Amendment]),
     ChangeNodes(&'a [String], &'a NodeChange),
     /// Changing partitions or the daemons.
     Administer,
@@ -98,6 +100,14 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         }
         Operation::ReadScript(_) if caller.is_operator() => Ok(()),
         Operation::ReadScript(job) => owner_only(caller, job, Fault::INVALID_USER),
+        Operation::Amend(..) if caller.is_operator() => Ok(()),
+        Operation::Amend(job, amendments) if amendments.iter().all(Amendment::is_for_owners) => {
+            owner_only(caller, job, Fault::ACCESS_DENIED)
+        }
+        Operation::Amend(..) => admins_only(
+            Fault::ACCESS_DENIED,
+            "set AdminComment, SystemComment or TRES",
+        ),
 
         // The cluster.
         Operation::Edit(directory, edit) => {

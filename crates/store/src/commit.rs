@@ -1,7 +1,7 @@
 //! Writes one batch of the controller in one transaction.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Changes, Digest};
+use slalom_model::{Bytes, Changes, Digest, Job, Shared};
 
 use crate::purge::environments;
 use crate::sql::Connection;
@@ -27,6 +27,8 @@ pub struct Commit {
     /// How much of the machine's sleep since it booted the running jobs' records account for.
     pub slept_seconds: Option<i64>,
     pub former_parents: Vec<FormerParent>,
+    /// These replace their rows of history, unless those have been purged.
+    pub amended_history: Vec<Shared<Job>>,
     /// Rows to delete.
     pub expired: Expired,
     /// How long the jobs in `changes.finished` keep their environments.
@@ -65,6 +67,7 @@ impl Commit {
             && self.token_key.is_none()
             && self.slept_seconds.is_none()
             && self.former_parents.is_empty()
+            && self.amended_history.is_empty()
             && self.expired.is_empty()
             && !self.is_barrier
     }
@@ -99,6 +102,7 @@ impl Store {
 fn save_jobs_and_steps(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     contents::save(sql, commit)?;
     jobs::save(sql, &commit.changes)?;
+    jobs::replace_finished(sql, &commit.amended_history)?;
     for job in &commit.changes.finished {
         environments::save_deadline(sql, job, commit.environment_ages)?;
     }

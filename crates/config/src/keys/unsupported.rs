@@ -49,7 +49,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("JobCompType", COMPLETION_LOG).null_default(),
     Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
     Row::protective("JobContainerType", "jobs get no namespaces of their own").null_default(),
-    Row::unsupported("LicenseParameters", "licenses have no such options").null_default(),
     Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),
     Row::unsupported("MCSParameters", "nodes carry no security labels").null_default(),
     Row::protective("MCSPlugin", "nodes carry no security labels").null_default(),
@@ -85,7 +84,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::protective("SwitchType", "interconnects are not set up for jobs").null_default(),
     Row::unsupported("TopologyParam", TOPOLOGY).null_default(),
     Row::unsupported("TopologyPlugin", TOPOLOGY).except(TOPOLOGIES).shows(show_topology),
-    Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),
     Row::protective("UsePam", "jobs open no PAM session").form(YesOrNo).default("no"),
     Row::unsupported("X11Parameters", "X11 is not forwarded").null_default(),
 ];

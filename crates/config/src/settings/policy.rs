@@ -76,6 +76,10 @@ pub struct Policy {
     /// GresTypes, and the name of any other GRES that a node has.
     pub gres_types: Vec<String>,
     pub licenses: Vec<LicenseCount>,
+    /// LicenseParameters=RemoteFuzzyMatch.
+    pub finds_remote_licenses_by_name: bool,
+    /// TrackWCKey. See [`Self::tracks_wckeys`].
+    pub track_wckey: bool,
     pub preemption: PreemptionRules,
     /// ResvOverRun.
     pub reservation_overrun: TimeLimit,
@@ -92,6 +96,13 @@ pub struct Policy {
     pub new_user_account: Option<String>,
     pub private: Privacy,
     pub priority: PrioritySettings,
+}
+
+impl Policy {
+    /// Whether a job that names no wckey gets its owner's default one.
+    pub fn tracks_wckeys(&self) -> bool {
+        self.track_wckey || self.enforce.wckeys
+    }
 }
 
 impl Default for Policy {
@@ -135,6 +146,8 @@ impl Default for Policy {
             default_memory_per_gpu: None,
             gres_types: Vec::new(),
             licenses: Vec::new(),
+            finds_remote_licenses_by_name: false,
+            track_wckey: false,
             preemption: PreemptionRules::default(),
             reservation_overrun: TimeLimit::Minutes(0),
             switches: Vec::new(),

@@ -126,6 +126,15 @@ pub enum Command {
         is_trial: bool,
         reply: Responder<()>,
     },
+    AmendJobs {
+        caller: Caller,
+        /// As the queue or the history had them.
+        jobs: Vec<Shared<Job>>,
+        amendments: Vec<slalom_model::accounting::Amendment>,
+        /// Only check the amendments.
+        is_trial: bool,
+        reply: Responder<()>,
+    },
     /// Applies NewUserAccount to a user, as their first submission would.
     AddNewUser {
         owner: Shared<Owner>,

@@ -23,6 +23,14 @@ impl Controller {
                 self.edit_accounts(caller, edits.into(), is_trial).await?;
                 return Ok(Reply::Done);
             }
+            AccountingRequest::Amend {
+                jobs,
+                amendments,
+                is_trial,
+            } => {
+                self.amend_jobs(caller, jobs, amendments, is_trial).await?;
+                return Ok(Reply::Done);
+            }
             AccountingRequest::Directory { filter } => {
                 let about = self.about(&snapshot);
                 let directory = blocking(move || {

@@ -11,6 +11,7 @@ pub(crate) mod account_history;
 mod accounting;
 mod act;
 pub(crate) mod administration;
+mod amend_jobs;
 mod attach;
 mod crontabs;
 pub(crate) mod follow;

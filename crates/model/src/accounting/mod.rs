@@ -4,6 +4,7 @@
 //! that the store keeps. The scheduler's `accounting` folder makes the decisions. Start with
 //! `association.rs` and `directory/`.
 
+mod amendment;
 mod amounts;
 mod association;
 mod directory;
@@ -14,6 +15,7 @@ mod qos;
 mod resource;
 mod usage;
 
+pub use amendment::*;
 pub use amounts::*;
 pub use association::*;
 pub use directory::*;

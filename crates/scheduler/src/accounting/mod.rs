@@ -7,6 +7,7 @@
 //! | file | its job |
 //! |---|---|
 //! | `edit/` | sacctmgr's changes to the directory of accounts, users, associations and QOS |
+//! | `amend.rs` | its changes to the records of jobs |
 //! | `rights.rs` | who may make those changes, and who may see what |
 //! | `job_association.rs` | the association and QOS that a job runs under |
 //! | `admission.rs` | choosing and checking those when a job is submitted or changed |
@@ -24,6 +25,7 @@
 //! priority weights and has added no account tracks no jobs at all.
 
 mod admission;
+mod amend;
 mod capacity;
 mod edit;
 mod events;

@@ -13,16 +13,14 @@ pub(super) fn wckey_of(job: &Job) -> Option<&str> {
 }
 
 impl ClusterView<'_> {
-    /// Writes into a new or changed request the wckey that the job is recorded under, and the full
+    /// Writes into a new request the wckey that the job is recorded under, and the full
     /// names of its remote licenses.
     pub(crate) fn complete_names(
         &self,
         owner: &Owner,
         request: &mut JobRequest,
     ) -> Result<(), Refusal> {
-        if self.policy.finds_remote_licenses_by_name {
-            self.add_license_servers(request);
-        }
+        self.add_license_servers(request);
         if self.policy.tracks_wckeys() {
             let wckey = self.choose_wckey(owner, request.kept(KeptOption::Wckey))?;
             request.keep(KeptOption::Wckey, Some(wckey));
@@ -30,8 +28,25 @@ impl ClusterView<'_> {
         Ok(())
     }
 
+    /// The same for a job's changed request. A wckey that was not changed stays as it is.
+    pub(crate) fn complete_changed_names(
+        &self,
+        job: &Job,
+        request: &mut JobRequest,
+    ) -> Result<(), Refusal> {
+        if request.kept(KeptOption::Wckey) != job.request.kept(KeptOption::Wckey) {
+            return self.complete_names(&job.owner, request);
+        }
+        self.add_license_servers(request);
+        Ok(())
+    }
+
     /// The one that is named, in lower case, or else the owner's default after a mark.
-    fn choose_wckey(&self, owner: &Owner, named: Option<&str>) -> Result<String, Refusal> {
+    pub(super) fn choose_wckey(
+        &self,
+        owner: &Owner,
+        named: Option<&str>,
+    ) -> Result<String, Refusal> {
         let name = &owner.user;
         let user = self.accounting().directory.users.get(name);
         let default = user.and_then(|user| user.default_wckey.as_deref());
@@ -67,6 +82,9 @@ impl ClusterView<'_> {
 
     /// RemoteFuzzyMatch: `NAME` stands for `NAME@SERVER`, if no other license fits.
     fn add_license_servers(&self, request: &mut JobRequest) {
+        if !self.policy.finds_remote_licenses_by_name {
+            return;
+        }
         let licenses = self.records.licenses();
         for index in 0..request.resources.licenses.len() {
             let name = &request.resources.licenses[index].name;

@@ -78,6 +78,8 @@ impl Scheduler {
         }
         let mut request = job.request.clone();
         patch.apply_to(request.edit(), &job)?;
+        self.cluster()
+            .complete_changed_names(&job, request.edit())?;
         job.edit().request = request;
         for change in &patch {
             apply_to_record(job.edit(), change, parents, groups.is_none(), self.now)?;

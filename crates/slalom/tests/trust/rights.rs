@@ -4,7 +4,7 @@
 //! also an exhaustive `match`: a new kind of request does not compile until it has a row.
 
 use slalom_model::accounting::{
-    AdminLevel, AssociationKey, Edit, ListChange, Setting, Subject, Verb,
+    AdminLevel, Amendment, AssociationKey, Edit, ListChange, Setting, Subject, Verb,
 };
 use slalom_model::*;
 use slalom_protocol::Request::{self, *};
@@ -145,6 +145,10 @@ table! {
         Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![] };
         Accounting::Report(_) => "oucparhn", Nothing, |_| Accounting::Report(HistoryFilter::default());
         Accounting::Priorities(_) => "ocpar", Waiting, |job| Accounting::Priorities(only(job));
+        Accounting::Amend { .. } => "opar", Waiting, |job| try_amend(job, Amendment::Comment("new".into()));
+        Accounting::Amend { .. } => "par", Waiting, |job| try_amend(job, Amendment::AdminComment("new".into()));
+        Accounting::Edit { .. } => "ar", Nothing, |_| try_add(Subject::Resource("solver@keys".into()));
+        Accounting::Edit { .. } => "par", Nothing, |_| try_edit(user(OWNER), Setting::NewName("other".into()));
         Accounting::Edit { .. } => "cpar", Nothing, |_| try_edit(member(OWNER), Setting::Comment("new".into()));
         Accounting::Edit { .. } => "par", Nothing, |_| try_edit(Subject::Qos("normal".into()), Setting::Priority(Some(1)));
         Accounting::Edit { .. } => "ar", Nothing, |_| try_edit(user(OWNER), Setting::Level(AdminLevel::Administrator));
@@ -238,6 +242,26 @@ fn change(subject: Subject, setting: Setting) -> Edit {
 fn try_edit(subject: Subject, setting: Setting) -> Accounting {
     Accounting::Edit {
         edits: vec![change(subject, setting)],
+        is_trial: true,
+    }
+}
+
+fn try_add(subject: Subject) -> Accounting {
+    let edit = Edit {
+        verb: Verb::Add,
+        subject,
+        settings: Vec::new(),
+    };
+    Accounting::Edit {
+        edits: vec![edit],
+        is_trial: true,
+    }
+}
+
+fn try_amend(job: JobId, amendment: Amendment) -> Accounting {
+    Accounting::Amend {
+        jobs: vec![job],
+        amendments: vec![amendment],
         is_trial: true,
     }
 }

@@ -94,6 +94,30 @@ fn save_finished(
     Ok(row.request)
 }
 
+/// Rewrites the rows of history that still exist.
+pub(crate) fn replace_finished(sql: &Connection, jobs: &[Shared<Job>]) -> Result<(), Error> {
+    let mut requests = RequestWriter::default();
+    for job in jobs {
+        let mut exists = false;
+        sql.each(
+            "SELECT attempt FROM job_history WHERE attempt = ?1",
+            values![attempt_key(job.current_attempt())],
+            |_| {
+                exists = true;
+                Ok(())
+            },
+        )?;
+        if exists {
+            save_finished(sql, job, &mut requests)?;
+        }
+    }
+    if !requests.is_empty() {
+        requests.save(sql)?;
+        requests::delete_unused(sql)?;
+    }
+    Ok(())
+}
+
 /// Deletes attempts from the history, with their steps.
 pub(crate) fn delete_finished(sql: &Connection, keys: &[i64]) -> Result<(), Error> {
     if keys.is_empty() {

@@ -124,6 +124,19 @@ impl State {
             } => {
                 answer!(reply, self.edit_accounts(&caller, &edits, is_trial));
             }
+            Command::AmendJobs {
+                caller,
+                jobs,
+                amendments,
+                is_trial,
+                reply,
+            } => {
+                let amended = self
+                    .scheduler
+                    .amend_jobs(&caller, &jobs, &amendments, is_trial);
+                let result = amended.map(|jobs| self.commit.amended_history.extend(jobs));
+                self.answer(reply, result);
+            }
             Command::AddNewUser { owner, reply } => {
                 self.scheduler.add_user_if_new(&owner);
                 self.answer(reply, Ok(()));
