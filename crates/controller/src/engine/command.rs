@@ -129,7 +129,7 @@ pub enum Command {
     AmendJobs {
         caller: Caller,
         /// As the queue or the history had them.
-        jobs: Vec<Shared<Job>>,
+        jobs: Vec<Shared<slalom_model::Job>>,
         amendments: Vec<slalom_model::accounting::Amendment>,
         /// Only check the amendments.
         is_trial: bool,

@@ -55,7 +55,7 @@ impl AccountingState {
         }
         apply::remove_users_without_associations(&mut draft);
         resources::update_deficits(&mut draft, context);
-        validate::check_consistency(&draft, edits).map_err(invalid)?;
+        validate::check_consistency(&draft, edits)?;
         if edits.iter().any(may_remove_something) {
             validate::check_nothing_in_use_is_removed(&draft, context)?;
         }

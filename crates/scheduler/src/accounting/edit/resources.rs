@@ -1,6 +1,7 @@
 //! Edits to resources, which are the licenses that sacctmgr keeps.
 
 use slalom_model::accounting::{Resource, ResourceFlag};
+use slalom_model::{Fault, Refusal};
 
 use super::apply::check_name;
 use super::draft::Draft;
@@ -47,16 +48,18 @@ pub(super) fn update_deficits(draft: &mut Draft, context: Context) {
 }
 
 /// The cluster's part is no more than the whole, and of a shared pool it is all or nothing.
-pub(super) fn check_parts(draft: &Draft) -> Result<(), String> {
+pub(super) fn check_parts(draft: &Draft) -> Result<(), Refusal> {
     for resource in draft.touched_resources() {
         let name = resource.full_name();
         let allowed = resource.allowed.unwrap_or(0);
         let whole = resource.whole();
         if allowed > whole {
-            return Err(format!("Allowed is at most {whole} for {name}"));
+            let cause = format!("Allowed is at most {whole} for {name}");
+            return Err(Fault::OVER_ALLOCATED.because(cause));
         }
         if resource.flags.contains(&ResourceFlag::SharedPool) && allowed != 0 && allowed != whole {
-            return Err(format!("Allowed is 0 or {whole} for {name}, a SharedPool"));
+            let cause = format!("Allowed is 0 or {whole} for {name}");
+            return Err(Fault::PART_OF_SHARED_POOL.because(cause));
         }
     }
     Ok(())

@@ -16,17 +16,18 @@ use crate::accounting::names::wckey_of;
 /// How many accounts there may be above an association.
 const DEPTH_LIMIT: usize = 64;
 
-/// An error is a sentence that says what is wrong.
-pub(super) fn check_consistency(draft: &Draft, edits: &[Edit]) -> Result<(), String> {
-    check_parents_exist(draft)?;
-    check_depth(draft)?;
-    check_default_accounts(draft)?;
+pub(super) fn check_consistency(draft: &Draft, edits: &[Edit]) -> Result<(), Refusal> {
+    check_parents_exist(draft).map_err(|cause| Fault::INVALID_VALUE.because(cause))?;
+    check_depth(draft).map_err(|cause| Fault::INVALID_VALUE.because(cause))?;
+    check_default_accounts(draft).map_err(|cause| Fault::REMOVES_DEFAULT_ACCOUNT.because(cause))?;
     resources::check_parts(draft)?;
     for edit in edits {
-        check_default_qos(draft.new_directory(), edit)?;
+        check_default_qos(draft, edit)
+            .map_err(|cause| Fault::DEFAULT_QOS_NOT_ALLOWED.because(cause))?;
     }
     if draft.touches_qos() {
-        check_preemption_has_no_loop(draft.new_directory())?;
+        check_preemption_has_no_loop(draft.new_directory())
+            .map_err(|cause| Fault::QOS_PREEMPTION_LOOP.because(cause))?;
     }
     Ok(())
 }
@@ -86,21 +87,40 @@ fn check_default_accounts(draft: &Draft) -> Result<(), String> {
     Ok(())
 }
 
-/// An association whose QOS list or DefaultQOS is changed must be allowed its DefaultQOS.
-fn check_default_qos(directory: &Directory, edit: &Edit) -> Result<(), String> {
+/// An association whose QOS list or DefaultQOS is changed must be allowed its DefaultQOS, and none
+/// below it may lose that.
+fn check_default_qos(draft: &Draft, edit: &Edit) -> Result<(), String> {
     let sets_qos = |setting: &Setting| matches!(setting, Setting::Qos(..) | Setting::DefaultQos(_));
-    if edit.verb == Verb::Change
-        && edit.settings.iter().any(sets_qos)
-        && let Some(key) = edit.subject.association()
-        && let Some(association) = directory.association(&key)
-        && let Some(default) = directory.default_qos(association)
-        && !directory.allowed_qos(association).contains(default)
-    {
-        return Err(format!(
-            "{key} would not be allowed its DefaultQOS, which is {default}"
-        ));
+    if edit.verb != Verb::Change || !edit.settings.iter().any(sets_qos) {
+        return Ok(());
+    }
+    let Some(key) = edit.subject.association() else {
+        return Ok(());
+    };
+    let mut concerned = vec![&key];
+    if !key.is_user() {
+        let old = draft.old_directory();
+        for (_, below) in old.subtree(&key.account) {
+            if forbidden_default_qos(old, &below.key).is_none() {
+                concerned.push(&below.key);
+            }
+        }
+    }
+    for key in concerned {
+        if let Some(default) = forbidden_default_qos(draft.new_directory(), key) {
+            return Err(format!(
+                "{key} would not be allowed its DefaultQOS, which is {default}"
+            ));
+        }
     }
     Ok(())
+}
+
+/// The association's DefaultQOS, if that is not on its list.
+fn forbidden_default_qos<'a>(directory: &'a Directory, key: &AssociationKey) -> Option<&'a str> {
+    let association = directory.association(key)?;
+    let default = directory.default_qos(association)?;
+    (!directory.allowed_qos(association).contains(default)).then_some(default)
 }
 
 /// No QOS may preempt itself by way of others.
