@@ -24,6 +24,7 @@
 //! | `partition.rs`, `switch.rs` | partitions and licenses; the network's switches |
 //! | `reservation.rs` | reservations, and when they recur |
 //! | `accounting/` | accounts, associations, QOS, limits and priority |
+//! | `site_record.rs` | events, reservations' history and the audit trail |
 //! | `trigger.rs`, `crontab.rs` | what strigger and scrontab set up |
 //! | `action.rs`, `filter.rs` | changes that users ask for, and which jobs they mean |
 //! | `refusal.rs` | why a request was refused |
@@ -66,6 +67,7 @@ mod refusal;
 mod reservation;
 mod resources;
 mod shared;
+mod site_record;
 mod spacing;
 mod step;
 mod switch;
@@ -93,6 +95,7 @@ pub use refusal::*;
 pub use reservation::*;
 pub use resources::*;
 pub use shared::*;
+pub use site_record::*;
 pub use spacing::*;
 pub use step::*;
 pub use switch::*;

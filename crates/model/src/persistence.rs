@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::accounting::Entry;
 use crate::{
     ArraySettings, ConditionKey, ConditionUpdate, Crontab, EndedAttempt, Job, JobId, NodeId,
-    NodeSpec, Partition, Reservation, Service, Shared, Step, Trigger,
+    NodeSpec, Partition, Reservation, Service, Shared, SiteRecordRows, Step, Trigger,
 };
 
 /// The submissions that got this many of the last job ids are known by their retry keys however old
@@ -38,6 +38,7 @@ pub struct Changes {
     pub reservations: Option<Vec<Shared<Reservation>>>,
     /// By key. `None` deletes the row.
     pub accounting: Vec<(String, Option<Entry>)>,
+    pub site_records: SiteRecordRows,
     pub triggers_and_crontabs: TriggersAndCrontabs,
 }
 
@@ -52,6 +53,7 @@ impl Changes {
             && self.nodes.is_empty()
             && self.node_descriptions.is_empty()
             && self.accounting.is_empty()
+            && self.site_records.rows.is_empty()
             && self.partitions.is_none()
             && self.reservations.is_none()
             && self.next_job_id.is_none()
@@ -80,6 +82,8 @@ pub struct Saved {
     pub next_job_id: u32,
     pub reservations: Vec<Shared<Reservation>>,
     pub accounting: Vec<Entry>,
+    /// Those that are open.
+    pub site_records: SiteRecordRows,
     pub triggers_and_crontabs: TriggersAndCrontabs,
 }
 

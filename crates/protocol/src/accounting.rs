@@ -5,7 +5,7 @@ use slalom_model::accounting::{
     Amendment, AssociationShares, Consumption, Directory, DirectoryFilter, Edit, PriorityWeights,
     Qos, RankedJob, Report,
 };
-use slalom_model::{HistoryFilter, JobFilter, JobId, Shared};
+use slalom_model::{HistoryFilter, JobFilter, JobId, Shared, SiteRecordPage, SiteRecordQuery};
 
 use crate::About;
 
@@ -51,6 +51,8 @@ pub enum AccountingRequest {
         #[n(2)]
         is_trial: bool,
     },
+    #[n(5)]
+    SiteRecords(#[n(0)] SiteRecordQuery),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -64,6 +66,8 @@ pub enum AccountingReply {
     Priorities(#[n(0)] Option<PriorityWeights>, #[n(1)] Vec<RankedJob>),
     #[n(3)]
     Report(#[n(0)] Report),
+    #[n(4)]
+    SiteRecords(#[n(0)] SiteRecordPage),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

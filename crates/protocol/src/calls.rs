@@ -9,8 +9,8 @@ use slalom_model::accounting::{
 };
 use slalom_model::{
     Allocation, Bytes, Context, ExitStatus, HistoryFilter, Job, JobAction, JobFilter, JobId,
-    JobRef, NodeChange, Progress, Refusal, ReservationSetting, Shared, Step, StepKey, Switch,
-    Timestamp, Trigger, TriggerFilter, TriggerSpec,
+    JobRef, NodeChange, Progress, Refusal, ReservationSetting, Shared, SiteRecordPage,
+    SiteRecordQuery, Step, StepKey, Switch, Timestamp, Trigger, TriggerFilter, TriggerSpec,
 };
 
 use crate::health::Part;
@@ -367,6 +367,11 @@ pub fn priorities(filter: JobFilter) -> Call<(Option<PriorityWeights>, Vec<Ranke
 pub fn usage_report(filter: HistoryFilter) -> Call<Report> {
     let reader = accounting_answer!(AccountingReply::Report(report) => report);
     Call::new(accounting(AccountingRequest::Report(filter)), reader).repeatable()
+}
+
+pub fn site_records(query: SiteRecordQuery) -> Call<SiteRecordPage> {
+    let reader = accounting_answer!(AccountingReply::SiteRecords(page) => page);
+    Call::new(accounting(AccountingRequest::SiteRecords(query)), reader).repeatable()
 }
 
 // Triggers and crontabs.

@@ -80,6 +80,7 @@ impl Scheduler {
         let decided_steps = self.start_waiting_steps();
         self.reboot_idle_nodes();
         let firings = self.fire_triggers();
+        self.update_site_records();
 
         let mut batch = take(&mut self.batch);
         let changes = self.changed_rows(&mut batch);
@@ -105,6 +106,7 @@ impl Scheduler {
             nodes: nodes.services,
             node_descriptions: nodes.descriptions,
             accounting: self.records.accounting.take_unsaved_rows(),
+            site_records: self.site_records.take_unsaved(),
             ..Changes::default()
         };
         for id in &batch.jobs {

@@ -35,6 +35,7 @@ mod queue;
 mod reservations;
 mod restore;
 mod scheduler;
+mod site_records;
 mod snapshot;
 mod steps;
 mod timers;

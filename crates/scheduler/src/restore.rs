@@ -11,6 +11,7 @@ use crate::dependencies::Dependencies;
 use crate::nodes::Inventory;
 use crate::placement::SwitchTree;
 use crate::scheduler::Indexes;
+use crate::site_records::SiteRecords;
 use crate::steps::RunningSteps;
 use crate::timers::Timer;
 
@@ -43,6 +44,7 @@ impl Scheduler {
             now,
             nodes: Inventory::restore(setup.nodes, saved.node_descriptions, saved.nodes, now),
             dependencies: Dependencies::restored(saved.conditions),
+            site_records: SiteRecords::restore(saved.site_records),
             ..Self::default()
         };
         scheduler.records.next_job_id = saved.next_job_id;
@@ -118,6 +120,7 @@ impl Scheduler {
         self.index_partitions();
         self.index.switches = SwitchTree::new(&self.policy.switches, &self.nodes);
         self.index_reservations();
+        self.site_records.note_new_layout();
 
         let jobs = self.records.jobs.clone();
         for job in jobs.values() {

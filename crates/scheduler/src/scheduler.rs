@@ -15,6 +15,7 @@ use crate::pass::Passes;
 use crate::placement::SwitchTree;
 use crate::queue::Queue;
 use crate::reservations::Calendar;
+use crate::site_records::SiteRecords;
 use crate::steps::WaitingSteps;
 use crate::timers::Timer;
 use crate::triggers::Triggers;
@@ -41,6 +42,7 @@ pub struct Scheduler {
     pub(crate) passes: Passes,
     pub(crate) calendar: Calendar,
     pub(crate) triggers: Triggers,
+    pub(crate) site_records: SiteRecords,
     pub(crate) waiting_steps: WaitingSteps,
 
     /// Pending jobs whose reason for waiting may have changed, and leaders whose components have.

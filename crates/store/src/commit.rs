@@ -1,7 +1,7 @@
 //! Writes one batch of the controller in one transaction.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Changes, Digest, Job, Shared};
+use slalom_model::{Bytes, Changes, Digest, Job, Shared, SiteRecord};
 
 use crate::purge::environments;
 use crate::sql::Connection;
@@ -9,7 +9,7 @@ use crate::tables::records::{
     ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
     NODE_DESCRIPTIONS, NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
-use crate::tables::{contents, jobs, steps};
+use crate::tables::{contents, jobs, site_records, steps};
 use crate::{EnvironmentAges, Error, Expired, FormerParent, Store};
 
 /// Everything that one transaction writes or deletes.
@@ -29,6 +29,9 @@ pub struct Commit {
     pub former_parents: Vec<FormerParent>,
     /// These replace their rows of history, unless those have been purged.
     pub amended_history: Vec<Shared<Job>>,
+    /// Events, reservations and transactions of another origin, such as a Slurm cluster. Each
+    /// should have an end, since nothing will give it one.
+    pub foreign_site_records: Vec<SiteRecord>,
     /// Rows to delete.
     pub expired: Expired,
     /// How long the jobs in `changes.finished` keep their environments.
@@ -68,6 +71,7 @@ impl Commit {
             && self.slept_seconds.is_none()
             && self.former_parents.is_empty()
             && self.amended_history.is_empty()
+            && self.foreign_site_records.is_empty()
             && self.expired.is_empty()
             && !self.is_barrier
     }
@@ -129,6 +133,7 @@ fn save_scheduler_records(sql: &Connection, commit: &Commit) -> Result<(), Error
     for (key, entry) in &changes.accounting {
         ACCOUNTING.save(sql, key, entry.as_ref())?;
     }
+    site_records::save(sql, &changes.site_records)?;
     for (id, trigger) in &changes.triggers_and_crontabs.triggers {
         TRIGGERS.save(sql, id, trigger.as_ref())?;
     }
@@ -154,6 +159,7 @@ fn save_controller_records(sql: &Connection, commit: &Commit) -> Result<(), Erro
     for former_parent in &commit.former_parents {
         former_parent.save(sql)?;
     }
+    site_records::add_foreign(sql, &commit.foreign_site_records)?;
     for (name, member) in &commit.members {
         MEMBERS.save(sql, name, member.as_ref())?;
     }

@@ -73,6 +73,7 @@ impl Store {
             next_job_id,
             reservations: RESERVATIONS.load(reader)?.unwrap_or_default(),
             accounting: accounting.into_iter().map(|(_, entry)| entry).collect(),
+            site_records: reader.open_site_records()?,
             triggers_and_crontabs: TriggersAndCrontabs {
                 triggers: TRIGGERS.load(reader)?.into_iter().collect(),
                 crontabs: CRONTABS.load(reader)?.into_iter().collect(),

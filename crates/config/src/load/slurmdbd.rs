@@ -26,7 +26,7 @@ pub(super) fn apply_private_data(config: &mut Config, source: Source, findings: 
     if let Some(error) = read_errors.first_mistake() {
         config.policy.private.hide_accounting();
         let note = format!(
-            "{}; so accounts, jobs, usage and users are taken to be private in accounting",
+            "{}; so accounts, events, jobs, reservations, usage and users are taken to be private in accounting",
             error.note
         );
         findings.doubtful(&with_text(&error.line, String::new()), KEY, note);

@@ -32,6 +32,9 @@ pub struct Privacy {
     pub history: bool,
     /// `usage` in slurmdbd.conf: it hides usage in sreport, but not in sshare.
     pub reports: bool,
+    pub events: bool,
+    /// `reservations` in slurmdbd.conf: it hides them in sacctmgr and sreport, but not in scontrol.
+    pub reservation_history: bool,
 }
 
 impl Privacy {
@@ -48,7 +51,9 @@ impl Privacy {
     /// `all` in slurmdbd.conf.
     pub(crate) fn hide_accounting(&mut self) {
         self.accounts = true;
+        self.events = true;
         self.history = true;
+        self.reservation_history = true;
         self.reports = true;
         self.users = true;
     }

@@ -12,6 +12,10 @@ pub struct StoreSettings {
     pub watchdog_seconds: u32,
     /// PurgeJobAfter. With `None`, history is kept for ever.
     pub history_seconds: Option<i64>,
+    /// PurgeEventAfter, PurgeResvAfter and PurgeTXNAfter, likewise.
+    pub event_seconds: Option<i64>,
+    pub reservation_seconds: Option<i64>,
+    pub transaction_seconds: Option<i64>,
     /// slurm.conf's AccountingStoreFlags=job_env.
     pub keeps_environments: bool,
 }
@@ -23,6 +27,9 @@ impl Default for StoreSettings {
             lease_seconds: 2,
             watchdog_seconds: 30,
             history_seconds: None,
+            event_seconds: None,
+            reservation_seconds: None,
+            transaction_seconds: None,
             keeps_environments: false,
         }
     }

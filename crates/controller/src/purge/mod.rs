@@ -26,7 +26,7 @@ pub(crate) struct PurgeLocks {
 
 impl Controller {
     /// Deletes what `scan` finds, except for what jobs begin to use meanwhile. It gives the number
-    /// of attempts that were deleted.
+    /// of records that were deleted.
     async fn purge(
         &self,
         scan: impl Future<Output = Result<Expired, Refusal>>,
@@ -36,14 +36,14 @@ impl Controller {
         self.ask(|reply| Command::Store(StoreTask::BeginPurge { reply }))
             .await?;
         let mut expired = scan.await?;
-        let attempts = expired.attempts();
+        let records = expired.records();
         while !expired.is_empty() {
             let rows = expired.take(ROWS_PER_COMMIT);
             let _deleting = self.purge_locks.deletion.write().await;
             self.ask(|reply| Command::DeleteExpired { rows, reply })
                 .await?;
         }
-        Ok(attempts)
+        Ok(records)
     }
 }
 

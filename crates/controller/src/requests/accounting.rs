@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use slalom_model::Refusal;
 use slalom_model::accounting::{Association, AssociationKey, Edit};
+use slalom_model::{Fault, Refusal, SiteRecordPage, SiteRecordQuery};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
 
@@ -54,8 +54,26 @@ impl Controller {
             AccountingRequest::Report(filter) => {
                 AccountingReply::Report(self.usage_report(caller, filter).await?)
             }
+            AccountingRequest::SiteRecords(query) => {
+                AccountingReply::SiteRecords(self.site_records(&caller, query).await?)
+            }
         };
         Ok(Reply::Accounting(Box::new(reply)))
+    }
+
+    async fn site_records(
+        &self,
+        caller: &Caller,
+        query: SiteRecordQuery,
+    ) -> Result<SiteRecordPage, Refusal> {
+        for kind in &query.kinds {
+            if !may_see(caller, Private::SiteRecords(*kind)) {
+                return Err(
+                    Fault::ACCESS_DENIED.because("PrivateData keeps these records for operators")
+                );
+            }
+        }
+        self.read(move |reader| reader.site_records(&query)).await
     }
 
     async fn edit_accounts(

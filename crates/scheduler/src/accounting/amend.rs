@@ -32,6 +32,10 @@ impl Scheduler {
         if is_trial {
             return Ok(Vec::new());
         }
+        for job in jobs {
+            self.site_records
+                .note_amendments(caller, job, amendments, self.now);
+        }
         for job in in_memory {
             self.put(job);
         }

@@ -32,7 +32,11 @@ impl Scheduler {
         if is_trial {
             return Ok(());
         }
-        match accounting.commit_edits(&draft, edits, context) {
+        let impact = accounting.commit_edits(&draft, edits, context);
+        let (old, new) = (draft.old_directory(), draft.new_directory());
+        self.site_records
+            .note_edits(caller, edits, old, new, self.now);
+        match impact {
             JobImpact::PrioritiesAndLimits => self.renew_priorities(FairShareUpdate::Soon),
             JobImpact::Associations => self.recount_accounting(),
             JobImpact::Partitions => self.reindex(),

@@ -55,6 +55,7 @@ use self::capacity::Capacities;
 use self::in_use::InUseByGroup;
 use self::periodic::Schedule;
 use self::priority::PriorityBasis;
+pub(crate) use self::priority::{totals_of, with_licenses};
 pub use self::rights::{Private, Rights};
 pub(crate) use self::rights::{may_edit, may_see};
 use self::summary::DirectorySummary;

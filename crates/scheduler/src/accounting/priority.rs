@@ -218,7 +218,7 @@ pub(super) fn partitions_of<'a>(
         .filter(|partition| job.admitted.partitions.contains(&partition.name))
 }
 
-pub(super) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals {
+pub(crate) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals {
     let mut totals = Totals::default();
     for hardware in nodes {
         totals.nodes += 1;
@@ -231,7 +231,7 @@ pub(super) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals
     totals
 }
 
-pub(super) fn with_licenses(totals: &Totals, licenses: &[License]) -> Amounts {
+pub(crate) fn with_licenses(totals: &Totals, licenses: &[License]) -> Amounts {
     let mut amounts = Amounts::of(totals, &[]);
     for license in licenses {
         let resource = format!("license/{}", license.name).to_lowercase();

@@ -6,7 +6,7 @@ use slalom_config::Privacy;
 use slalom_model::accounting::{
     AdminLevel, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Subject, Verb,
 };
-use slalom_model::{Job, Reservation, Shared};
+use slalom_model::{FactKind, Job, Reservation, Shared};
 
 use crate::{Caller, Submitter};
 
@@ -39,6 +39,8 @@ pub enum Private<'a> {
     Partitions,
     /// With the caller's name and groups.
     Reservation(&'a Reservation, &'a Submitter),
+    /// All the site's records of one kind.
+    SiteRecords(FactKind),
 }
 
 impl Caller {
@@ -108,6 +110,16 @@ pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
         Private::Partitions => !privacy.partitions,
         Private::Reservation(reservation, person) => {
             !privacy.reservations || may_use(reservation, person, &rights.directory)
+        }
+        Private::SiteRecords(FactKind::ClusterSize | FactKind::Outage) => {
+            !(privacy.events || privacy.nodes)
+        }
+        Private::SiteRecords(FactKind::Reservation) => {
+            !(privacy.reservations || privacy.reservation_history)
+        }
+        // The audit trail names every account and user, and has what was written on jobs.
+        Private::SiteRecords(FactKind::Transaction) => {
+            !(privacy.accounts || privacy.users || privacy.jobs || privacy.history)
         }
     }
 }

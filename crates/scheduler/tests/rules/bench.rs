@@ -213,6 +213,7 @@ pub struct Bench {
     pub node_descriptions: BTreeMap<NodeId, Shared<NodeSpec>>,
     reservations: Vec<Shared<Reservation>>,
     pub accounting: BTreeMap<String, Option<accounting::Entry>>,
+    pub site_records: SiteRecordRows,
     next_job_id: u32,
     keys: u128,
 }
@@ -248,6 +249,7 @@ impl Bench {
             node_descriptions: BTreeMap::new(),
             reservations: Vec::new(),
             accounting: BTreeMap::new(),
+            site_records: SiteRecordRows::default(),
             next_job_id: 0,
             keys: 0,
         };
@@ -287,6 +289,8 @@ impl Bench {
             .into_iter()
             .for_each(|all| self.reservations = all);
         self.accounting.extend(changes.accounting);
+        self.site_records.rows.extend(changes.site_records.rows);
+        self.site_records.last_ids = changes.site_records.last_ids;
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
         self.firings.extend(conclusion.firings);
@@ -466,7 +470,12 @@ impl Bench {
             jobs.iter()
                 .any(|known| known.array_or_own_id() == job.array_or_own_id())
         };
+        let mut site_records = self.site_records.clone();
+        site_records
+            .rows
+            .retain(|_, row| row.as_ref().is_some_and(|row| row.is_open));
         let saved = Saved {
+            site_records,
             last_submitted: self.history.values().cloned().collect(),
             triggers_and_crontabs: self.standing.clone(),
             ended_attempts: self

@@ -144,6 +144,8 @@ table! {
         Accounting::Directory { .. } => "oucparhn", Nothing, |_| Accounting::Directory { filter: None };
         Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![] };
         Accounting::Report(_) => "oucparhn", Nothing, |_| Accounting::Report(HistoryFilter::default());
+        Accounting::SiteRecords(_) => "par", Nothing,
+            |_| Accounting::SiteRecords(SiteRecordQuery::new(&[FactKind::Transaction], Timestamp(0), Timestamp::NEVER));
         Accounting::Priorities(_) => "ocpar", Waiting, |job| Accounting::Priorities(only(job));
         Accounting::Amend { .. } => "opar", Waiting, |job| try_amend(job, Amendment::Comment("new".into()));
         Accounting::Amend { .. } => "par", Waiting, |job| try_amend(job, Amendment::AdminComment("new".into()));

@@ -13,12 +13,12 @@ pub(crate) mod environments;
 
 use std::collections::{HashMap, HashSet};
 
-use slalom_model::{Attempt, Digest, HistoryFilter, Job, JobId, Timestamp};
+use slalom_model::{Attempt, Digest, FactKind, HistoryFilter, Job, JobId, SiteRecordId, Timestamp};
 
 use crate::sql::Connection;
-use crate::tables::contents;
 use crate::tables::jobs::{self, array_or_leader};
 use crate::tables::keys::attempt_key;
+use crate::tables::{contents, site_records};
 use crate::{Commit, Deadline, Error, Reader, Store};
 
 /// Rows that a purge has found it may delete.
@@ -28,6 +28,7 @@ pub struct Expired {
     /// By key.
     attempts: Vec<i64>,
     deadlines: Vec<PassedDeadline>,
+    site_records: Vec<SiteRecordId>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,17 +53,22 @@ impl Expired {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.contents.is_empty() && self.attempts.is_empty() && self.deadlines.is_empty()
+        self.contents.is_empty()
+            && self.attempts.is_empty()
+            && self.deadlines.is_empty()
+            && self.site_records.is_empty()
     }
 
-    pub fn attempts(&self) -> usize {
-        self.attempts.len()
+    /// How many attempts of jobs, and site records, it has.
+    pub fn records(&self) -> usize {
+        self.attempts.len() + self.site_records.len()
     }
 
     pub fn append(&mut self, other: Self) {
         self.contents.extend(other.contents);
         self.attempts.extend(other.attempts);
         self.deadlines.extend(other.deadlines);
+        self.site_records.extend(other.site_records);
     }
 
     /// Takes out a part for one commit.
@@ -74,6 +80,7 @@ impl Expired {
         Self {
             attempts: take_last(&mut self.attempts, most - contents.len()),
             deadlines: take_last(&mut self.deadlines, most),
+            site_records: take_last(&mut self.site_records, most),
             contents,
         }
     }
@@ -109,6 +116,19 @@ impl Reader {
             }
         })?;
         Ok(survey.into_expired())
+    }
+
+    /// At most `limit` of the site records of one kind that ended before a time.
+    pub fn expired_site_records(
+        &self,
+        kind: FactKind,
+        before: Timestamp,
+        limit: usize,
+    ) -> Result<Expired, Error> {
+        Ok(Expired {
+            site_records: self.site_records_ended_before(kind, before, limit)?,
+            ..Expired::default()
+        })
     }
 }
 
@@ -176,7 +196,7 @@ impl Survey {
         Expired {
             contents: unused.copied().collect(),
             attempts,
-            deadlines: Vec::new(),
+            ..Expired::default()
         }
     }
 }
@@ -214,6 +234,9 @@ impl PurgeGuard {
             }
         }
         jobs::delete_finished(sql, &expired.attempts)?;
+        for id in &expired.site_records {
+            site_records::delete(sql, *id)?;
+        }
         // An environment that stays gets a new deadline when the job that has it ends.
         for passed in &expired.deadlines {
             passed.deadline.delete(sql)?;

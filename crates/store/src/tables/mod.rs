@@ -10,4 +10,5 @@ pub(crate) mod jobs;
 pub(crate) mod keys;
 pub(crate) mod records;
 pub(crate) mod requests;
+pub(crate) mod site_records;
 pub(crate) mod steps;

@@ -36,6 +36,7 @@ const SETTINGS: Kind = Kind("setting");
 #[derive(Clone, Copy)]
 pub(crate) struct Setting(&'static str);
 
+pub(crate) const LAST_SITE_IDS: Setting = Setting("last site ids");
 pub(crate) const LAST_TRIGGER_ID: Setting = Setting("last trigger id");
 pub(crate) const NEXT_JOB_ID: Setting = Setting("next job id");
 pub(crate) const PARTITIONS: Setting = Setting("partitions");
