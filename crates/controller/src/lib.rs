@@ -38,5 +38,6 @@ mod store_location;
 pub use engine::load;
 pub use failover::{own_name, own_rank, take_turns};
 pub use identity::members::is_compute_node;
+pub use identity::tokens::read_key_set;
 pub use startup::Listening;
 pub use store_location::{store_location, store_location_in};

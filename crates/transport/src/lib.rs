@@ -9,6 +9,7 @@ mod address;
 pub mod async_frame;
 mod authority;
 mod credentials;
+mod key_set;
 mod leader_watcher;
 pub mod local;
 mod membership;
@@ -20,5 +21,6 @@ pub mod users;
 
 pub use authority::*;
 pub use credentials::*;
+pub use key_set::KeySet;
 pub use token::*;
 pub use uplink::*;

@@ -76,6 +76,8 @@ pub struct MetricsSettings {
 pub struct TokenSettings {
     /// jwt_key.
     pub key_file: Option<PathBuf>,
+    /// jwks: the public keys of an identity provider.
+    pub key_set_file: Option<PathBuf>,
     /// userclaimfield: a claim that names the user, besides `sun` and `username`.
     pub user_claim: Option<String>,
     /// disable_token_creation. It does not hold for administrators.
@@ -84,10 +86,19 @@ pub struct TokenSettings {
     pub longest_seconds: u32,
 }
 
+impl TokenSettings {
+    /// Whether the cluster issues and accepts HS256 tokens. As in Slurm, naming a provider turns
+    /// those off unless a key is named too.
+    pub fn has_own_tokens(&self) -> bool {
+        self.key_set_file.is_none() || self.key_file.is_some()
+    }
+}
+
 impl Default for TokenSettings {
     fn default() -> Self {
         Self {
             key_file: None,
+            key_set_file: None,
             user_claim: None,
             is_creation_disabled: false,
             longest_seconds: WEEK_SECONDS,

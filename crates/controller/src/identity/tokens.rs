@@ -2,7 +2,8 @@
 //!
 //! A gateway such as slurmrestd passes its caller's token on, and adds nothing of its own identity.
 //! Tokens are signed with the site's key file if there is one, and otherwise with a key that the
-//! controller makes and keeps in the store.
+//! controller makes and keeps in the store. With a JWKS file, an identity provider's tokens are
+//! accepted, and the cluster has tokens of its own only if jwt_key names a key.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -14,7 +15,7 @@ use slalom_config::Config;
 use slalom_model::{Bytes, Fault, Refusal};
 use slalom_protocol::{Bearer, Peer, Reply, Request};
 use slalom_scheduler::{Caller, Operation, authorize};
-use slalom_transport::{Claims, users};
+use slalom_transport::{Claims, KeySet, TokenKeys, users};
 
 use super::user_directory::directory_failed;
 use crate::controller::{Controller, blocking, now};
@@ -24,7 +25,9 @@ const DEFAULT_LIFESPAN_SECONDS: u32 = 1800;
 /// Where Slurm looks for the key, within StateSaveLocation.
 const DEFAULT_KEY_FILE: &str = "jwt_hs256.key";
 const KEY_LIMIT_BYTES: u64 = 64 << 10;
+const KEY_SET_LIMIT_BYTES: u64 = 1 << 20;
 const OPEN_TO_OTHERS: u32 = 0o007;
+const WRITABLE_BY_OTHERS: u32 = 0o002;
 /// How often the token of an open stream is checked again.
 const RECHECK_SECONDS: u64 = 2;
 
@@ -52,17 +55,40 @@ fn site_key(config: &Config) -> Result<Option<Bytes>, Refusal> {
     let Some(path) = site_key_file(config) else {
         return Ok(None);
     };
-    match read_key(&path) {
-        Ok(key) => Ok(Some(key)),
-        Err(error) => {
-            let cause = format!(
-                "the controller cannot use the key in {}: {error}",
-                path.display()
-            );
-            tracing::error!("{cause}");
-            Err(Fault::AUTHENTICATION.because(cause))
-        }
+    let key = read_key(&path).map_err(|error| unusable_key(&path, error))?;
+    Ok(Some(key))
+}
+
+/// Like the site's key, the provider's keys are read for each use. So a key that is added counts
+/// at once, and one that is taken out withdraws its tokens.
+fn provider_keys(config: &Config) -> Result<Option<KeySet>, Refusal> {
+    let Some(path) = &config.tokens.key_set_file else {
+        return Ok(None);
+    };
+    let keys = read_key_set(path).map_err(|error| unusable_key(path, error))?;
+    Ok(Some(keys))
+}
+
+fn unusable_key(path: &Path, error: io::Error) -> Refusal {
+    let cause = format!(
+        "the controller cannot use the key in {}: {error}",
+        path.display()
+    );
+    tracing::error!("{cause}");
+    Fault::AUTHENTICATION.because(cause)
+}
+
+/// Reads a JWKS file. Whoever can write to it can be any user.
+pub fn read_key_set(path: &Path) -> io::Result<KeySet> {
+    let file = File::open(path)?;
+    if file.metadata()?.mode() & WRITABLE_BY_OTHERS != 0 {
+        return Err(io::Error::other(
+            "every user can write to it; make its mode 0644",
+        ));
     }
+    let mut text = Vec::new();
+    file.take(KEY_SET_LIMIT_BYTES).read_to_end(&mut text)?;
+    KeySet::parse(&text).map_err(io::Error::other)
 }
 
 fn read_key(path: &Path) -> io::Result<Bytes> {
@@ -100,6 +126,12 @@ impl Controller {
         lifespan_seconds: Option<u32>,
     ) -> Result<Reply, Refusal> {
         let settings = self.config().tokens.clone();
+        if !settings.has_own_tokens() {
+            return Err(Fault::NOT_SUPPORTED.because(
+                "tokens come from the site's identity provider; the cluster issues its own only \
+                 if AuthAltParameters has jwt_key= beside jwks=",
+            ));
+        }
         let asker = self.users.owner(caller.uid, Some(caller.gid)).await?;
         let user = user.unwrap_or_else(|| asker.user.clone());
         let uid = self.peer_called(&user).await?.uid;
@@ -125,6 +157,7 @@ impl Controller {
             user,
             expires_at: issued_at + i64::from(seconds),
             is_unprivileged: !self.is_admin_host(relayed_by),
+            is_from_provider: false,
         };
         let token = claims.sign(&self.token_key().await?, issued_at);
         tracing::info!(
@@ -147,10 +180,13 @@ impl Controller {
             return Err(Fault::ACCESS_DENIED.because("a token cannot be used to get another"));
         }
         let may_be_privileged = !claims.is_unprivileged;
-        let mut peer = self
-            .peer_called(&claims.user)
-            .await
-            .map_err(blame_token_for_unknown_user)?;
+        // A provider's names are never uids: a staff number must not stand for another's uid.
+        let found = if claims.is_from_provider {
+            peer_named(&claims.user).await
+        } else {
+            self.peer_called(&claims.user).await
+        };
+        let mut peer = found.map_err(blame_token_for_unknown_user)?;
         if let Some(other) = &bearer.user
             && *other != claims.user
         {
@@ -182,6 +218,16 @@ impl Controller {
 
     pub(crate) async fn replace_token_key(&self) -> Result<(), Refusal> {
         let config = self.config();
+        if let Some(path) = &config.tokens.key_set_file {
+            let mut cause = format!(
+                "tokens are signed by an identity provider; take its key out of {}",
+                path.display()
+            );
+            if let Some(path) = &config.tokens.key_file {
+                cause.push_str(&format!(", and write a new key to {}", path.display()));
+            }
+            return Err(Fault::NOT_SUPPORTED.because(cause));
+        }
         if let Some(path) = blocking(move || site_key_file(&config)).await? {
             return Err(Fault::NOT_SUPPORTED.because(format!(
                 "tokens are signed with the site's own key; write a new one to {}",
@@ -209,30 +255,35 @@ impl Controller {
     }
 
     async fn claims_of(&self, token: &str) -> Result<Claims, Refusal> {
-        let key = self.token_key().await?;
         let config = self.config();
+        let mut secret = None;
+        if config.tokens.has_own_tokens() {
+            secret = Some(self.token_key().await?);
+        }
+        let mut provider = None;
+        if config.tokens.key_set_file.is_some() {
+            let config = config.clone();
+            provider = blocking(move || provider_keys(&config)).await??;
+        }
+        let keys = TokenKeys {
+            secret: secret.as_ref().map(|key| &key.0[..]),
+            provider: provider.as_ref(),
+        };
         let user_claim = config.tokens.user_claim.as_deref();
-        Claims::verify(token, &key, user_claim, now().seconds())
+        Claims::verify(token, keys, user_claim, now().seconds())
             .map_err(|cause| Fault::AUTHENTICATION.because(cause))
     }
 
     /// A user's ids, by name or number. A user with no entry, as in a container, has the group of
     /// the same number.
     async fn peer_called(&self, name: &str) -> Result<Peer, Refusal> {
-        let wanted = name.to_owned();
-        let found = blocking(move || users::user_named(&wanted))
-            .await?
-            .map_err(|error| directory_failed(format_args!("{name:?}"), error.desc()))?;
-        if let Some(user) = found {
-            return Ok(Peer {
-                uid: user.uid.as_raw(),
-                gid: user.gid.as_raw(),
-            });
-        }
+        let unknown = match peer_named(name).await {
+            Err(refusal) if refusal.fault == Fault::INVALID_USER => refusal,
+            result => return result,
+        };
         // To the kernel, the highest id means "no user".
         let Some(uid) = name.parse().ok().filter(|uid| *uid != u32::MAX) else {
-            let cause = format!("the controller knows no user {name:?}");
-            return Err(Fault::INVALID_USER.because(cause));
+            return Err(unknown);
         };
         let gid = match self.users.owner(uid, None).await {
             Ok(owner) => owner.gid,
@@ -241,4 +292,19 @@ impl Controller {
         };
         Ok(Peer { uid, gid })
     }
+}
+
+async fn peer_named(name: &str) -> Result<Peer, Refusal> {
+    let wanted = name.to_owned();
+    let found = blocking(move || users::user_named(&wanted))
+        .await?
+        .map_err(|error| directory_failed(format_args!("{name:?}"), error.desc()))?;
+    let Some(user) = found else {
+        let cause = format!("the controller knows no user {name:?}");
+        return Err(Fault::INVALID_USER.because(cause));
+    };
+    Ok(Peer {
+        uid: user.uid.as_raw(),
+        gid: user.gid.as_raw(),
+    })
 }

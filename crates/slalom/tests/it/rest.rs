@@ -557,6 +557,97 @@ fn a_sites_own_key_signs_tokens_that_are_accepted() {
     user.is_refused("GET", "jobs", "", 401, "not signed with this cluster's key");
 }
 
+/// An identity provider with the keys `a` and `b`, of which the cluster's JWKS file has the first.
+fn serving_with_provider(parameters: &str) -> Cluster {
+    let cluster = serving(&format!(
+        "AuthAltParameters=jwks={{root}}/jwks.json,userclaimfield=preferred_username{parameters}"
+    ));
+    cluster.output("openssl genrsa -out a 2048 && openssl genrsa -out b 2048");
+    publish_keys(&cluster, &[("a", "sig"), ("b", "enc")]);
+    cluster
+}
+
+const ENCODE: &str = "encode() { basenc --base64url -w0 | tr -d =; }";
+
+/// Each key's name, and its use.
+fn publish_keys(cluster: &Cluster, keys: &[(&str, &str)]) {
+    let mut listed = vec![json!({"kty": "EC", "kid": "other"})];
+    for (name, purpose) in keys {
+        let modulus = cluster.output(&format!(
+            "{ENCODE}; openssl rsa -in {name} -noout -modulus | cut -d= -f2 | basenc -d --base16 | encode"
+        ));
+        listed.push(json!({"kty": "RSA", "kid": name, "use": purpose, "n": modulus, "e": "AQAB"}));
+    }
+    cluster.write("../jwks.json", &json!({"keys": listed}).to_string());
+    cluster.output("chmod 644 ../jwks.json");
+}
+
+/// `signing` has the options of `openssl dgst`.
+fn bearer_of<'a>(cluster: &'a Cluster, header: Value, claims: Value, signing: &str) -> User<'a> {
+    cluster.write("header", &header.to_string());
+    cluster.write("claims", &claims.to_string());
+    let token = cluster.output(&format!(
+        "{ENCODE}; message=$(encode < header).$(encode < claims)
+        echo $message.$(printf %s $message | openssl dgst -binary -sha256 {signing} | encode)"
+    ));
+    User::bearing(cluster, &token)
+}
+
+#[test]
+fn a_providers_token_holds_while_its_key_is_in_the_jwks_file() {
+    let cluster = serving_with_provider("");
+    let claims = json!({"exp": 4e9, "preferred_username": "nobody"});
+    let signed_by = |key: &str| {
+        let header = json!({"alg": "RS256", "kid": key});
+        bearer_of(&cluster, header, claims.clone(), &format!("-sign {key}"))
+    };
+    let (first, second) = (signed_by("a"), signed_by("b"));
+    let job = first.submit(json!({"hold": true}));
+    assert!(cluster.field(&job, "UserId").starts_with("nobody("));
+    first.called("root").is_refused("GET", "jobs", "", 403, "");
+    second.is_refused("GET", "jobs", "", 401, "kid is that of no key");
+
+    publish_keys(&cluster, &[("b", "sig")]);
+    second.get("jobs");
+    first.is_refused("GET", "jobs", "", 401, "kid is that of no key");
+    cluster.output("chmod 666 ../jwks.json");
+    second.is_refused("GET", "jobs", "", 401, "every user can write to it");
+    for (line, words) in [
+        ("slalom check", "jwks.json: every user can write"),
+        ("scontrol token", "jwt_key= beside jwks="),
+        ("slalom revoke-tokens", "take its key out of"),
+    ] {
+        let ran = cluster.run(line);
+        assert!(ran.stderr.contains(words), "{line}: {ran:?}");
+    }
+}
+
+#[test]
+fn a_token_is_checked_only_with_the_keys_of_its_algorithm() {
+    let cluster = serving_with_provider(",jwt_key={root}/key");
+    cluster.output("umask 077; printf secret > ../key");
+    User::with_token(&cluster, "").get("jobs");
+
+    let rs256 = json!({"alg": "RS256", "kid": "a"});
+    let valid = json!({"exp": 4e9, "sun": "nobody"});
+    let public_key = r#"-hmac "$(openssl rsa -in a -pubout)""#;
+    #[rustfmt::skip]
+    let refused = [
+        (json!({"alg": "HS256", "kid": "a"}), valid.clone(), public_key, "this cluster's key"),
+        (json!({"alg": "none"}), valid.clone(), "-sign a", "HS256 or RS256"),
+        (json!({"alg": "RS256", "crit": ["b64"]}), valid.clone(), "-sign a", "crit"),
+        (rs256.clone(), valid.clone(), "-hmac secret", "the key that it names"),
+        (rs256.clone(), valid.clone(), "-sign b", "the key that it names"),
+        (rs256.clone(), json!({"exp": 5, "sun": "nobody"}), "-sign a", "expired"),
+        (rs256.clone(), json!({"sun": "nobody"}), "-sign a", "no exp"),
+        (rs256.clone(), json!({"exp": 4e9, "sun": "0"}), "-sign a", "knows no user"),
+    ];
+    for (header, claims, signing, cause) in refused {
+        bearer_of(&cluster, header, claims, signing).is_refused("GET", "jobs", "", 401, cause);
+    }
+    bearer_of(&cluster, rs256, valid, "-sign a").get("jobs");
+}
+
 #[test]
 fn tls_is_served_on_loopback_unless_a_host_is_named() {
     let mut cluster = Cluster::start();
