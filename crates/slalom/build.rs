@@ -8,4 +8,11 @@ fn main() {
         // The unwinder, which would otherwise be one more shared library to load.
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
+    // A C module that a site's Lua script requires is not linked to Lua, and expects to find Lua's
+    // functions in the program that loads it.
+    println!(
+        "cargo::rustc-link-arg-bins=-Wl,--dynamic-list={}/lua.symbols",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    println!("cargo::rerun-if-changed=lua.symbols");
 }

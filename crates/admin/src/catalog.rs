@@ -15,7 +15,9 @@ use slalom_web::{dashboard, slurmrestd};
 use crate::daemons::{sackd, slurmctld, slurmd};
 use crate::maintenance::{backup, join_file, purge_environments, restore, revoke, revoke_tokens};
 use crate::personal::{disable, enable, stop};
-use crate::{check, compatibility, completion, doctor, init, link, sandbox, simulate, status};
+use crate::{
+    check, cli_filter, compatibility, completion, doctor, init, link, sandbox, simulate, status,
+};
 
 /// Takes the arguments after the command's name, and returns the exit status.
 pub type Main = fn(Vec<OsString>) -> Result<u8, Failure>;
@@ -30,8 +32,16 @@ pub struct Command {
 }
 
 /// A row, from a module that has a `main` and an option `table`. The command has the module's name,
-/// unless `as` gives it another.
+/// unless `as` gives it another. `with` gives its `main` a second argument.
 macro_rules! command {
+    ($module:ident with $argument:expr, $summary:literal) => {
+        Command {
+            name: stringify!($module),
+            summary: $summary,
+            main: |arguments| $module::main(arguments, $argument),
+            table: || $module::table().without_setters(),
+        }
+    };
     ($module:ident, $summary:literal) => {
         command!($module as stringify!($module), $summary)
     };
@@ -52,9 +62,9 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command!(sacct, "list past and present jobs, with what they used"),
     command!(sacctmgr, "show and change accounts, users and QOS"),
     command!(sackd, "pass a login host's commands on to the controller"),
-    command!(salloc, "get resources, and run a command that uses them"),
+    command!(salloc with cli_filter::load, "get resources, and run a command that uses them"),
     command!(sattach, "join the input and output of a running step"),
-    command!(sbatch, "submit a job script"),
+    command!(sbatch with cli_filter::load, "submit a job script"),
     command!(sbcast, "copy a file to a job's nodes"),
     command!(scancel, "end or signal jobs"),
     command!(scontrol, "show and change jobs, nodes and partitions"),
@@ -68,7 +78,7 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command!(sprio, "show what waiting jobs' priorities are made of"),
     command!(squeue, "list the jobs that wait or run"),
     command!(sreport, "add up what accounts and users have used"),
-    command!(srun, "run tasks, in a job or in one made for them"),
+    command!(srun with cli_filter::load, "run tasks, in a job or in one made for them"),
     command!(sshare, "show shares, usage and fair share"),
     command!(sstat, "show what running steps have used"),
     command!(strigger, "run a program when something happens to a job or a node"),

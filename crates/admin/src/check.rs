@@ -6,16 +6,24 @@
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use slalom_commands::sbatch;
-use slalom_config::{COMPANION_FILES, Config, Finding, Report, Site, Status};
+use slalom_config::{COMPANION_FILES, Config, Finding, Line, Report, Site, Status};
 use slalom_console::{Failure, output};
+use slalom_lua::Remark;
 use slalom_options::{Operands, Table, flag, set, standard};
 
+use crate::cli_filter;
+
 /// Like the companion files, these are checked together with the slurm.conf beside them.
-const OTHER_FILES: [&str; 3] = ["job_submit.lua", "plugstack.conf", "slurmdbd.conf"];
+const OTHER_FILES: [&str; 4] = [
+    "cli_filter.lua",
+    "job_submit.lua",
+    "plugstack.conf",
+    "slurmdbd.conf",
+];
 /// How much of a file is read to tell a job script from a configuration.
 const HEAD_BYTES: u64 = 8192;
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -47,7 +55,7 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let path = file_to_check(&operands)?;
-    if is_job_script(&path) && !path.ends_with("job_submit.lua") {
+    if is_job_script(&path) && !OTHER_FILES.iter().any(|name| path.ends_with(name)) {
         return sbatch::check_script(&path);
     }
     check_configuration(&slurm_conf_for(path), &options)?;
@@ -98,7 +106,11 @@ fn slurm_conf_for(path: PathBuf) -> PathBuf {
 }
 
 fn check_configuration(slurm_conf: &Path, options: &Options) -> Result<(), Failure> {
-    let report = Report::of(slurm_conf);
+    let mut report = Report::of(slurm_conf);
+    if report.error.is_none() {
+        let config = Config::load(slurm_conf)?;
+        report.findings.extend(findings_in_scripts(&config));
+    }
     let listed: Vec<&Finding> = report
         .findings
         .iter()
@@ -108,24 +120,67 @@ fn check_configuration(slurm_conf: &Path, options: &Options) -> Result<(), Failu
     if let Some(error) = report.error {
         return Err(error.into());
     }
-    check_controller_could_start(&Config::load(slurm_conf)?)?;
+    let config = Config::load(slurm_conf)?;
+    check_controller_could_start(&config)?;
+    if let Some(file) = config.policy.hooks.cli_filter_script(&config.site)
+        && let Err(cause) = cli_filter::load(&file, &config.cluster_name)
+    {
+        return Err(Failure::fatal("The cli_filter.lua cannot be loaded").hint(cause));
+    }
     output::line(format_args!("\n{}", count_by_status(&report)));
     output::line(output::printable(&report.totals.to_string()));
     Ok(())
 }
 
-/// Checks what the controller needs beyond well-formed keys: its job_submit.lua and its store.
+/// The fields and modules that the site's Lua scripts use, and that Slalom lacks. A script that
+/// cannot be read has none here, and fails when it is loaded.
+fn findings_in_scripts(config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(file) = config.submit_script() {
+        let mut remarks = slalom_lua::check_submit_script(&file).unwrap_or_default();
+        remarks.extend(slalom_lua::check_modules(&file).unwrap_or_default());
+        remarks.sort();
+        findings.extend(findings_of(&file, remarks));
+    }
+    if let Some(file) = config.policy.hooks.cli_filter_script(&config.site) {
+        let remarks = slalom_lua::check_modules(&file).unwrap_or_default();
+        findings.extend(findings_of(&file, remarks));
+    }
+    findings
+}
+
+fn findings_of(file: &Path, remarks: Vec<Remark>) -> impl Iterator<Item = Finding> {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    remarks.into_iter().map(move |remark| Finding {
+        line: Line::of_script(&name, remark.line).into(),
+        status: Status::Unsupported,
+        subject: remark.subject,
+        note: remark.note,
+    })
+}
+
+/// Checks what the controller needs beyond well-formed keys: its job_submit.lua, its JWKS file and
+/// its store.
 fn check_controller_could_start(config: &Config) -> Result<(), Failure> {
     if let Some(file) = config.submit_script()
         && let Err(cause) = slalom_lua::Script::load(&file, &config.cluster_name)
     {
         return Err(Failure::fatal("The job_submit.lua cannot be loaded").hint(cause));
     }
-    // StateSaveLocation is the store's folder only on a controller's host.
-    let store = slalom_controller::store_location(config);
-    if slalom_controller::own_rank(config).is_some()
-        && let Err(cause) = store.check_is_local()
+    // The rest is only on a controller's host.
+    if slalom_controller::own_rank(config).is_none() {
+        return Ok(());
+    }
+    // Only SlurmUser need be able to read it.
+    if let Some(file) = &config.tokens.key_set_file
+        && let Err(error) = slalom_controller::read_key_set(file)
+        && error.kind() != ErrorKind::PermissionDenied
     {
+        let cause = format!("{}: {error}", file.display());
+        return Err(Failure::fatal("The JWKS file cannot be used").hint(cause));
+    }
+    let store = slalom_controller::store_location(config);
+    if let Err(cause) = store.check_is_local() {
         return Err(Failure::fatal(format_args!("cannot open {store}: {cause}")));
     }
     Ok(())

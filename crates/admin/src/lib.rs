@@ -17,6 +17,7 @@
 
 pub mod catalog;
 mod check;
+mod cli_filter;
 mod compatibility;
 pub mod completion;
 mod daemons;

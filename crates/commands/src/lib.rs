@@ -20,6 +20,7 @@
 //! link between srun or sattach and a step's tasks is in `step_io`.
 
 mod allocation;
+pub mod cli_filter;
 mod exit_status;
 pub mod fuzzing;
 pub mod logs;

@@ -70,6 +70,18 @@ pub struct Line {
     pub(crate) order: usize,
 }
 
+impl Line {
+    /// A line of a Lua script, which comes after all those of the configuration.
+    pub fn of_script(file: &str, number: usize) -> Self {
+        Self {
+            file: file.into(),
+            number,
+            text: String::new(),
+            order: usize::MAX,
+        }
+    }
+}
+
 /// `slurm.conf:12`, as editors take it.
 impl fmt::Display for Line {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -27,7 +27,7 @@ pub(crate) struct Controller {
     pub started_at: Timestamp,
     pub config: watch::Sender<Arc<Config>>,
     pub engine: EngineHandle,
-    pub readers: Readers,
+    pub readers: Arc<Readers>,
     pub monitor: Arc<Monitor>,
     pub users: UserDirectory,
     /// Each user's quota of connections.
@@ -59,7 +59,7 @@ impl Controller {
         Self {
             epoch,
             started_at: now(),
-            readers: Readers::new(store_location(&config)),
+            readers: Arc::new(Readers::new(store_location(&config))),
             config: watch::Sender::new(config),
             users: UserDirectory::new(engine.snapshots.clone()),
             engine,

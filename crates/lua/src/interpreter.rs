@@ -8,27 +8,27 @@ use std::time::{Duration, Instant};
 use mlua::{AppDataRefMut, Function, HookTriggers, Lua, Value, VmState};
 use slalom_model::Refusal;
 
-use crate::constants::{SUCCESS, fault_of};
+use crate::constants::SUCCESS;
+use crate::errors::fault_of;
 use crate::objects::{JobDesc, JobRec, part_list};
+use crate::state::PRELUDE_NAME;
 use crate::value::FieldValue;
-use crate::{CallContext, JobDescription, slurm_table};
+use crate::{CallContext, JobDescription, slurm_table, state};
 
 /// For loading the script, and for each call.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
 const INSTRUCTIONS_PER_TIME_CHECK: u32 = 10_000;
 const MAX_MEMORY_MEGABYTES: usize = 128;
-const MAX_ERROR_CHARACTERS: usize = 1000;
-/// How many different unknown fields are logged.
-const MAX_UNKNOWN_FIELDS: usize = 1000;
+/// How many different remarks on the script's use of fields are logged.
+const MAX_REMARKS: usize = 1000;
 /// How many stack frames are searched for one that is in the script.
 const MAX_FRAMES_SEARCHED: usize = 4;
 
-/// The names by which Lua's errors call the site's script and `prelude.lua`.
+/// The name by which Lua's errors call the site's script.
 pub(crate) const SCRIPT_NAME: &str = "job_submit.lua";
-pub(crate) const PRELUDE_NAME: &str = "prelude";
 
-const SUBMIT_FUNCTION: &str = "slurm_job_submit";
-const MODIFY_FUNCTION: &str = "slurm_job_modify";
+pub(crate) const SUBMIT_FUNCTION: &str = "slurm_job_submit";
+pub(crate) const MODIFY_FUNCTION: &str = "slurm_job_modify";
 
 /// What a script that ran to its end decided: the job as it left it and its messages to the user,
 /// or its refusal.
@@ -62,16 +62,16 @@ impl CurrentCall {
     }
 }
 
-/// The unknown fields that have been logged, such as `job_desc.x11`.
+/// What [`log_once`] has logged.
 #[derive(Default)]
-struct LoggedFields(BTreeSet<String>);
+struct LoggedRemarks(BTreeSet<String>);
 
 impl Interpreter {
     /// Runs the script's top level, and checks that it defines both functions.
     pub fn load(source: &[u8], cluster_name: &str) -> Result<Self, String> {
-        let lua = Lua::new();
+        let lua = state::new().map_err(|error| cause_of(&error))?;
         CurrentCall::begin(&lua, None);
-        lua.set_app_data(LoggedFields::default());
+        lua.set_app_data(LoggedRemarks::default());
         run_top_level(&lua, source, cluster_name).map_err(|error| cause_of(&error))?;
         for name in [SUBMIT_FUNCTION, MODIFY_FUNCTION] {
             if lua.globals().raw_get::<Function>(name).is_err() {
@@ -119,7 +119,8 @@ impl Interpreter {
         match existing_job {
             Some(job) => {
                 let modify: Function = self.lua.globals().get(MODIFY_FUNCTION)?;
-                modify.call((job_desc.clone(), JobRec(job), partitions, uid))
+                let job_rec = JobRec::new(job, &job_desc.context);
+                modify.call((job_desc.clone(), job_rec, partitions, uid))
             }
             None => {
                 let submit: Function = self.lua.globals().get(SUBMIT_FUNCTION)?;
@@ -136,18 +137,8 @@ fn run_top_level(lua: &Lua, source: &[u8], cluster_name: &str) -> mlua::Result<(
         check_time(lua)?;
         Ok(VmState::Continue)
     })?;
-    slurm_table::install(lua, cluster_name)?;
-
-    // As when Lua reads a file itself, a byte-order mark and a `#!` line are skipped. That line is
-    // made a comment, so that the other lines keep their numbers.
-    let mut source = source
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(source)
-        .to_vec();
-    if source.starts_with(b"#") {
-        source.splice(..0, *b"--");
-    }
-    lua.load(source).set_name(format!("={SCRIPT_NAME}")).exec()
+    slurm_table::install_for_controller(lua, cluster_name)?;
+    state::run(lua, SCRIPT_NAME, source)
 }
 
 /// Fails once the current call has used up its time.
@@ -187,27 +178,27 @@ fn error_in_script(lua: &Lua, first_level: usize, cause: &str) -> mlua::Error {
 /// The value of a field that does not exist here. Scripts probe for the fields of other versions of
 /// Slurm, so it is nil and no error. Each such field is logged once.
 pub(crate) fn unknown_field(lua: &Lua, object: &str, field: &str) -> FieldValue {
-    let name = format!("{object}.{field}");
-    if let Some(mut logged) = lua.app_data_mut::<LoggedFields>()
-        && logged.0.len() < MAX_UNKNOWN_FIELDS
-        && logged.0.insert(name.clone())
-    {
-        tracing::error!("job_submit.lua reads {name:?}, which is not known here; it gets nil");
-    }
+    let remark = format!("reads \"{object}.{field}\", which is not known here; it gets nil");
+    log_once(lua, remark);
     FieldValue::Nil
 }
 
-/// An error as one line, which starts with the file and the line where those are known.
+/// Logs a remark on the script, unless this state has logged the same before.
+pub(crate) fn log_once(lua: &Lua, remark: String) {
+    if let Some(mut logged) = lua.app_data_mut::<LoggedRemarks>()
+        && logged.0.len() < MAX_REMARKS
+        && logged.0.insert(remark.clone())
+    {
+        let remark = remark.replace(char::is_control, " ");
+        tracing::warn!("{SCRIPT_NAME}: {remark}");
+    }
+}
+
 fn cause_of(error: &mlua::Error) -> String {
-    match error {
-        mlua::Error::CallbackError { cause, .. } => cause_of(cause),
+    match state::innermost(error) {
         mlua::Error::MemoryError(_) => {
             format!("it used more than {MAX_MEMORY_MEGABYTES} MB of memory")
         }
-        mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => {
-            let first_line = message.lines().next().unwrap_or_default();
-            first_line.chars().take(MAX_ERROR_CHARACTERS).collect()
-        }
-        other => other.to_string(),
+        other => state::first_line_of(other),
     }
 }

@@ -1,6 +1,6 @@
--- Runs before the site's script. It completes the `slurm` table, and closes the ways around the
--- time limit. The three arguments are Rust functions: see slurm_table.rs.
-local log, tell_user, check_time = ...
+-- Runs before a site's script. It adds the logging functions to the `slurm` table, and what older
+-- versions of Lua had. The two arguments are Rust functions: see slurm_table.rs.
+local log, tell_user = ...
 
 -- Like string.format, but a text alone that is no valid format, such as "100%", stays as it is.
 local function format(text, ...)
@@ -20,22 +20,10 @@ slurm.error = function(text) log(log_levels.error, text) end
 slurm.log = log
 slurm.user_msg = tell_user
 
--- The time limit is raised as an error, which a script could catch. So each function that catches
--- errors checks the time again before it returns.
-local function after_time_check(...)
-    check_time()
-    return ...
-end
-local function with_time_check(catching_function)
-    return function(...) return after_time_check(catching_function(...)) end
-end
-pcall = with_time_check(pcall)
-xpcall = with_time_check(xpcall)
-coroutine.resume = with_time_check(coroutine.resume)
-
-os.exit = function() error("os.exit would end the controller", 2) end
-
 -- Many scripts were written for Lua 5.1, which had these.
 unpack = table.unpack
 loadstring = load
 table.getn = function(list) return #list end
+math.pow = function(base, power) return base ^ power end
+math.mod = math.fmod
+string.gfind = string.gmatch

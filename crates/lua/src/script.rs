@@ -1,7 +1,5 @@
 //! The script's file: loads it, reloads it when it changes, and passes calls to a [`Worker`].
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -9,13 +7,12 @@ use std::time::SystemTime;
 
 use slalom_model::{Job, JobPatch, Refusal, Shared};
 
-use crate::constants::UNSPECIFIED;
+use crate::errors::UNSPECIFIED;
 use crate::interpreter::{SCRIPT_NAME, Verdict, timeout_cause};
+use crate::state::read_source;
 use crate::worker::{Failure, Worker};
 use crate::{CallContext, JobDescription, update};
 
-const MAX_SOURCE_MEGABYTES: u64 = 8;
-const MAX_SOURCE_BYTES: u64 = MAX_SOURCE_MEGABYTES * 1024 * 1024;
 /// While this many threads hang, no other is started, and every job is refused.
 const MAX_HUNG_THREADS: usize = 4;
 
@@ -158,17 +155,4 @@ impl Script {
             }
         }
     }
-}
-
-fn read_source(path: &Path) -> io::Result<Arc<[u8]>> {
-    let mut source = Vec::new();
-    File::open(path)?
-        .take(MAX_SOURCE_BYTES + 1)
-        .read_to_end(&mut source)?;
-    if source.len() as u64 > MAX_SOURCE_BYTES {
-        return Err(io::Error::other(format!(
-            "it is over {MAX_SOURCE_MEGABYTES} MB"
-        )));
-    }
-    Ok(source.into())
 }

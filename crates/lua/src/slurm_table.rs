@@ -1,19 +1,33 @@
 //! The global table `slurm`: its constants, its functions, and the cluster's jobs and reservations.
 
-use mlua::{IntoLua, Lua, LuaString, Table, Value};
+use std::rc::Rc;
+
+use mlua::{Function, IntoLua, Lua, LuaString, Table, Value};
 use slalom_model::TimeLimit;
 
-use crate::constants::{CONSTANTS, ERROR, ERRORS, MAIL_EVENTS, MEM_PER_CPU, NO_VAL64};
-use crate::interpreter::{CurrentCall, PRELUDE_NAME, check_time, error_at_caller, unknown_field};
+use crate::constants::{ADVISORY_FLAGS, CONSTANTS, ERROR, MAIL_EVENTS, MEM_PER_CPU, NO_VAL64};
+use crate::errors::ERRORS;
+use crate::interpreter::{CurrentCall, check_time, error_at_caller, unknown_field};
 use crate::objects::{JobRec, ResvRec};
+use crate::state::PRELUDE_NAME;
 use crate::value::FieldValue;
+use crate::{CallContext, documents};
 
+/// The keys that [`missing_key`] builds.
+pub(crate) const LAZY_KEYS: [&str; 2] = ["jobs", "reservations"];
 /// The most that one call may say to the user.
 const MAX_MESSAGE_KILOBYTES: usize = 64;
 
-/// Creates the table, and runs `prelude.lua`, which adds the logging functions to it.
-pub(crate) fn install(lua: &Lua, cluster_name: &str) -> mlua::Result<()> {
-    let slurm = lua.create_table_from(CONSTANTS.iter().copied())?;
+/// Creates the table with what every kind of script has, and runs `prelude.lua`.
+///
+/// `log` takes a level and a text, and `tell_user` a text.
+pub(crate) fn install(
+    lua: &Lua,
+    cluster_name: &str,
+    log: Function,
+    tell_user: Function,
+) -> mlua::Result<Table> {
+    let slurm = lua.create_table_from(CONSTANTS.iter().chain(ADVISORY_FLAGS).copied())?;
     for (name, bit, _) in MAIL_EVENTS {
         slurm.set(*name, *bit)?;
     }
@@ -25,18 +39,37 @@ pub(crate) fn install(lua: &Lua, cluster_name: &str) -> mlua::Result<()> {
     slurm.set("MEM_PER_CPU", MEM_PER_CPU)?;
     slurm.set("CLUSTER_NAME", cluster_name)?;
     slurm.set("time_str2mins", lua.create_function(time_to_minutes)?)?;
-    let metatable = lua.create_table_from([("__index", lua.create_function(missing_key)?)])?;
-    slurm.set_metatable(Some(metatable))?;
-    lua.globals().set("slurm", slurm)?;
-
-    let prelude_arguments = (
-        lua.create_function(log)?,
-        lua.create_function(tell_user)?,
-        lua.create_function(|lua, ()| check_time(lua))?,
-    );
+    documents::install(lua, &slurm)?;
+    lua.globals().set("slurm", &slurm)?;
     lua.load(include_str!("prelude.lua"))
         .set_name(format!("={PRELUDE_NAME}"))
-        .call(prelude_arguments)
+        .call::<()>((log, tell_user))?;
+    Ok(slurm)
+}
+
+/// Creates the table for job_submit.lua, and runs `limits.lua`.
+pub(crate) fn install_for_controller(lua: &Lua, cluster_name: &str) -> mlua::Result<()> {
+    let log = lua.create_function(log)?;
+    let slurm = install(lua, cluster_name, log, lua.create_function(tell_user)?)?;
+    slurm.set("get_qos_priority", lua.create_function(qos_priority)?)?;
+    let metatable = lua.create_table_from([("__index", lua.create_function(missing_key)?)])?;
+    slurm.set_metatable(Some(metatable))?;
+    lua.load(include_str!("limits.lua"))
+        .set_name(format!("={PRELUDE_NAME}"))
+        .call(lua.create_function(|lua, ()| check_time(lua))?)
+}
+
+fn current_context(lua: &Lua) -> Option<Rc<CallContext>> {
+    CurrentCall::of(lua).context.clone()
+}
+
+/// Zero for a QOS that does not exist.
+fn qos_priority(lua: &Lua, name: String) -> mlua::Result<u32> {
+    let Some(context) = current_context(lua) else {
+        return Ok(0);
+    };
+    let qos = context.cluster.directory().qos.get(&name);
+    Ok(qos.map_or(0, |qos| qos.priority))
 }
 
 fn time_to_minutes(_: &Lua, text: String) -> mlua::Result<FieldValue> {
@@ -69,24 +102,16 @@ fn tell_user(lua: &Lua, text: LuaString) -> mlua::Result<()> {
 /// Lua calls this for a key that the table does not hold. `jobs` and `reservations` are built here,
 /// only when a script asks. While the script is being loaded they are empty.
 fn missing_key(lua: &Lua, (_, name): (Table, String)) -> mlua::Result<Value> {
-    let context = CurrentCall::of(lua).context.clone();
-    let cluster = context.as_ref().map(|context| &context.cluster);
-    match name.as_str() {
-        "jobs" => {
-            let jobs = cluster
-                .map(|cluster| cluster.live_jobs())
-                .unwrap_or_default();
-            let by_id = jobs
-                .into_iter()
-                .map(|job| (job.id.to_string(), JobRec(job)));
+    match (name.as_str(), current_context(lua)) {
+        ("jobs" | "reservations", None) => lua.create_table()?.into_lua(lua),
+        ("jobs", Some(context)) => {
+            let jobs = context.cluster.live_jobs().into_iter();
+            let by_id = jobs.map(|job| (job.id.to_string(), JobRec::new(job, &context)));
             lua.create_table_from(by_id)?.into_lua(lua)
         }
-        "reservations" => {
-            let reservations = cluster
-                .map(|cluster| cluster.reservations())
-                .unwrap_or_default();
+        ("reservations", Some(context)) => {
+            let reservations = context.cluster.reservations().iter();
             let by_name = reservations
-                .iter()
                 .map(|reservation| (reservation.name.clone(), ResvRec(reservation.clone())));
             lua.create_table_from(by_name)?.into_lua(lua)
         }

@@ -98,9 +98,17 @@ impl FieldValue {
         }
     }
 
-    /// A number that is not negative. A fraction is dropped, and a float that is too large, such as
-    /// `NO_VAL64`, becomes `i64::MAX`.
+    /// A number that is not negative.
     pub fn into_integer(self) -> Result<Option<i64>, String> {
+        match self.into_signed()? {
+            Some(..0) => Err("it cannot be negative".into()),
+            number => Ok(number),
+        }
+    }
+
+    /// A fraction is dropped, and a float that is too large, such as `NO_VAL64`, becomes
+    /// `i64::MAX`.
+    pub fn into_signed(self) -> Result<Option<i64>, String> {
         let from_float = |number: f64| (!number.is_nan()).then_some(number as i64);
         let number = match self {
             Self::Nil => return Ok(None),
@@ -111,7 +119,6 @@ impl FieldValue {
         };
         match number {
             None => Err("it takes a number".into()),
-            Some(..0) => Err("it cannot be negative".into()),
             Some(number) => Ok(Some(number)),
         }
     }

@@ -20,6 +20,21 @@ pub enum Origin {
     Variable(&'static str),
     /// A directive, by its line in the script.
     Line(usize),
+    /// A default from the file of this name, which any other use overrides.
+    Default(&'static str),
+    /// The site's cli_filter.lua, which has the last word.
+    Filter,
+}
+
+impl Origin {
+    /// The file of defaults or the filter that it stands for.
+    pub fn file_name(self) -> Option<&'static str> {
+        match self {
+            Self::Default(name) => Some(name),
+            Self::Filter => Some("cli_filter.lua"),
+            Self::CommandLine | Self::Variable(_) | Self::Line(_) => None,
+        }
+    }
 }
 
 impl Given {
@@ -58,6 +73,10 @@ impl Given {
             Origin::CommandLine => format!("--{}: {text}", self.long),
             Origin::Variable(name) => format!("{name}: {text}"),
             Origin::Line(number) => format!("line {number}: --{}: {text}", self.long),
+            Origin::Default(_) | Origin::Filter => {
+                let file = self.origin.file_name().unwrap_or_default();
+                format!("{file}: --{}: {text}", self.long)
+            }
         }
     }
 }

@@ -162,7 +162,7 @@ impl<T> Table<T> {
             .status(self.misuse_status);
         match origin {
             Origin::Line(number) => failure.hint(format_args!("line {number}: {problem}")),
-            Origin::CommandLine | Origin::Variable(_) => failure,
+            _ => failure,
         }
     }
 }

@@ -19,17 +19,19 @@ use slalom_options::request::{Command, Invocation};
 use self::options::Arguments;
 pub use self::options::{Options, table};
 use crate::allocation;
+use crate::cli_filter::ScriptLoader;
 use crate::exit_status::with_error_status;
 
 /// The bell rings after a wait this long, because the user has probably turned to something else.
 const BELL_AFTER: Duration = Duration::from_secs(10);
 
-pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let arguments = Arguments::read(arguments).map_err(with_error_status)?;
+pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, Failure> {
+    let arguments = Arguments::read(arguments, load_filter).map_err(with_error_status)?;
     let options = &arguments.leader;
     let request = &options.request;
     let submissions = submissions(&arguments).map_err(with_error_status)?;
-    let client = request.client().map_err(with_error_status)?;
+    let client = arguments.client.clone();
+    let component_count = submissions.len();
 
     let asked_at = Instant::now();
     let Some(granted) = allocation::allocate(&client, request, Command::Salloc, submissions)?
@@ -38,6 +40,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     };
     let id = granted.job.id;
     options.say(format_args!("Granted job allocation {id}"));
+    arguments.filters.after_submit(component_count, id, None);
     let rings_bell = options.bell.unwrap_or(asked_at.elapsed() > BELL_AFTER);
     if rings_bell && std::io::stdout().is_terminal() {
         output::print("\x07");

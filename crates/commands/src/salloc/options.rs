@@ -3,10 +3,13 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
 use slalom_model::Signal;
 use slalom_options::request::{self, Command, Invocation, Request, components};
 use slalom_options::{Given, Operands, Row, Table, flag, optional, set, standard};
+
+use crate::cli_filter::{CliFilters, ScriptLoader};
 
 /// Slurm's exit status for a mistake in the options.
 const MISUSE_STATUS: u8 = 255;
@@ -112,16 +115,27 @@ pub(super) struct Arguments {
     pub followers: Vec<Options>,
     /// The program and its arguments. Empty means a shell.
     pub command: Vec<OsString>,
+    pub client: Client,
+    pub filters: CliFilters,
 }
 
 impl Arguments {
     /// It also prints the warnings about the options.
-    pub fn read(arguments: Vec<OsString>) -> Result<Self, Failure> {
+    pub fn read(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<Self, Failure> {
         let table = table();
         let (command_line, command) = components::lex(&table, arguments)?;
+        let given_by_component =
+            components::spread(&table, &[], &table.given_by_variables(), &command_line);
+        // Help and mistakes are printed even if the cluster cannot be found.
+        table.apply(&mut Options::default(), &given_by_component[0])?;
+        let client = connect::client()?;
+        let filters = CliFilters::load(client.contact(), load_filter, &command)?;
+        let defaults = filters.defaults(&table)?;
+
         let mut followers = Vec::new();
-        for component in components::spread(&table, &[], &table.given_by_variables(), &command_line)
-        {
+        for mut component in given_by_component {
+            component.splice(..0, defaults.clone());
+            filters.before_submit(&table, followers.len(), &mut component)?;
             let mut options = Options::default();
             let warnings = table.apply(&mut options, &component)?;
             let request = &mut options.request;
@@ -140,6 +154,7 @@ impl Arguments {
             request.hints.push(hint.into());
         }
         request.warn();
+        request.check_cluster(&client)?;
         if let Some(folder) = &request.directory
             && !folder.is_dir()
         {
@@ -150,6 +165,8 @@ impl Arguments {
             leader,
             followers,
             command,
+            client,
+            filters,
         })
     }
 }

@@ -1,5 +1,6 @@
-//! Merges a job's options from all their sources. From the weakest to the strongest, these are
-//! `#PBS` and `#BSUB` lines, `#SBATCH` lines, `SBATCH_*` variables, and the command line.
+//! Merges a job's options from all their sources. From the weakest to the strongest, these are the
+//! filters' defaults, `#PBS` and `#BSUB` lines, `#SBATCH` lines, `SBATCH_*` variables, the command
+//! line, and what cli_filter.lua then sets.
 
 use slalom_console::Failure;
 use slalom_options::request::{Command, Invocation, components};
@@ -8,6 +9,7 @@ use slalom_options::{Given, Table};
 use super::options::Options;
 use super::script::Script;
 use super::{directives, lint, pbs_lsf};
+use crate::cli_filter::CliFilters;
 
 /// Options about the script, which only the first component of a heterogeneous job runs.
 const LEADER_ONLY: &[&str] = &[
@@ -35,7 +37,9 @@ pub fn merge_options(
     script: &Script,
     variables: &[Given],
     command_line: &[Vec<Given>],
+    filters: &CliFilters,
 ) -> Result<JobOptions, Failure> {
+    let defaults = filters.defaults(table)?;
     let header = directives::read(table, script)?;
     let mut hints = lint::warnings(&script.text, &header);
     let mut directives = header.components;
@@ -45,6 +49,7 @@ pub fn merge_options(
         .chain(command_line)
         .flatten()
         .chain(variables)
+        .chain(&defaults)
         .any(|given| given.long == "ignore-pbs");
     if !ignores_pbs {
         let translated = pbs_lsf::translate(&script.text, &mut hints);
@@ -60,7 +65,9 @@ pub fn merge_options(
     }
 
     let mut followers = Vec::new();
-    for component in components::spread(table, &directives, variables, command_line) {
+    for mut component in components::spread(table, &directives, variables, command_line) {
+        component.splice(..0, defaults.clone());
+        filters.before_submit(table, followers.len(), &mut component)?;
         let mut options = Options::default();
         let result = apply(table, &component, &mut options, &mut hints);
         hints.append(&mut options.request.hints);

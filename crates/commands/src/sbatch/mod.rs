@@ -20,7 +20,7 @@ use std::io::IsTerminal;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use slalom_client::Client;
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
 use slalom_model::{Batch, Bytes, JobId, JobKind, Refusal};
 use slalom_options::request::{Command, Invocation, Request, components};
@@ -34,14 +34,29 @@ pub use self::options::{Options, table};
 use self::script::Script;
 pub use self::script::{check_text, normalize_text};
 use crate::allocation::report_test_only;
+use crate::cli_filter::{CliFilters, ScriptLoader};
 use crate::exit_status::with_error_status;
 
 /// The default of SchedulerParameters=max_script_size.
 const DEFAULT_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
 
-pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (mut options, message) = prepare(arguments).map_err(with_error_status)?;
-    let client = options.request.client().map_err(with_error_status)?;
+/// What sbatch has made of its arguments and its script.
+struct Prepared {
+    /// Those of the job, or of its first component.
+    options: Options,
+    message: Submit,
+    client: Client,
+    filters: CliFilters,
+}
+
+pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, Failure> {
+    let Prepared {
+        mut options,
+        message,
+        client,
+        filters,
+    } = prepare(arguments, load_filter).map_err(with_error_status)?;
+    let component_count = 1 + message.followers.len();
     if options.request.test_only {
         let answer = client.call(calls::test_submission(message));
         let trial = show_remarks(&mut options, answer).map_err(with_error_status)?;
@@ -51,6 +66,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let answer = client.call(calls::submit(message));
     let job = show_remarks(&mut options, answer).map_err(with_error_status)?;
     let id = job.array_or_own_id();
+    filters.after_submit(component_count, id, None);
     print_job_id(&options, &client, id);
     if options.wait {
         return wait_for_end(&client, id);
@@ -61,7 +77,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 /// For `slalom check`: prints those of sbatch's warnings and errors that need no cluster.
 pub fn check_script(path: &Path) -> Result<u8, Failure> {
     let script = Script::from_file(path, None)?;
-    let mut request = merge_options(&table(), &script, &[], &[])?.leader.request;
+    let mut request = merge_options(&table(), &script, &[], &[], &CliFilters::default())?
+        .leader
+        .request;
     if script.text.len() > DEFAULT_SCRIPT_LIMIT_BYTES {
         let hint = "the script is over 4 MB, which needs SchedulerParameters=max_script_size";
         request.hints.push(hint.into());
@@ -74,7 +92,7 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
 /// The options that a script alone gives to its job, or to the job's first component.
 pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
     let script = Script::unnamed(text)?;
-    Ok(merge_options(&table(), &script, &[], &[])?.leader)
+    Ok(merge_options(&table(), &script, &[], &[], &CliFilters::default())?.leader)
 }
 
 /// What only a batch job has: its script's arguments and files.
@@ -93,15 +111,16 @@ pub fn batch_of(request: &Request, arguments: Vec<Bytes>) -> Batch {
     }
 }
 
-/// Reads the arguments and the script. It returns the options of the job or its first component,
-/// and the message for the controller.
-fn prepare(arguments: Vec<OsString>) -> Result<(Options, Submit), Failure> {
+fn prepare(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<Prepared, Failure> {
     let table = table();
     let (command_line, operands) = components::lex(&table, arguments)?;
     let script = load_script(&table, &command_line, operands.first())?;
     let variables = table.given_by_variables();
+    let client = connect::client()?;
+    let filters = CliFilters::load(client.contact(), load_filter, &operands)?;
     let JobOptions { leader, followers } =
-        merge_options(&table, &script, &variables, &command_line)?;
+        merge_options(&table, &script, &variables, &command_line, &filters)?;
+    leader.request.check_cluster(&client)?;
 
     let script_arguments = operands.into_iter().skip(1).map(Bytes::from).collect();
     let kind = JobKind::Batch(batch_of(&leader.request, script_arguments));
@@ -124,7 +143,12 @@ fn prepare(arguments: Vec<OsString>) -> Result<(Options, Submit), Failure> {
         uid: leader.uid,
         gid: leader.gid,
     };
-    Ok((leader, message))
+    Ok(Prepared {
+        options: leader,
+        message,
+        client,
+        filters,
+    })
 }
 
 fn load_script(

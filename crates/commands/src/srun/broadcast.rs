@@ -74,6 +74,7 @@ impl Broadcast<'_> {
             routes: Routes::reading(source),
             context: Context::default(),
             client: client.clone(),
+            filters: Default::default(),
         };
         let part = Part { setup: &setup, job };
         let spec = StepSpec::broadcast(self.nodes.clone());

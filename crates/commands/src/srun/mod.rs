@@ -36,10 +36,12 @@ use self::launch::{JobOrigin, Part, run_step};
 pub use self::options::table;
 use self::setup::{Arguments, PartSetup};
 use crate::allocation;
+use crate::cli_filter::ScriptLoader;
 use crate::exit_status::with_error_status;
 
-pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let Arguments { setups, jobs } = Arguments::read(arguments).map_err(with_error_status)?;
+pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, Failure> {
+    let Arguments { setups, jobs } =
+        Arguments::read(arguments, load_filter).map_err(with_error_status)?;
     let exit = if jobs.is_empty() {
         run_in_new_job(&setups)?
     } else {

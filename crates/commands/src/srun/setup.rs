@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::rc::Rc;
 
-use slalom_client::Client;
+use slalom_client::{Client, connect};
 use slalom_console::Failure;
 use slalom_model::environment::describes_a_job;
 use slalom_model::{Bytes, Context, Job, JobKind, Shared, Submission};
@@ -14,6 +15,7 @@ use slalom_protocol::step::Program;
 use super::options::{Options, table};
 use super::routes::Routes;
 use super::{job, parts, programs};
+use crate::cli_filter::{CliFilters, ScriptLoader};
 
 pub struct Arguments {
     /// One for each part, in the order of their ranks.
@@ -32,11 +34,12 @@ pub struct PartSetup {
     /// The environment, limits and umask for the tasks.
     pub context: Context,
     pub client: Client,
+    pub filters: Rc<CliFilters>,
 }
 
 impl Arguments {
     /// It also prints the warnings about the options.
-    pub fn read(arguments: Vec<OsString>) -> Result<Self, Failure> {
+    pub fn read(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<Self, Failure> {
         let table = table();
         let command_line = parts::lex(&table, arguments)?;
         let typed = &command_line.options;
@@ -59,7 +62,8 @@ impl Arguments {
         if command_line.words.iter().any(Vec::is_empty) {
             return Err(Failure::fatal("No command given to execute."));
         }
-        let client = first.request.client()?;
+        let client = connect::client()?;
+        first.request.check_cluster(&client)?;
         let mut enclosing_job = None;
         if let Some(id) = first.job {
             let job = job::find_running(&client, id)?;
@@ -67,7 +71,18 @@ impl Arguments {
             enclosing_job = Some(job);
         }
 
-        let given_by_part = components::spread(&table, &[], &variables, typed);
+        let filters = CliFilters::load(client.contact(), load_filter, &command_line.words[0])?;
+        let filters = Rc::new(filters);
+        // Inside a job, defaults would override what the step inherits from it.
+        let defaults = match enclosing_job {
+            Some(_) => Vec::new(),
+            None => filters.defaults(&table)?,
+        };
+        let mut given_by_part = components::spread(&table, &[], &variables, typed);
+        for (offset, given) in given_by_part.iter_mut().enumerate() {
+            given.splice(..0, defaults.clone());
+            filters.before_submit(&table, offset, given)?;
+        }
         let mut het_groups = Vec::new();
         for given in &given_by_part {
             het_groups.push(apply(&table, given)?.het_groups);
@@ -81,6 +96,7 @@ impl Arguments {
                 options,
                 words,
                 &client,
+                &filters,
                 target.job.is_some(),
             )?);
             jobs.extend(target.job);
@@ -123,6 +139,7 @@ impl PartSetup {
         mut options: Options,
         words: Vec<OsString>,
         client: &Client,
+        filters: &Rc<CliFilters>,
         is_in_job: bool,
     ) -> Result<Self, Failure> {
         if options.relative.is_some() && !is_in_job {
@@ -152,6 +169,7 @@ impl PartSetup {
             routes,
             context,
             client: client.clone(),
+            filters: filters.clone(),
         })
     }
 

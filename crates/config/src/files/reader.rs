@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads one file, counts it against the limits, and remembers it in `files`.
-    fn read_text(&mut self, name: &str) -> Result<String, String> {
+    pub fn read_text(&mut self, name: &str) -> Result<String, String> {
         let includes_itself = self.include_stack.iter().any(|outer| outer == name);
         if includes_itself || self.include_stack.len() > MAX_INCLUDE_DEPTH {
             return Err(format!(

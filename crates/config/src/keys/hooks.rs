@@ -1,11 +1,11 @@
 //! The keys of slurm.conf that name the site's own programs: prologs, epilogs, the health check and
-//! the submit script. ScronParameters is here too.
+//! the Lua scripts. ScronParameters is here too.
 
 use slalom_model::SyntaxError;
 
 use super::row::{Key, field, setter, word};
-use super::value::number;
-use crate::Config;
+use super::value::{absolute_path, number};
+use crate::{CliFilterPlugin, Config};
 
 type Row = Key<Config>;
 
@@ -41,11 +41,23 @@ pub(super) const KEYS: &[Row] = &[
     field!("HealthCheckInterval", policy.hooks.health.interval_seconds).unit("sec"),
     Row::choice("HealthCheckNodeState", HEALTH_CHECK_STATES).default("ANY"),
     Row::protective("JobSubmitPlugins", "only lua is run").except(SUBMIT_PLUGINS).null_default(),
+    Row::protective("CliFilterPlugins", "only lua and user_defaults are run").except(CLI_FILTERS).null_default(),
+    Row::choice("CliFilterParameters", CLI_FILTER_PARAMETERS).null_default(),
     Row::choice("ScronParameters", SCRON_PARAMETERS).null_default(),
 ];
 
 #[rustfmt::skip]
 const SUBMIT_PLUGINS: &[Row] = &[word!("job_submit/lua", policy.hooks.runs_submit_script = true)];
+
+#[rustfmt::skip]
+const CLI_FILTERS: &[Row] = &[
+    Row::honoured("cli_filter/lua", |config, _| add_cli_filter(config, CliFilterPlugin::Lua)),
+    Row::honoured("cli_filter/user_defaults", |config, _| add_cli_filter(config, CliFilterPlugin::UserDefaults)),
+    Row::not_needed("cli_filter/none", "it does nothing"),
+];
+
+#[rustfmt::skip]
+const CLI_FILTER_PARAMETERS: &[Row] = &[setter!("cli_filter_lua_path", policy.hooks.cli_filter_path, absolute_path)];
 
 const SCRON_PARAMETERS: &[Row] = &[
     word!("enable", policy.hooks.enables_crontabs = true),
@@ -89,6 +101,11 @@ fn add_pattern(patterns: &mut Vec<String>, text: &str) -> Result<(), SyntaxError
         return Err(SyntaxError::not(text, expected));
     }
     patterns.push(text.to_owned());
+    Ok(())
+}
+
+fn add_cli_filter(config: &mut Config, plugin: CliFilterPlugin) -> Result<(), SyntaxError> {
+    config.policy.hooks.cli_filters.push(plugin);
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub(super) const TOPOLOGY: &str = "placement follows only the tree of switches i
 const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends";
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const GATHERING: &str = "only CPU time and memory are measured";
-const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
+const SITE_PLUGINS: &str = "plugins are not loaded; the hooks on submissions are Lua scripts";
 const TAKEOVER: &str =
     "agents and commands find the leader themselves, and no program is run at a takeover";
 
@@ -37,8 +37,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AcctGatherProfileType", GATHERING).null_default(),
     Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside").form(YesOrNo).default("no"),
     Row::unsupported("BurstBufferType", "there are no burst buffers").null_default(),
-    Row::unsupported("CliFilterParameters", SITE_PLUGINS).null_default(),
-    Row::protective("CliFilterPlugins", SITE_PLUGINS).null_default(),
     Row::unsupported("FederationParameters", "there are no federations").null_default(),
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null_default(),
     Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),

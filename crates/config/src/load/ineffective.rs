@@ -7,7 +7,7 @@ use slalom_model::PreemptMode;
 use crate::files::Reader;
 use crate::keys::{NO_TIME_SLICING, UNREAD_FILES};
 use crate::report::{Findings, Line};
-use crate::settings::SUBMIT_SCRIPT;
+use crate::settings::{CLI_FILTER_SCRIPT, SUBMIT_SCRIPT};
 use crate::{Config, Status};
 
 pub(super) fn check_preempt_mode(config: &Config, settings: &[Arc<Line>], findings: &mut Findings) {
@@ -52,6 +52,15 @@ pub(super) fn check_unread_files(config: &Config, reader: &mut Reader, findings:
     if reader.source.has(SUBMIT_SCRIPT) && !config.policy.hooks.runs_submit_script {
         let file = reader.whole_file(SUBMIT_SCRIPT);
         findings.doubtful(&file, "", "it needs JobSubmitPlugins=lua");
+    }
+    let runs_cli_filter = config
+        .policy
+        .hooks
+        .cli_filter_script(&config.site)
+        .is_some();
+    if reader.source.has(CLI_FILTER_SCRIPT) && !runs_cli_filter {
+        let file = reader.whole_file(CLI_FILTER_SCRIPT);
+        findings.doubtful(&file, "", "it needs CliFilterPlugins=lua");
     }
 }
 

@@ -21,6 +21,7 @@ use crate::files::{NamedFile, Reader, Source, lexer};
 use crate::keys::value::is_any_of;
 use crate::keys::{CGROUP, POWER, SLALOM, SLURM};
 use crate::report::{Findings, Line};
+use crate::settings::CLI_FILTER_SCRIPT;
 use crate::{Config, ConfigError, Contact, Report, Site, Status, Totals, short_host_name, site};
 
 /// The files that are read from slurm.conf's folder, if they are there.
@@ -145,6 +146,7 @@ impl<'a> Loader<'a> {
         let mut loader = Self::load_settings(path, source);
         let [gres_conf, cgroup_conf, topology_conf, slalom_conf] =
             COMPANION_FILES.map(|name| loader.lines_if_present(name));
+        loader.attach_cli_filter();
         let [
             nodes,
             node_sets,
@@ -188,6 +190,18 @@ impl<'a> Loader<'a> {
             return Vec::new();
         }
         self.reader.lines(name, &mut self.findings)
+    }
+
+    /// Makes the cli_filter.lua beside slurm.conf one of the configuration's files, so that hosts
+    /// which fetch those get it.
+    fn attach_cli_filter(&mut self) {
+        let hooks = &self.config.policy.hooks;
+        let is_run = hooks.cli_filter_script(&self.config.site).is_some();
+        if is_run && hooks.cli_filter_path.is_none() && self.reader.source.has(CLI_FILTER_SCRIPT) {
+            let file = self.reader.whole_file(CLI_FILTER_SCRIPT);
+            let text = self.reader.read_text(CLI_FILTER_SCRIPT);
+            self.findings.ok_or_wrong(&file, "", text);
+        }
     }
 
     fn definitions_of(&self, key: &str) -> Vec<Arc<Line>> {

@@ -5,9 +5,18 @@ use std::path::PathBuf;
 use slalom_model::Hook;
 
 use super::Config;
+use crate::Site;
 use crate::files::is_glob_pattern;
 
 pub(crate) const SUBMIT_SCRIPT: &str = "job_submit.lua";
+pub(crate) const CLI_FILTER_SCRIPT: &str = "cli_filter.lua";
+
+/// A word of CliFilterPlugins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CliFilterPlugin {
+    Lua,
+    UserDefaults,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hooks {
@@ -38,6 +47,10 @@ pub struct Hooks {
     pub health: HealthCheck,
     /// JobSubmitPlugins=lua.
     pub runs_submit_script: bool,
+    /// CliFilterPlugins, in the order in which they run.
+    pub cli_filters: Vec<CliFilterPlugin>,
+    /// CliFilterParameters=cli_filter_lua_path.
+    pub cli_filter_path: Option<PathBuf>,
     /// SlurmctldParameters=allow_user_triggers.
     pub allows_user_triggers: bool,
     /// ScronParameters=enable.
@@ -76,6 +89,19 @@ impl Config {
 }
 
 impl Hooks {
+    /// Where cli_filter.lua is, if it is to be run.
+    pub fn cli_filter_script(&self, site: &Site) -> Option<PathBuf> {
+        if !self.cli_filters.contains(&CliFilterPlugin::Lua) {
+            return None;
+        }
+        let beside_slurm_conf = || site.path().with_file_name(CLI_FILTER_SCRIPT);
+        Some(
+            self.cli_filter_path
+                .clone()
+                .unwrap_or_else(beside_slurm_conf),
+        )
+    }
+
     pub fn patterns(&self, hook: Hook) -> &[String] {
         match hook {
             Hook::PrologSlurmctld => &self.controller_prolog,

@@ -13,7 +13,7 @@ fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
         "JobContainerType=job_container/tmpfs",
         "NamespaceType=namespace/linux",
         "JobSubmitPlugins=lua,require_timelimit",
-        "CliFilterPlugins=cli_filter/lua",
+        "CliFilterPlugins=cli_filter/syslog",
         "SwitchType=switch/hpe_slingshot",
     ] {
         let key = line.split_once('=').unwrap().0.to_lowercase();

@@ -1,6 +1,7 @@
 //! Passes submissions and updates through the site's job_submit.lua, one at a time and before the
 //! engine sees them.
 
+use std::collections::HashSet;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -8,14 +9,16 @@ use slalom_config::Config;
 use slalom_lua::{CallContext, JobDescription, Script};
 use slalom_model::accounting::Directory;
 use slalom_model::{
-    Fault, Job, JobAction, JobFilter, JobPatch, JobRef, Partition, Phase, Refusal, Reservation,
-    Shared,
+    Bytes, Fault, Job, JobAction, JobFilter, JobPatch, JobRef, Partition, Phase, Refusal,
+    Reservation, Shared,
 };
 use slalom_protocol::{Acted, Submit};
 use slalom_scheduler::{Caller, Operation, Snapshot, Submitter, authorize};
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 use crate::controller::{Controller, blocking};
+use crate::readers::Readers;
 
 /// `None` if the site has no script.
 pub(crate) type SubmitHook = Arc<Mutex<Option<Script>>>;
@@ -36,19 +39,24 @@ struct CheckedUpdate {
 }
 
 /// What the script may read of a snapshot.
-struct ClusterForScript(Arc<Snapshot>);
+struct ClusterForScript {
+    snapshot: Arc<Snapshot>,
+    config: Arc<Config>,
+    readers: Arc<Readers>,
+    runtime: Handle,
+}
 
 impl slalom_lua::Cluster for ClusterForScript {
     fn partitions(&self) -> &[Shared<Partition>] {
-        self.0.partitions()
+        self.snapshot.partitions()
     }
 
     fn reservations(&self) -> &[Shared<Reservation>] {
-        self.0.reservations()
+        self.snapshot.reservations()
     }
 
     fn directory(&self) -> &Directory {
-        self.0.directory()
+        self.snapshot.directory()
     }
 
     fn live_jobs(&self) -> Vec<Shared<Job>> {
@@ -56,8 +64,25 @@ impl slalom_lua::Cluster for ClusterForScript {
             phases: Phase::LIVE.to_vec(),
             ..JobFilter::default()
         };
-        let (jobs, _) = self.0.select(&live);
+        let (jobs, _) = self.snapshot.select(&live);
         jobs
+    }
+
+    fn total_cpus(&self, partition: &Partition) -> u64 {
+        let names: HashSet<&String> = partition.nodes.iter().collect();
+        let nodes = self.snapshot.nodes();
+        let members = nodes.filter(|node| names.contains(&node.spec.name));
+        members.map(|node| u64::from(node.spec.hardware.cpus)).sum()
+    }
+
+    fn tracked_resources(&self) -> &[String] {
+        &self.config.tracked_resources
+    }
+
+    fn script_of(&self, job: &Job) -> Option<Bytes> {
+        let digest = job.request.batch()?.script;
+        let reading = self.readers.read(move |reader| reader.content(digest));
+        self.runtime.block_on(reading).ok().map(Bytes)
     }
 }
 
@@ -74,7 +99,12 @@ impl Controller {
             caller_uid: caller.uid,
             caller_is_admin: caller.is_admin,
             groups: submitter.groups.clone(),
-            cluster: Box::new(ClusterForScript(self.snapshot())),
+            cluster: Box::new(ClusterForScript {
+                snapshot: self.snapshot(),
+                config: self.config(),
+                readers: self.readers.clone(),
+                runtime: Handle::current(),
+            }),
         };
         blocking(move || match script.as_mut() {
             Some(script) => call(script, context).map(Some),
@@ -105,7 +135,7 @@ impl Controller {
                 environment: submit.context.environment.clone(),
                 owner: submitter.owner.clone(),
                 component: is_heterogeneous.then_some(offset),
-                existing_job: None,
+                ..JobDescription::default()
             };
             let call = |script: &mut Script, context| script.submit(job, context);
             match self.call_script(caller, submitter, call).await {

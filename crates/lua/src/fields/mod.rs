@@ -5,19 +5,45 @@
 //! Slalom's. The other files have the functions for fields that Slurm packs or derives.
 
 mod bits;
+mod frequency;
+mod kept;
 mod memory;
 mod row;
 mod size;
+mod streams;
+mod tres;
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 
+pub(crate) use bits::sum_of_bits;
 pub(crate) use memory::{memory_per_cpu, memory_per_node};
-use slalom_model::{GresRequest, LicenseCount, MemoryRequest, hostlist};
+pub(crate) use row::Support;
+use slalom_model::{GresRequest, JobOptions, LicenseCount, MemoryRequest, hostlist};
 
-use self::row::{Field, Written, count, direct, edit, flag, gres, hosts, kept, stream, text, view};
+use self::frequency::Part::{Governor, Max, Min};
+use self::row::{
+    Field, Written, count, direct, edit, flag, gres, hosts, kept, kept_count, text, unkept, view,
+};
 use crate::JobDescription;
 use crate::constants::{NICE_OFFSET, NO_VAL, NO_VAL16};
 use crate::value::FieldValue::{self, Boolean, Integer, Nil};
+
+const NO_RESERVED_CORES: &str = "a job cannot set cores aside for the system";
+
+/// What a script has written to fields that the job does not keep as such, so that it reads back.
+#[derive(Clone, Default)]
+pub struct UnkeptFields(BTreeMap<&'static str, FieldValue>);
+
+impl UnkeptFields {
+    fn get(&self, name: &str) -> Option<FieldValue> {
+        self.0.get(name).cloned()
+    }
+
+    fn set(&mut self, name: &'static str, value: FieldValue) {
+        self.0.insert(name, value);
+    }
+}
 
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
@@ -32,15 +58,13 @@ const FIELDS: &[Field] = &[
     kept!("admin_comment", AdminComment),
     kept!("extra", Extra),
     kept!("wckey", Wckey),
-    stream!("std_in", stdin),
-    stream!("std_out", stdout),
-    stream!("std_err", stderr),
+    kept!("mcs_label", McsLabel),
+    kept!("acctg_freq", UsageFrequency),
     hosts!("req_nodes", required_nodes),
     hosts!("exc_nodes", excluded_nodes),
     gres!("gres", gres_per_node, GpusPerNode),
     gres!("tres_per_node", gres_per_node, GpusPerNode),
     gres!("tres_per_job", gres_per_job),
-    gres!("tres_per_task", gres_per_task),
     gres!("tres_per_socket", gres_per_socket),
     count!("num_tasks", tasks, NO_VAL),
     count!("cpus_per_task", cpus_per_task, NO_VAL16),
@@ -49,7 +73,6 @@ const FIELDS: &[Field] = &[
     count!("ntasks_per_core", tasks_per_core, NO_VAL16),
     count!("ntasks_per_tres", tasks_per_gpu, NO_VAL16),
     count!("ntasks_per_gpu", tasks_per_gpu, NO_VAL16),
-    count!("pn_min_cpus", min_cpus_per_node, NO_VAL16),
     count!("sockets_per_node", sockets_per_node, NO_VAL16),
     count!("cores_per_socket", cores_per_socket, NO_VAL16),
     count!("threads_per_core", threads_per_core, NO_VAL16),
@@ -76,7 +99,8 @@ const FIELDS: &[Field] = &[
         |value| bits::decode_sharing(value)?),
     direct!("oversubscribe", resources.sharing, |sharing| bits::encode_sharing(*sharing),
         |value| bits::decode_sharing(value)?),
-    direct!("mail_type", request.mail_events, |events| bits::encode_mail(*events), |value| bits::decode_mail(value)?),
+    direct!("site_factor", request.site_factor, |factor| encode_site_factor(*factor),
+        |value| decode_site_factor(value)?),
     direct!("pn_min_tmp_disk", resources.tmp_disk, |size| size.map_or(Integer(NO_VAL), FieldValue::from_megabytes),
         |value| value.into_megabytes()?),
     direct!("cpus_per_tres", resources.cpus_per_gpu, |cpus| memory::encode_per_gpu(cpus.map(u64::from)),
@@ -85,6 +109,19 @@ const FIELDS: &[Field] = &[
     Field::new("priority", read_priority, write_priority),
     Field::new("script", |job| FieldValue::from_text(&job.script), write_script),
     Field::new("bitflags", bits::read_flags, bits::write_flags),
+    Field::new("mail_type", bits::read_mail, bits::write_mail),
+    Field::new("std_in", streams::read_stdin, streams::write_stdin),
+    Field::new("std_out", streams::read_stdout, streams::write_stdout),
+    Field::new("std_err", streams::read_stderr, streams::write_stderr),
+    Field::new("tres_per_task", tres::read_per_task, tres::write_per_task),
+    Field::new("tres_bind", tres::read_binding, tres::write_binding),
+    Field::new("cpu_freq_min", |job| frequency::read(job, Min), |job, value| frequency::write(job, Min, value)),
+    Field::new("cpu_freq_max", |job| frequency::read(job, Max), |job, value| frequency::write(job, Max, value)),
+    Field::new("cpu_freq_gov", |job| frequency::read(job, Governor),
+        |job, value| frequency::write(job, Governor, value)),
+    Field::new("req_switch", size::read_switch_count, size::write_switch_count),
+    Field::new("wait4switch", size::read_switch_wait, size::write_switch_wait),
+    Field::new("pn_min_cpus", size::read_cpus_per_node, size::write_cpus_per_node),
     Field::new("min_nodes", size::read_min_nodes, size::write_min_nodes),
     Field::new("max_nodes", size::read_max_nodes, size::write_max_nodes),
     Field::new("min_cpus", size::read_min_cpus, size::write_min_cpus),
@@ -103,16 +140,38 @@ const FIELDS: &[Field] = &[
     Field::read_only("submit_line", |job| FieldValue::from_text(&view::request(job).submit_line)),
     Field::read_only("job_id", |job| job.existing_job.as_ref().map_or(Nil, |job| Integer(job.id.0.into()))),
     Field::read_only("het_job_offset", |job| FieldValue::from_count(job.component, NO_VAL)),
+    Field::read_only("pack_job_offset", |job| FieldValue::from_count(job.component, NO_VAL)),
     Field::read_only("cron_job", |job| Boolean(view::request(job).cron.is_some())),
+    Field::read_only("network", kept::read_network),
+
+    kept!("batch_features", BatchFeatures).advisory("the script runs on the job's first node"),
+    kept_count!("core_spec", CoreSpec, Nil).advisory(NO_RESERVED_CORES),
+    kept_count!("thread_spec", ThreadSpec, Nil).advisory(NO_RESERVED_CORES),
+    kept_count!("segment_size", Segment, Integer(0)).advisory("Slalom does not place jobs by network blocks"),
+    Field::new("tres_freq", tres::read_frequency, tres::write_frequency)
+        .advisory("Slalom leaves the clocks of GPUs alone"),
+    Field::new("reboot", kept::read_reboot, kept::write_reboot)
+        .advisory("nodes are rebooted only by `scontrol reboot`"),
+    Field::new("delay_boot", kept::read_boot_delay, kept::write_boot_delay)
+        .advisory("nodes are never rebooted to change their features"),
+    Field::new("immediate", kept::read_immediate, kept::write_immediate)
+        .advisory("only srun and salloc give up waiting, so set it in cli_filter.lua"),
+    unkept!("clusters", Nil).advisory("Slalom has no federations of clusters"),
+    unkept!("end_time", Integer(0)).advisory("set time_limit or deadline"),
+    unkept!("max_cpus", Integer(NO_VAL)).advisory("a job gets the CPUs that its tasks need"),
+
+    // A job that went in without one of these would lack what the site meant it to have.
+    Field::refused("burst_buffer", |_| Nil, "Slalom has no burst buffers"),
+    Field::refused("container", |_| Nil, "Slalom starts no containers"),
+    Field::refused("selinux_context", |_| Nil, "Slalom sets no SELinux contexts"),
 
     // No job here can ask for these, so they are never set.
-    Field::read_only("max_cpus", |_| Integer(NO_VAL)),
-    Field::read_only("core_spec", |_| Integer(NO_VAL16)),
-    Field::read_only("reboot", |_| Integer(NO_VAL16)),
-    Field::read_only("burst_buffer", |_| Nil),
-    Field::read_only("batch_features", |_| Nil),
-    Field::read_only("container", |_| Nil),
-    Field::read_only("network", |_| Nil),
+    Field::read_only("req_context", |_| Nil),
+    Field::read_only("boards_per_node", |_| Integer(0)),
+    Field::read_only("sockets_per_board", |_| Integer(0)),
+    Field::read_only("ntasks_per_board", |_| Integer(0)),
+    Field::read_only("spank_job_env", |_| Nil),
+    Field::read_only("spank_job_env_size", |_| Integer(0)),
 ];
 
 pub(crate) fn find(name: &str) -> Option<&'static Field> {
@@ -146,6 +205,23 @@ fn decode_nice(value: FieldValue) -> Result<i32, String> {
     match value.into_u32(NO_VAL)? {
         Some(encoded) => Ok((i64::from(encoded) - NICE_OFFSET) as i32),
         None => Ok(0),
+    }
+}
+
+fn encode_site_factor(factor: i32) -> FieldValue {
+    match factor {
+        0 => Integer(NO_VAL),
+        factor => Integer(factor.into()),
+    }
+}
+
+/// Unlike `nice`, it is written as it is meant, and may be negative.
+fn decode_site_factor(value: FieldValue) -> Result<i32, String> {
+    let limit = i64::from(JobOptions::MAX_ADJUSTMENT);
+    match value.into_signed()? {
+        None | Some(NO_VAL) => Ok(0),
+        Some(factor) if (-limit..=limit).contains(&factor) => Ok(factor as i32),
+        Some(factor) => Err(format!("{factor} is beyond +/-{limit}")),
     }
 }
 

@@ -13,15 +13,45 @@ pub(crate) struct Field {
     pub name: &'static str,
     pub read: Reader,
     pub write: Writer,
+    pub support: Support,
+}
+
+/// What becomes of a value that a script writes. The texts say why.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Support {
+    Works,
+    /// It is accepted and reads back, but the job runs as it would without it.
+    Advisory(&'static str),
+    /// Any change is an error.
+    Refused(&'static str),
 }
 
 impl Field {
     pub(super) const fn new(name: &'static str, read: Reader, write: Writer) -> Self {
-        Self { name, read, write }
+        Self {
+            name,
+            read,
+            write,
+            support: Support::Works,
+        }
     }
 
     pub(super) const fn read_only(name: &'static str, read: Reader) -> Self {
-        Self::new(name, read, |_, _| Err("it cannot be changed".into()))
+        Self::refused(name, read, "it cannot be changed")
+    }
+
+    pub(super) const fn refused(name: &'static str, read: Reader, why: &'static str) -> Self {
+        Self {
+            support: Support::Refused(why),
+            ..Self::new(name, read, |_, _| Ok(()))
+        }
+    }
+
+    pub(super) const fn advisory(self, why: &'static str) -> Self {
+        Self {
+            support: Support::Advisory(why),
+            ..self
+        }
     }
 }
 
@@ -119,14 +149,22 @@ macro_rules! count {
     };
 }
 
-/// A flag of the job's resources, as 0 or 1.
+/// A flag of the job's resources, as 0 or 1. In an update it is 1 or not set.
 macro_rules! flag {
     ($name:literal, $field:ident) => {
-        direct!(
+        Field::new(
             $name,
-            resources.$field,
-            |flag| Integer((*flag).into()),
-            |value| value.into_flag()?.unwrap_or(false)
+            |job| {
+                let is_set = view::resources(job).$field;
+                if !is_set && job.existing_job.is_some() {
+                    return Integer(NO_VAL16);
+                }
+                Integer(is_set.into())
+            },
+            |job, value| {
+                edit::resources(job).$field = value.into_flag()?.unwrap_or(false);
+                Ok(())
+            },
         )
     };
 }
@@ -180,21 +218,37 @@ macro_rules! kept {
     };
 }
 
-/// The file for one of a batch job's standard streams.
-macro_rules! stream {
-    ($name:literal, $field:ident) => {
+/// A count that Slalom only keeps. `$unset` is what it reads as if the job has none.
+macro_rules! kept_count {
+    ($name:literal, $option:ident, $unset:expr) => {
         Field::new(
             $name,
             |job| {
-                let batch = view::request(job).batch();
-                FieldValue::from_optional_text(batch.and_then(|batch| batch.$field.as_ref()))
+                let text = view::request(job).kept(slalom_model::KeptOption::$option);
+                text.and_then(|text| text.parse().ok())
+                    .map_or($unset, Integer)
             },
             |job, value| {
-                edit::batch(job)?.$field = value.into_text()?.map(Into::into);
+                let text = value.into_count(NO_VAL16)?.map(|count| count.to_string());
+                edit::keep(job, slalom_model::KeptOption::$option, text);
                 Ok(())
             },
         )
     };
 }
 
-pub(super) use {count, direct, flag, gres, hosts, kept, stream, text};
+/// A field that the job does not keep. It reads as `$unset` until the script writes it.
+macro_rules! unkept {
+    ($name:literal, $unset:expr) => {
+        Field::new(
+            $name,
+            |job| job.unkept.get($name).unwrap_or($unset),
+            |job, value| {
+                job.unkept.set($name, value);
+                Ok(())
+            },
+        )
+    };
+}
+
+pub(super) use {count, direct, flag, gres, hosts, kept, kept_count, text, unkept};

@@ -1,10 +1,10 @@
-//! `min_nodes`, `max_nodes` and `min_cpus`, which Slalom does not keep as separate numbers.
+//! The counts of nodes, CPUs and switches that Slalom does not keep as separate numbers.
 
-use slalom_model::NodeRange;
+use slalom_model::{NodeRange, SwitchLimit};
 
 use super::row::{Written, edit, view};
 use crate::JobDescription;
-use crate::constants::NO_VAL;
+use crate::constants::{NO_VAL, NO_VAL16};
 use crate::value::FieldValue;
 
 pub(super) fn read_min_nodes(job: &JobDescription) -> FieldValue {
@@ -52,13 +52,12 @@ pub(super) fn write_max_nodes(job: &mut JobDescription, value: FieldValue) -> Wr
 /// The CPUs that the job's tasks need. In an update it is set only if the count of tasks is.
 pub(super) fn read_min_cpus(job: &JobDescription) -> FieldValue {
     let resources = view::resources(job);
+    let nodes = resources.nodes.map_or(1, |range| range.min);
     let tasks = match resources.tasks {
-        Some(tasks) => tasks,
         None if job.existing_job.is_some() => return FieldValue::Integer(NO_VAL),
-        None => {
-            let nodes = resources.nodes.map_or(1, |range| range.min);
-            nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1))
-        }
+        _ if resources.overcommit => return FieldValue::Integer(nodes.into()),
+        Some(tasks) => tasks,
+        None => nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)),
     };
     let cpus = tasks.saturating_mul(resources.cpus_per_task.unwrap_or(1));
     FieldValue::Integer(cpus.into())
@@ -77,5 +76,52 @@ pub(super) fn write_min_cpus(job: &mut JobDescription, value: FieldValue) -> Wri
         let cpus_per_task = resources.cpus_per_task.unwrap_or(1);
         resources.tasks = Some(cpus.div_ceil(cpus_per_task.max(1)));
     }
+    Ok(())
+}
+
+/// At submission a node must have at least the CPUs of one task.
+pub(super) fn read_cpus_per_node(job: &JobDescription) -> FieldValue {
+    let resources = view::resources(job);
+    let mut cpus = resources.min_cpus_per_node;
+    if job.existing_job.is_none() {
+        cpus = cpus.max(resources.cpus_per_task);
+    }
+    FieldValue::from_count(cpus, NO_VAL16)
+}
+
+pub(super) fn write_cpus_per_node(job: &mut JobDescription, value: FieldValue) -> Written {
+    edit::resources(job).min_cpus_per_node = value.into_count(NO_VAL16)?;
+    Ok(())
+}
+
+pub(super) fn read_switch_count(job: &JobDescription) -> FieldValue {
+    let count = view::resources(job).switches.map(|limit| limit.count);
+    FieldValue::from_count(count.filter(|count| *count > 0), NO_VAL)
+}
+
+pub(super) fn read_switch_wait(job: &JobDescription) -> FieldValue {
+    let switches = view::resources(job).switches;
+    FieldValue::from_count(switches.and_then(|limit| limit.wait_seconds), NO_VAL)
+}
+
+pub(super) fn write_switch_count(job: &mut JobDescription, value: FieldValue) -> Written {
+    let count = value.into_count(NO_VAL)?;
+    let switches = &mut edit::resources(job).switches;
+    let wait_seconds = switches.and_then(|limit| limit.wait_seconds);
+    *switches = count.map(|count| SwitchLimit {
+        count,
+        wait_seconds,
+    });
+    Ok(())
+}
+
+/// A script may set the wait before the count. Until then the count is zero, which limits nothing.
+pub(super) fn write_switch_wait(job: &mut JobDescription, value: FieldValue) -> Written {
+    let wait_seconds = value.into_u32(NO_VAL)?;
+    let switches = &mut edit::resources(job).switches;
+    *switches = Some(SwitchLimit {
+        count: switches.map_or(0, |limit| limit.count),
+        wait_seconds,
+    });
     Ok(())
 }

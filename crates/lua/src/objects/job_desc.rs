@@ -4,13 +4,23 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use mlua::{IntoLua, Lua, MetaMethod, UserData, UserDataMethods, Value};
-use slalom_model::JobPatch;
 use slalom_model::accounting::Directory;
+use slalom_model::{JobPatch, JobRequest};
 
 use super::environment::JobEnvironment;
-use crate::interpreter::{error_at_caller, unknown_field};
+use crate::fields::Support;
+use crate::interpreter::{error_at_caller, log_once, unknown_field};
 use crate::value::FieldValue;
 use crate::{CallContext, JobDescription, fields};
+
+/// The fields that are no rows in `fields/`, because they are tables or need the cluster.
+pub(crate) const OTHER_FIELDS: [&str; 5] = [
+    "environment",
+    "argv",
+    "argc",
+    "default_account",
+    "default_qos",
+];
 
 /// Its clones share the job, so the interpreter sees what the script has written.
 #[derive(Clone)]
@@ -20,15 +30,19 @@ pub(crate) struct JobDesc {
 }
 
 impl JobDesc {
-    /// Most fields are rows in `fields/`. The others here are tables, or need the cluster.
     fn read(&self, lua: &Lua, name: &str) -> mlua::Result<Value> {
         let job = self.job.borrow();
+        let request = &job.submission.request;
         let directory = self.context.cluster.directory();
         let value = match name {
             "environment" => return JobEnvironment(self.job.clone()).into_lua(lua),
             // As in C, it is numbered from 0.
-            "argv" => return lua.create_table_from((0..).zip(argv(&job)))?.into_lua(lua),
-            "argc" => FieldValue::Integer(argv(&job).len() as i64),
+            "argv" => {
+                return lua
+                    .create_table_from((0..).zip(argv(request)))?
+                    .into_lua(lua);
+            }
+            "argc" => FieldValue::Integer(argv(request).len() as i64),
             "default_account" => FieldValue::from_optional_text(default_account(&job, directory)),
             "default_qos" => default_qos(&job, directory),
             _ => match fields::find(name) {
@@ -39,13 +53,21 @@ impl JobDesc {
         value.into_lua(lua)
     }
 
-    fn write(&self, name: &str, value: FieldValue) -> Result<(), String> {
+    fn write(&self, lua: &Lua, name: &str, value: FieldValue) -> Result<(), String> {
         let field = fields::find(name).ok_or("there is no such field to set")?;
         let job = &mut *self.job.borrow_mut();
         let old_value = (field.read)(job);
         // Scripts often assign a field its own value, also one that cannot be changed.
         if value == old_value {
             return Ok(());
+        }
+        match field.support {
+            Support::Works => {}
+            Support::Advisory(why) => {
+                log_once(lua, format!("job_desc.{name} has no effect: {why}"));
+                return (field.write)(job, value);
+            }
+            Support::Refused(why) => return Err(why.into()),
         }
         if job.existing_job.is_none() {
             return (field.write)(job, value);
@@ -69,7 +91,7 @@ impl UserData for JobDesc {
         methods.add_meta_method(
             MetaMethod::NewIndex,
             |lua, this, (name, value): (String, FieldValue)| {
-                this.write(&name, value)
+                this.write(lua, &name, value)
                     .map_err(|cause| error_at_caller(lua, &format!("job_desc.{name}: {cause}")))
             },
         );
@@ -77,8 +99,7 @@ impl UserData for JobDesc {
 }
 
 /// The command, and then the batch script's arguments.
-fn argv(job: &JobDescription) -> Vec<String> {
-    let request = &job.submission.request;
+pub(super) fn argv(request: &JobRequest) -> Vec<String> {
     let mut words = Vec::new();
     if let Some(command) = &request.command {
         words.push(command.to_string());

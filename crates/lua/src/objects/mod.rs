@@ -4,10 +4,10 @@
 //! can be written to. Start reading at `job_desc.rs`.
 
 mod environment;
-mod job_desc;
-mod job_rec;
-mod partition;
-mod reservation;
+pub(crate) mod job_desc;
+pub(crate) mod job_rec;
+pub(crate) mod partition;
+pub(crate) mod reservation;
 
 pub(crate) use job_desc::JobDesc;
 pub(crate) use job_rec::JobRec;

@@ -66,6 +66,8 @@ kept_options! {
     GpusPerNode:       "gpus-per-node",      None,                         None;
     GresFlags:         "gres-flags",         None,                         None;
     Hint:              "hint",               Some("SLURM_HINT"),           None;
+    /// The command does the waiting. The job keeps it only for job_submit.lua to read.
+    Immediate:         "immediate",          None,                         None;
     McsLabel:          "mcs-label",          None,                         None;
     MemoryBind:        "mem-bind",           Some("SLURM_MEM_BIND"),       None;
     SystemComment:     "system-comment",     None,                         None;

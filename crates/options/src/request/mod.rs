@@ -13,6 +13,7 @@
 pub mod components;
 mod context;
 mod invocation;
+mod normal_form;
 mod resolve;
 mod rows;
 #[cfg(test)]
@@ -133,9 +134,12 @@ impl Request {
         output::say("end of defined options");
     }
 
-    /// The cluster to ask, which `--clusters` must name if it is given.
-    pub fn client(&self) -> Result<Client, Failure> {
-        connect::client_for(self.given("clusters").map(Given::text).as_deref())
+    /// Fails if `--clusters` is given, and does not name the client's cluster.
+    pub fn check_cluster(&self, client: &Client) -> Result<(), Failure> {
+        match self.given("clusters") {
+            Some(given) => connect::check_clusters(client, &given.text()),
+            None => Ok(()),
+        }
     }
 
     /// Where the job's processes start: `--chdir`, or else here.

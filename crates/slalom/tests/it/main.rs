@@ -3,6 +3,7 @@
 mod accounts;
 mod agent;
 mod binding;
+mod cli_filter;
 mod completing;
 mod control;
 mod controller;

@@ -1,6 +1,6 @@
 //! job_submit.lua.
 
-use crate::harness::Cluster;
+use crate::harness::{Cluster, as_nobody};
 
 const SITE: &str = r#"
 local count = 0
@@ -185,4 +185,59 @@ fn a_script_that_does_not_load_is_named_by_line_and_the_last_good_one_stays() {
     assert_refused(&cluster, "slurmctld -D", "no function slurm_job_modify");
     cluster.write("../job_submit.lua", SITE);
     cluster.start_daemon("slurmctld -D");
+}
+
+/// A script whose `slurm_job_submit` has this body, from line 2 on.
+fn with_body(body: &str) -> String {
+    format!("function slurm_job_submit(job)\n{body}\nend\nfunction slurm_job_modify() end\n")
+}
+
+#[test]
+fn check_names_the_fields_and_modules_that_are_lacking_with_their_lines() {
+    let cluster = site();
+    let body = "if job.name == 'rare' then job.container = '/image' end\n\
+                job.reboot = job.colour\n\
+                job.time_limit = job.site_factor and require('absent').minutes";
+    cluster.write("../job_submit.lua", &with_body(body));
+    let report = cluster.output("slalom check --quiet | grep job_submit.lua | tr -s ' '");
+    let expected = [
+        "job_submit.lua:2 unsupported job_desc.container: setting it refuses the job",
+        "job_submit.lua:3 unsupported job_desc.reboot: setting it has no effect",
+        "job_submit.lua:3 unsupported job_desc.colour: there is no such field",
+        "job_submit.lua:4 unsupported require \"absent\": module 'absent' not found",
+    ];
+    assert_eq!(report.lines().count(), expected.len(), "{report}");
+    for (line, start) in report.lines().zip(expected) {
+        assert!(line.starts_with(start), "{report}");
+    }
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_script_can_require_a_module_that_is_written_in_c() {
+    let cluster = site();
+    cluster.write("uid_plus.c", include_str!("lua_module.c"));
+    cluster.output("cc -shared -fPIC -o uid_plus.so uid_plus.c");
+    let body = format!(
+        "package.cpath = '{}'\njob.comment = require('uid_plus')(job.name) - job.user_id",
+        cluster.path("?.so").display()
+    );
+    cluster.write("../job_submit.lua", &with_body(&body));
+    assert_refused(&cluster, "sbatch -J x --wrap true", "number expected");
+    let job = cluster.submit("-H -J 7 --wrap true");
+    assert_eq!(cluster.field(&job, "Comment"), "7");
+}
+
+#[test]
+fn the_script_gives_an_ordinary_users_job_a_site_factor_and_a_cpu_frequency() {
+    let cluster = site();
+    let body = "job.site_factor = 40 job.cpu_freq_min = 1000 job.cpu_freq_gov = 0x84000000";
+    cluster.write("../job_submit.lua", &with_body(body));
+    let user = as_nobody(&cluster).unwrap_or_default();
+    let job = cluster.output(&format!(
+        "{user} sbatch --parsable -b now+1hour --wrap true"
+    ));
+    assert_eq!(cluster.field(&job, "Priority"), "41");
+    cluster.output("sbatch --wait -o out --wrap 'echo $SLURM_CPU_FREQ_REQ'");
+    assert_eq!(cluster.read("out"), "1000-High:OnDemand\n");
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use slalom_console::Failure;
-use slalom_model::{ExitStatus, Step};
+use slalom_model::{ExitStatus, Step, StepId};
 use slalom_protocol::calls;
 use slalom_protocol::step::{Program, Secret, pattern_values};
 
@@ -44,6 +44,11 @@ async fn start_and_run(parts: &[Part<'_>], launch: Launch) -> Result<ExitStatus,
     step_io::follow_step(setup.client.clone(), call, event_sender.clone()).map_err(cannot_run)?;
     let (latest_job, step) =
         pending::wait_for_step(&setup.options.request, job.id, &mut events).await?;
+    if let StepId::Numbered(number) = step.key.step {
+        setup
+            .filters
+            .after_submit(parts.len(), job.id, Some(number));
+    }
 
     // The supervisors start no task until they are welcomed, so srun can still fail here.
     let files = prepare_for_tasks(parts, &step).map_err(with_error_status)?;

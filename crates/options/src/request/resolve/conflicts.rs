@@ -10,9 +10,11 @@ use crate::{Given, Origin};
 /// A higher layer overrides a lower one.
 fn layer(given: &Given) -> u8 {
     match given.origin {
-        Origin::Line(_) => 0,
-        Origin::Variable(_) => 1,
-        Origin::CommandLine => 2,
+        Origin::Default(_) => 0,
+        Origin::Line(_) => 1,
+        Origin::Variable(_) => 2,
+        Origin::CommandLine => 3,
+        Origin::Filter => 4,
     }
 }
 

@@ -138,10 +138,10 @@ fn immediate(request: &mut Request, given: &Given) -> Result<(), Failure> {
         Some(text) => text.parse().map_err(|_| not_numeric(given))?,
         None => 1,
     };
-    set(
-        &mut request.immediate_seconds,
-        (seconds > 0).then_some(seconds),
-    )
+    request.immediate_seconds = (seconds > 0).then_some(seconds);
+    let text = request.immediate_seconds.map(|seconds| seconds.to_string());
+    request.spec.keep(KeptOption::Immediate, text);
+    Ok(())
 }
 
 fn nice(request: &mut Request, given: &Given) -> Result<(), Failure> {
