@@ -32,6 +32,10 @@ pub struct NodeShare {
     /// The network switches above the node, from the top down: `spine.leaf2`.
     #[n(5)]
     pub switches: Option<String>,
+    /// How many of a job's `cpus` are threads that `--threads-per-core` keeps it from using. For a
+    /// step, those that it has only because it holds whole cores.
+    #[n(6)]
+    pub idle_threads: Option<u32>,
 }
 
 /// Some of one generic resource (GRES) on one node: what a job holds, or all that the node has.
@@ -73,6 +77,12 @@ pub struct Totals {
 }
 
 impl NodeShare {
+    /// The CPUs that a job is told of and that `--mem-per-cpu` counts, or that a step is charged.
+    pub fn usable_cpus(&self) -> u32 {
+        let idle_threads = self.idle_threads.unwrap_or(0);
+        self.cpus.len().saturating_sub(idle_threads)
+    }
+
     /// The indexes of the whole GPUs that it holds.
     pub fn gpus(&self) -> IndexSet {
         let gpus = self.gres.iter().filter(|gres| gres.name == GPU);

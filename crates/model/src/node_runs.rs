@@ -55,12 +55,14 @@ impl RunItem for NodeShare {
             gres,
             tasks,
             switches,
+            idle_threads,
         } = previous;
         let is_alike = *cpus == self.cpus
             && *memory == self.memory
             && *gres == self.gres
             && *tasks == self.tasks
-            && *switches == self.switches;
+            && *switches == self.switches
+            && *idle_threads == self.idle_threads;
         is_alike.then_some(0)
     }
 
@@ -72,6 +74,7 @@ impl RunItem for NodeShare {
             gres: self.gres.clone(),
             tasks: self.tasks,
             switches: self.switches.clone(),
+            idle_threads: self.idle_threads,
         })
     }
 }

@@ -87,6 +87,7 @@ faults! {
     STEP_LIMIT "Step limit reached for this job",
     TOO_LONG "Pathname of a file, directory or other parameter too long",
     TOO_MANY_CPUS "More processors requested than permitted",
+    TOO_MANY_THREADS "Cannot request more threads per core than the job allocation",
     UNREACHABLE "Unable to contact slurm controller (connect failure)",
     TIMED_OUT "Socket timed out on send/recv operation",
 }

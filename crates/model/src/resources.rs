@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{Constraint, GresRequest, HostList, LicenseCount, Megabytes};
+use crate::{Constraint, GresRequest, Hardware, HostList, LicenseCount, Megabytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(map)]
@@ -191,7 +191,61 @@ pub fn gpus_in(requests: &[GresRequest]) -> u64 {
         .fold(0, |sum, gres| sum.saturating_add(gres.count))
 }
 
+impl CpuDistribution {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Cyclic => "cyclic",
+            Self::FullCyclic => "fcyclic",
+        }
+    }
+}
+
 impl Resources {
+    /// As `SLURM_DISTRIBUTION` has it, with `over_nodes` for the first level: `block:cyclic,pack`.
+    pub fn distribution_text(&self, over_nodes: Distribution) -> String {
+        let mut text = String::from(match over_nodes {
+            Distribution::Block => "block",
+            Distribution::Cyclic => "cyclic",
+            Distribution::Plane(_) => "plane",
+            Distribution::Arbitrary => "arbitrary",
+        });
+        for level in [self.over_sockets, self.over_cores].into_iter().flatten() {
+            text.push(':');
+            text.push_str(level.name());
+        }
+        match self.packs_nodes {
+            Some(true) => text.push_str(",pack"),
+            Some(false) => text.push_str(",nopack"),
+            None => {}
+        }
+        text
+    }
+
+    /// Copies all the levels of `--distribution`.
+    pub fn take_distribution_from(&mut self, other: &Self) {
+        self.distribution = other.distribution;
+        self.over_sockets = other.over_sockets;
+        self.over_cores = other.over_cores;
+        self.packs_nodes = other.packs_nodes;
+    }
+
+    /// Whether it says how many tasks it has, if only through its GPUs.
+    pub fn counts_tasks(&self) -> bool {
+        let counts_gpus = gpus_in(&self.gres_per_job) > 0 || gpus_in(&self.gres_per_node) > 0;
+        self.tasks.is_some()
+            || self.tasks_per_node.is_some()
+            || self.tasks_per_gpu.is_some()
+            || (counts_gpus && gpus_in(&self.gres_per_task) > 0)
+    }
+
+    /// Whether such a node has the sockets, cores and threads that it asks for.
+    pub fn suits_shape(&self, hardware: &Hardware) -> bool {
+        hardware.sockets >= self.sockets_per_node.unwrap_or(0)
+            && hardware.cores_per_socket >= self.cores_per_socket.unwrap_or(0)
+            && hardware.threads_per_core >= self.threads_per_core.unwrap_or(0)
+    }
+
     /// Whether it says how many CPUs it wants, rather than just how many tasks.
     pub fn names_cpus(&self) -> bool {
         self.cpus_per_task

@@ -98,6 +98,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         gres: Vec::new(),
         tasks: 1,
         switches: None,
+        idle_threads: None,
     };
     let allocation = Allocation {
         partition: "debug".into(),

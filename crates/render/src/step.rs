@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_console::Failure;
-use slalom_model::{Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit};
+use slalom_model::{
+    CpuDistribution, Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit,
+};
 use slalom_protocol::Listing;
 
 use super::job::{self, JobView, ListingContext};
@@ -56,12 +58,32 @@ pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
         .collect()
 }
 
-pub fn distribution_name(step: &Step) -> &'static str {
-    match step.distribution {
+/// `Block`, or with lower levels `BCyclic`, and with a flag `Block,Pack`.
+pub fn distribution_name(step: &Step) -> String {
+    let mut name = String::from(match step.distribution {
         Distribution::Block => "Block",
         Distribution::Cyclic => "Cyclic",
         Distribution::Plane(_) => "Plane",
         Distribution::Arbitrary => "Arbitrary",
+    });
+    let Some(spec) = &step.spec else {
+        return name;
+    };
+    let asked = &spec.resources;
+    if asked.over_sockets.is_some() {
+        name.truncate(1);
+    }
+    for level in [asked.over_sockets, asked.over_cores].into_iter().flatten() {
+        name.push_str(match level {
+            CpuDistribution::Block => "Block",
+            CpuDistribution::Cyclic => "Cyclic",
+            CpuDistribution::FullCyclic => "FCyclic",
+        });
+    }
+    match asked.packs_nodes {
+        Some(true) => name + ",Pack",
+        Some(false) => name + ",NoPack",
+        None => name,
     }
 }
 
@@ -101,7 +123,7 @@ impl<'a> StepView<'a> {
             .by_name(context.sizes)
     }
 
-    pub fn distribution(self) -> &'static str {
+    pub fn distribution(self) -> String {
         distribution_name(self.step)
     }
 

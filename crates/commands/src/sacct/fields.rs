@@ -174,11 +174,11 @@ pub fn tasks(step: &Step) -> u32 {
 }
 
 /// How the step's tasks are distributed. A batch step has no distribution.
-pub fn layout(step: &Step) -> &'static str {
+pub fn layout(step: &Step) -> String {
     if step.spec.is_some() {
         distribution_name(step)
     } else {
-        "Unknown"
+        "Unknown".to_owned()
     }
 }
 

@@ -8,7 +8,8 @@ use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::environment::{describes_a_job, job_variables};
 use slalom_model::{
-    Fault, Job, JobFilter, JobId, JobRef, JobState, Shared, Sharing, SignalRelay, StepId, StepSpec,
+    Fault, Job, JobFilter, JobId, JobRef, JobState, NodeRange, Resources, Shared, Sharing,
+    SignalRelay, StepId, StepSpec,
 };
 use slalom_options::{Given, Origin};
 use slalom_protocol::calls;
@@ -72,30 +73,59 @@ pub fn drop_inherited_variables(variables: &mut Vec<Given>, job: &Job) {
     });
 }
 
+/// The step that fills a job which srun has made.
+///
+/// A plain `--exclusive` also means `--exact`, if the tasks are counted.
+pub fn filling_spec(job: &Job, options: &Options) -> StepSpec {
+    let exclusive = options.request.given("exclusive");
+    let is_plain = exclusive.is_some_and(|given| given.raw().is_empty());
+    StepSpec {
+        exact: options.exact || (is_plain && job.admitted.resources.counts_tasks()),
+        ..StepSpec::filling(job)
+    }
+}
+
 /// What a step with these options asks of a job that exists.
 pub fn step_spec(job: &Job, options: &Options, name: String) -> Result<StepSpec, Failure> {
     if options.is_interactive {
         return Ok(StepSpec::interactive());
     }
-    check_options(job, options)?;
     let request = &options.request;
-    let inherits_exact = StepSpec::inherits_exact(job, var_os("SLURM_CPUS_PER_TASK").is_some());
+    let parent = parent_step_in(job);
+    let mut resources = request.resources.clone();
+    // In a step, `--nodes=0` means all the job's.
+    if let Some(nodes @ NodeRange { max: 0, .. }) = &mut resources.nodes {
+        nodes.min = job
+            .allocation()
+            .map_or(1, |allocation| allocation.totals().nodes);
+        nodes.max = nodes.min;
+    }
+    // Inside another step the variables are that step's, and in a heterogeneous job the first
+    // component's.
+    let has_own_counts = parent.is_none() && job.components.is_none();
+    if has_own_counts {
+        super::inherited::complete(&mut resources, job, request.quiet);
+    }
+    check_options(job, options, &resources)?;
+    super::inherited::check_excluded(&resources, job)?;
+    let inherits_exact = !resources.overcommit
+        && StepSpec::inherits_exact(job, var_os("SLURM_CPUS_PER_TASK").is_some());
     Ok(StepSpec {
         name,
-        resources: request.resources.clone(),
+        resources,
+        has_own_counts,
         relative: options.relative,
         exact: options.exact || inherits_exact || request.resources.sharing == Sharing::Exclusive,
         overlap: options.overlap,
         without_gres: request.without_gres,
-        parent: parent_step_in(job),
+        parent,
         relay: signal_relay(options),
         time_limit: request.spec.time_limit,
         ..StepSpec::default()
     })
 }
 
-fn check_options(job: &Job, options: &Options) -> Result<(), Failure> {
-    let resources = &options.request.resources;
+fn check_options(job: &Job, options: &Options, resources: &Resources) -> Result<(), Failure> {
     let allocated = job
         .allocation()
         .map_or(0, |allocation| allocation.nodes.len());

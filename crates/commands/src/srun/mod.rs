@@ -7,7 +7,7 @@
 //!    and where its streams lead (`routes.rs`). A command line that `:` cuts into *parts* has one
 //!    for each (`parts.rs`), and is a heterogeneous step. Any other has one part.
 //! 2. [`main`] gets a job from `crate::allocation`, or `job.rs` says what the step asks of the job
-//!    that srun runs in.
+//!    that srun runs in. `inherited.rs` adds the counts that the job's variables give.
 //! 3. `launch.rs` builds the request for the step, and runs srun's prolog and epilog (`hooks.rs`).
 //! 4. `session/` sends the request and does the I/O until the step is over. `tracker/` decides what
 //!    to do about each event, and srun's exit status.
@@ -16,6 +16,7 @@ mod binding;
 pub mod broadcast;
 mod debugger;
 mod hooks;
+mod inherited;
 mod job;
 mod launch;
 mod options;
@@ -29,7 +30,7 @@ mod tracker;
 use std::ffi::OsString;
 
 use slalom_console::Failure;
-use slalom_model::{ExitStatus, Job, Shared, StepSpec};
+use slalom_model::{ExitStatus, Job, Shared};
 use slalom_options::request::Command;
 
 use self::launch::{JobOrigin, Part, run_step};
@@ -77,8 +78,11 @@ fn run_in_new_job(setups: &[PartSetup]) -> Result<ExitStatus, Failure> {
     } else {
         &granted.components
     };
-    let specs = jobs.iter().map(|job| StepSpec::filling(job)).collect();
-    let result = run_step(&pair_up(setups, jobs), specs, JobOrigin::MadeForStep);
+    let parts = pair_up(setups, jobs);
+    let specs = parts
+        .iter()
+        .map(|part| job::filling_spec(part.job, &part.setup.options));
+    let result = run_step(&parts, specs.collect(), JobOrigin::MadeForStep);
     granted.finish(*result.as_ref().unwrap_or(&ExitStatus::code(1)));
     result
 }

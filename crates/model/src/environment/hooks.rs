@@ -1,9 +1,9 @@
 //! The variables of prologs and epilogs.
 
-use super::list::comma_separated;
+use super::list::{VariableList, comma_separated};
 use super::{Environment, gpu_variables, job_variables};
 use crate::paths::{self, Stream};
-use crate::{ExitStatus, Hook, Job, KeptOption, NodeShare, Sharing};
+use crate::{ExitStatus, Hook, Job, KeptOption, NodeShare};
 
 /// Longer values are left out. With them the kernel would refuse to start the hook, and so a user
 /// could drain nodes.
@@ -43,14 +43,9 @@ fn set_job_details(environment: &mut Environment, job: &Job) {
     environment.set("SLURM_JOB_GROUP", job.owner.group.as_str());
     environment.set("SLURM_JOB_RESTART_COUNT", job.attempt.to_string());
     let resources = &job.admitted.resources;
-    let (exclusive, oversubscribe) = match resources.sharing {
-        Sharing::Unspecified => ("NO", "OK"),
-        Sharing::Oversubscribe => ("NO", "YES"),
-        Sharing::Exclusive => ("NODE", "NO"),
-        Sharing::ExclusiveUser => ("USER", "USER"),
-    };
-    environment.set("SLURM_JOB_EXCLUSIVE", exclusive);
-    environment.set("SLURM_JOB_OVERSUBSCRIBE", oversubscribe);
+    let mut sharing = VariableList::default();
+    sharing.set_sharing(resources.sharing);
+    environment.set_all(sharing.0);
     if let Some(constraint) = &resources.constraint {
         environment.set("SLURM_JOB_CONSTRAINTS", constraint.to_string());
     }

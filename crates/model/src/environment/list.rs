@@ -4,7 +4,9 @@
 use std::fmt::Display;
 
 use super::Variables;
-use crate::{Distribution, GPU, GresRequest, MemoryRequest, NodeShare, Resources};
+use crate::{
+    Distribution, GPU, GresRequest, MemoryRequest, NodeShare, Resources, Sharing, gpus_in,
+};
 
 #[derive(Default)]
 pub struct VariableList(pub Variables);
@@ -45,8 +47,10 @@ impl VariableList {
             gpu_request(&resources.gres_per_socket),
         );
         self.set_if_some("SLURM_GPUS_PER_TASK", gpu_request(&resources.gres_per_task));
-        self.set_if_some("SLURM_TRES_PER_TASK", tres_per_task(resources));
-        match resources.memory {
+    }
+
+    pub fn set_memory(&mut self, memory: Option<MemoryRequest>) {
+        match memory {
             Some(MemoryRequest::PerNode(size)) if size.0 > 0 => {
                 self.set("SLURM_MEM_PER_NODE", size.0)
             }
@@ -58,25 +62,34 @@ impl VariableList {
             }
             _ => {}
         }
-        if let Some(distribution) = resources.distribution {
-            let name = match distribution {
-                Distribution::Block => "block",
-                Distribution::Cyclic => "cyclic",
-                Distribution::Arbitrary => "arbitrary",
-                Distribution::Plane(size) => {
-                    self.set("SLURM_DIST_PLANESIZE", size);
-                    "plane"
-                }
-            };
-            self.set("SLURM_DISTRIBUTION", name);
+    }
+
+    pub fn set_distribution(&mut self, resources: &Resources, over_nodes: Distribution) {
+        self.set(
+            "SLURM_DISTRIBUTION",
+            resources.distribution_text(over_nodes),
+        );
+        if let Distribution::Plane(size) = over_nodes {
+            self.set("SLURM_DIST_PLANESIZE", size);
         }
+    }
+
+    /// Says whom the job shares its nodes with.
+    pub fn set_sharing(&mut self, sharing: Sharing) {
+        let (exclusive, oversubscribe) = match sharing {
+            Sharing::Unspecified => ("NO", "NO"),
+            Sharing::Oversubscribe => ("NO", "YES"),
+            Sharing::Exclusive => ("NODE", "NO"),
+            Sharing::ExclusiveUser => ("USER", "NO"),
+        };
+        self.set("SLURM_JOB_EXCLUSIVE", exclusive);
+        self.set("SLURM_JOB_OVERSUBSCRIBE", oversubscribe);
     }
 
     /// Describes the node that the process runs on, which is number `index` of its job or step.
     pub fn set_node(&mut self, share: &NodeShare, index: usize) {
         self.set("SLURMD_NODENAME", &share.node);
         self.set("SLURM_NODEID", index);
-        self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
         let switches = match &share.switches {
             Some(path) => format!("{path}."),
             None => String::new(),
@@ -113,13 +126,19 @@ pub fn gpu_request(requests: &[GresRequest]) -> Option<String> {
     Some(comma_separated(gpus)).filter(|text| !text.is_empty())
 }
 
+/// The `--tres-bind` that `--gpus-per-task` implies.
+pub fn implied_tres_bind(resources: &Resources) -> Option<String> {
+    let gpus = gpus_in(&resources.gres_per_task);
+    (gpus > 0).then(|| format!("gres/gpu:per_task:{gpus}"))
+}
+
 /// As `--tres-per-task` takes it: `cpu=2,gres/gpu:a100=1`.
-fn tres_per_task(resources: &Resources) -> Option<String> {
+pub fn tres_per_task(cpus: Option<u32>, gres_per_task: &[GresRequest]) -> Option<String> {
     let mut items = Vec::new();
-    if let Some(cpus) = resources.cpus_per_task {
+    if let Some(cpus) = cpus {
         items.push(format!("cpu={cpus}"));
     }
-    for gres in &resources.gres_per_task {
+    for gres in gres_per_task {
         items.push(match &gres.kind {
             Some(kind) => format!("gres/{}:{kind}={}", gres.name, gres.count),
             None => format!("gres/{}={}", gres.name, gres.count),

@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 
 pub use gpus::Gpus;
 pub use inheritance::*;
+pub use list::implied_tres_bind;
 pub use variables::*;
 
 /// Names and values, to be set in order.

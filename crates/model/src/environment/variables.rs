@@ -4,9 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use super::list::{VariableList, comma_separated, gpu_request};
+use super::list::{VariableList, comma_separated, gpu_request, implied_tres_bind, tres_per_task};
 use super::{GPU_VARIABLES, Variables};
-use crate::{IndexSet, Job, KeptOption, NodeShare, Resources, Run, Shared, Step, StepId, hostlist};
+use crate::{
+    EffectiveStepSpec, IndexSet, Job, KeptOption, NodeShare, Resources, Run, Shared, Step, StepId,
+    StepKind, hostlist,
+};
 
 /// These do not differ between the components of a heterogeneous job.
 const SAME_FOR_ALL_COMPONENTS: &[&str] = &[
@@ -71,6 +74,18 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
         );
     }
     list.set_request(resources);
+    list.set_memory(job.memory_for_steps());
+    let per_task = tres_per_task(resources.cpus_per_task, &resources.gres_per_task);
+    list.set_if_some("SLURM_TRES_PER_TASK", per_task);
+    if let Some(over_nodes) = resources.distribution {
+        list.set_distribution(resources, over_nodes);
+    }
+    if request.batch().is_some() {
+        list.set_sharing(resources.sharing);
+    }
+    if request.kept(KeptOption::GpuBind).is_none() {
+        list.set_if_some("SLURM_TRES_BIND", implied_tres_bind(resources));
+    }
     // `--gres=gpu:2` asks for the same, but does not set the variable.
     if request.kept(KeptOption::GpusPerNode).is_some() {
         list.set_if_some("SLURM_GPUS_PER_NODE", gpu_request(&resources.gres_per_node));
@@ -106,7 +121,7 @@ fn set_allocation(list: &mut VariableList, job: &Job, run: &Run) {
     list.set_both(["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], shares.len());
     list.set(
         "SLURM_JOB_CPUS_PER_NODE",
-        fold_counts(shares.iter().map(|share| share.cpus.len())),
+        fold_counts(shares.iter().map(NodeShare::usable_cpus)),
     );
     list.set("SLURM_JOB_START_TIME", run.started_at.seconds());
     let end = run
@@ -118,10 +133,7 @@ fn set_allocation(list: &mut VariableList, job: &Job, run: &Run) {
 fn set_task_counts(list: &mut VariableList, resources: &Resources, run: &Run) {
     let allocation = &run.allocation;
     let shares = &allocation.nodes;
-    let asks_for_tasks = resources.tasks.is_some()
-        || resources.tasks_per_node.is_some()
-        || resources.tasks_per_gpu.is_some();
-    if asks_for_tasks {
+    if resources.counts_tasks() {
         list.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], allocation.totals().tasks);
         list.set(
             "SLURM_TASKS_PER_NODE",
@@ -132,7 +144,7 @@ fn set_task_counts(list: &mut VariableList, resources: &Resources, run: &Run) {
         let cpus_per_task = resources.cpus_per_task.unwrap_or(1).max(1);
         let slots = shares
             .iter()
-            .map(|share| (share.cpus.len() / cpus_per_task).max(share.tasks));
+            .map(|share| (share.usable_cpus() / cpus_per_task).max(share.tasks));
         list.set("SLURM_TASKS_PER_NODE", fold_counts(slots));
     }
 }
@@ -173,7 +185,7 @@ pub fn component_variables(components: &[Shared<Job>], step: Option<&Step>) -> V
         if !cpus.contains_key(&share.node) {
             names.push(&share.node);
         }
-        *cpus.entry(&share.node).or_insert(0) += share.cpus.len();
+        *cpus.entry(&share.node).or_insert(0) += share.usable_cpus();
     }
     list.set_both(
         ["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
@@ -191,6 +203,7 @@ pub fn component_variables(components: &[Shared<Job>], step: Option<&Step>) -> V
 pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     let mut list = VariableList::default();
     list.set_node(share, 0);
+    list.set("SLURM_CPUS_ON_NODE", share.usable_cpus());
     list.set("ENVIRONMENT", "BATCH");
     // So that the files of the job's steps are opened as the script's are.
     let append = job.request.batch().and_then(|batch| batch.append);
@@ -208,7 +221,7 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
 /// What a step's tasks on its node number `index` get on top of [`job_variables`]. With
 /// `keep_job_size`, variables that could mean either the job or the step, such as `SLURM_NTASKS`,
 /// stay the job's.
-pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variables {
+pub fn step_variables(job: &Job, step: &Step, index: usize, keep_job_size: bool) -> Variables {
     let mut list = VariableList::default();
     let Some(node) = step.nodes.get(index) else {
         return list.0;
@@ -221,6 +234,8 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
     let tasks_per_node = || hosts.iter().map(|(_, ranks)| ranks.len());
     let tasks = step.world_size();
     list.set_node(&node.share, position);
+    list.set("SLURM_CPUS_ON_NODE", node.share.cpus.len());
+    list.set_if_some("SLURM_JOB_GPUS", script_gpus(job));
     match step.key.step {
         StepId::Numbered(number) => list.set_both(["SLURM_STEP_ID", "SLURM_STEPID"], number),
         StepId::Interactive => {
@@ -230,6 +245,19 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
     }
     if let Some(spec) = &step.spec {
         list.set_request(&spec.resources);
+        list.set_memory(spec.resources.memory);
+        let gres_per_task = EffectiveStepSpec::new(spec, job).gres_per_task();
+        let cpus_per_task = spec
+            .resources
+            .cpus_per_task
+            .or(job.admitted.resources.cpus_per_task);
+        list.set_if_some(
+            "SLURM_TRES_PER_TASK",
+            tres_per_task(cpus_per_task, gres_per_task),
+        );
+        if spec.kind == StepKind::Tasks {
+            list.set_distribution(&spec.resources, step.distribution);
+        }
     }
     list.set(
         "SLURM_STEP_NODELIST",
@@ -245,6 +273,13 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
         list.set("SLURM_TASKS_PER_NODE", fold_counts(tasks_per_node()));
     }
     list.0
+}
+
+/// `SLURM_JOB_GPUS` as a batch script has it. In Slurm the script's tasks inherit it.
+fn script_gpus(job: &Job) -> Option<String> {
+    job.request.batch()?;
+    let gpus = job.allocation()?.nodes.first()?.gpus();
+    (!gpus.is_empty()).then(|| comma_separated(gpus.iter()))
 }
 
 /// The variables that differ between the tasks on one node.

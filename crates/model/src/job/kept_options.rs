@@ -59,7 +59,7 @@ kept_options! {
     CpuFrequency:      "cpu-freq",           Some("SLURM_CPU_FREQ_REQ"),   None;
     /// As typed. The scheduler works from the parsed conditions.
     Dependency:        "dependency",         Some("SLURM_JOB_DEPENDENCY"), None;
-    Distribution:      "distribution",       Some("SLURM_DISTRIBUTION"),   None;
+    Distribution:      "distribution",       None,                         None;
     Extra:             "extra",              None,                         None;
     GpuBind:           "gpu-bind",           Some("SLURM_GPU_BIND"),       None;
     /// SLURM_GPUS_PER_NODE is set only if this was given, but from the job's present resources.

@@ -2,20 +2,23 @@
 //!
 //! | what | if srun does not say |
 //! |---|---|
-//! | tasks | the job's, if the step spans the job; else the job's tasks per node, or one on each |
+//! | tasks | as many as the CPUs hold if it counts CPUs for each, or else one on each node |
 //! | CPUs per task | the job's, unless the step is nested in another |
 //! | threads, sockets and cores; distribution | the job's |
-//! | GRES | the job's for each task, or else all that the job has on the node |
-//! | memory | the job's per CPU, or else all that the job has on the node |
+//! | GRES | the job's for each task, or else what the job asked for on the node |
+//! | memory | the job's per CPU or per GPU, or else all that the job has on the node |
 //!
-//! srun's variables are no part of this: srun ignores those that only repeat what the job has.
+//! srun does say how many tasks if it has the job's `SLURM_NTASKS`: see its `inherited.rs`. A step
+//! without [`StepSpec::has_own_counts`], such as a nested one, has all the job's tasks if it spans
+//! the job.
+//!
 //! Options that only the node reads, such as `--gpu-bind`, are not in a [`StepSpec`]. For those,
 //! srun falls back on the job's as it writes the supervisors' instructions.
 
 use super::StepSpec;
 use crate::{
-    Distribution, GresRequest, Job, Megabytes, MemoryRequest, Resources, Sharing, TaskCpuLayout,
-    gpus_in,
+    Allocation, Distribution, GresRequest, Job, Megabytes, MemoryRequest, NodeRange, Resources,
+    TaskCpuLayout, gpus_in,
 };
 
 /// `--mem=0`.
@@ -29,6 +32,7 @@ pub struct EffectiveStepSpec<'a> {
     /// As srun sent it.
     pub step: &'a StepSpec,
     job: &'a Resources,
+    job_memory: Option<MemoryRequest>,
 }
 
 impl<'a> EffectiveStepSpec<'a> {
@@ -36,33 +40,37 @@ impl<'a> EffectiveStepSpec<'a> {
         Self {
             step,
             job: &job.admitted.resources,
+            job_memory: job.memory_for_steps(),
         }
     }
 
     /// How many tasks the step has on up to `nodes` nodes. If those are all that the job has,
-    /// `job_tasks` is how many the job has on them.
-    pub fn tasks(self, nodes: u32, job_tasks: Option<u32>) -> u32 {
+    /// `job_tasks` is how many the job has on them. `None` if it has as many as its CPUs hold.
+    pub fn tasks(self, nodes: u32, job_tasks: Option<u32>) -> Option<u32> {
         let asked = &self.step.resources;
         if self.names_node_of_each_task() {
-            return asked.required_nodes.len() as u32;
+            return Some(asked.required_nodes.len() as u32);
         }
-        if let Some(tasks) = asked.tasks {
-            return tasks;
+        if asked.tasks.is_some() {
+            return asked.tasks;
         }
         if let Some(each) = asked.tasks_per_node {
-            return each.saturating_mul(nodes);
+            return Some(each.saturating_mul(nodes));
         }
         let on_all_nodes = gpus_in(&asked.gres_per_node).saturating_mul(nodes.into());
         let gpus = gpus_in(&asked.gres_per_job).max(on_all_nodes);
         if let Some(each) = asked.tasks_per_gpu
             && gpus > 0
         {
-            return each.saturating_mul(gpus as u32);
+            return Some(each.saturating_mul(gpus as u32));
         }
         if let Some(tasks @ 1..) = gpus.checked_div(gpus_in(&asked.gres_per_task)) {
-            return tasks as u32;
+            return Some(tasks as u32);
         }
-        job_tasks.unwrap_or(nodes.saturating_mul(self.job.tasks_per_node.unwrap_or(1)))
+        if self.step.has_own_counts {
+            return asked.cpus_per_task.is_none().then_some(nodes);
+        }
+        Some(job_tasks.unwrap_or(nodes.saturating_mul(self.job.tasks_per_node.unwrap_or(1))))
     }
 
     /// `--distribution=arbitrary`, whose node list has a name for each rank.
@@ -79,7 +87,17 @@ impl<'a> EffectiveStepSpec<'a> {
     }
 
     pub fn packs_nodes(self) -> Option<bool> {
-        self.step.resources.packs_nodes.or(self.job.packs_nodes)
+        self.distribution_request().packs_nodes
+    }
+
+    /// The request that has the lower levels of `--distribution`. The step's option replaces all of
+    /// the job's.
+    fn distribution_request(self) -> &'a Resources {
+        let asked = &self.step.resources;
+        let says_any = asked.distribution.is_some()
+            || asked.over_sockets.is_some()
+            || asked.packs_nodes.is_some();
+        if says_any { asked } else { self.job }
     }
 
     /// How the tasks lie over a node's sockets and cores.
@@ -94,15 +112,42 @@ impl<'a> EffectiveStepSpec<'a> {
             threads_per_core: asked.threads_per_core.or(self.job.threads_per_core),
             tasks_per_core: asked.tasks_per_core.or(self.job.tasks_per_core),
             tasks_per_socket: asked.tasks_per_socket.or(self.job.tasks_per_socket),
-            over_sockets: asked.over_sockets.or(self.job.over_sockets),
-            over_cores: asked.over_cores.or(self.job.over_cores),
+            over_sockets: self.distribution_request().over_sockets,
+            over_cores: self.distribution_request().over_cores,
         }
     }
 
     /// Whether the step takes only the CPUs that it needs, rather than all the job's on its nodes.
     pub fn is_exact(self) -> bool {
         let asked = &self.step.resources;
-        self.step.exact || asked.cpus_per_task.is_some() || asked.cpus_per_gpu.is_some()
+        let counts_cpus = asked.cpus_per_task.is_some() || self.cpus_per_gpu().is_some();
+        self.step.exact || (counts_cpus && !asked.overcommit)
+    }
+
+    /// The job's hold unless the step counts its CPUs by task, or is meant to see all of the job.
+    pub fn cpus_per_gpu(self) -> Option<u32> {
+        let asked = &self.step.resources;
+        if self.step.has_own_counts && asked.cpus_per_task.is_none() {
+            return asked.cpus_per_gpu.or(self.job.cpus_per_gpu);
+        }
+        asked.cpus_per_gpu
+    }
+
+    pub fn job_threads_per_core(self) -> Option<u32> {
+        self.job.threads_per_core
+    }
+
+    /// The CPUs that the job asked for, on a node where it has so many tasks.
+    pub fn cpus_of_job(self, tasks: u32) -> u32 {
+        tasks.saturating_mul(self.job.cpus_per_task.unwrap_or(1))
+    }
+
+    /// The request whose GRES a step gets if it asks for none, since a job of whole nodes has more
+    /// than it asked for. `None` if the step gets all that the job has.
+    pub fn inherited_gres_request(self) -> Option<&'a Resources> {
+        let job = self.job;
+        let is_plain = job.gres_per_socket.is_empty() && job.tasks_per_gpu.is_none();
+        (self.step.has_own_counts && is_plain).then_some(job)
     }
 
     /// Whether the step may have more tasks than CPUs.
@@ -174,14 +219,29 @@ impl<'a> EffectiveStepSpec<'a> {
     /// The step's memory on a node where it has so many CPUs and GPUs, and the job has `of_job`.
     pub fn memory(self, cpus: u32, gpus: u64, of_job: Megabytes) -> Megabytes {
         let times = |size: Megabytes, count: u64| Megabytes(size.0.saturating_mul(count));
-        match (self.step.resources.memory, self.job.memory) {
+        match (self.step.resources.memory, self.job_memory) {
             (Some(ALL_MEMORY), _) => of_job,
             (Some(MemoryRequest::PerNode(size)), _) => size,
             (Some(MemoryRequest::PerCpu(size)), _) => times(size, cpus.into()),
             (Some(MemoryRequest::PerGpu(size)), _) => times(size, gpus),
-            (None, Some(MemoryRequest::PerCpu(size))) => times(size, cpus.into()).min(of_job),
+            (None, Some(MemoryRequest::PerCpu(size @ Megabytes(1..)))) => {
+                times(size, cpus.into()).min(of_job)
+            }
+            (None, Some(MemoryRequest::PerGpu(size))) if gpus > 0 => times(size, gpus).min(of_job),
             (None, _) => of_job,
         }
+    }
+}
+
+impl Job {
+    /// The request for memory that its variables repeat, and its steps inherit. As in Slurm, only a
+    /// batch job passes on a default.
+    pub fn memory_for_steps(&self) -> Option<MemoryRequest> {
+        let resources = &self.admitted.resources;
+        if resources.memory_is_default && self.request.batch().is_none() {
+            return None;
+        }
+        resources.memory
     }
 }
 
@@ -195,20 +255,29 @@ impl StepSpec {
     /// repeats only those that a step would not inherit.
     pub fn filling(job: &Job) -> Self {
         let of_job = &job.admitted.resources;
+        let allocated = job.allocation().map(Allocation::totals).unwrap_or_default();
         let mut resources = Resources::default();
+        resources.take_distribution_from(of_job);
         if of_job.distribution == Some(Distribution::Arbitrary) {
-            resources.distribution = of_job.distribution;
             resources.required_nodes.clone_from(&of_job.required_nodes);
         }
-        if of_job.sharing == Sharing::Exclusive {
-            // The job has every device of its nodes, and the step only those that were asked for.
-            resources.gres_per_job.clone_from(&of_job.gres_per_job);
-            resources.gres_per_node.clone_from(&of_job.gres_per_node);
-            resources.gres_per_task.clone_from(&of_job.gres_per_task);
+        // `MaxMemPerCPU` may have given the job a count that its user did not.
+        if job.request.resources.cpus_per_task.is_some() {
+            resources.cpus_per_task = of_job.cpus_per_task;
+        }
+        if of_job.counts_tasks() {
+            resources.tasks = Some(allocated.tasks);
+        }
+        if of_job.packs_nodes == Some(true) {
+            resources.nodes = Some(NodeRange {
+                min: allocated.nodes,
+                max: allocated.nodes,
+            });
         }
         Self {
             name: job.request.name.clone(),
             resources,
+            has_own_counts: true,
             ..Self::default()
         }
     }

@@ -181,7 +181,15 @@ impl Step {
     }
 
     pub fn totals(&self) -> Totals {
-        Totals::of(self.nodes.iter().map(|node| &node.share))
+        let shares = self.nodes.iter().map(|node| &node.share);
+        let mut totals = Totals::of(shares.clone());
+        // The batch step has its job's share, idle threads included.
+        if self.spec.is_some() {
+            totals.cpus = shares
+                .map(NodeShare::usable_cpus)
+                .fold(0, u32::saturating_add);
+        }
+        totals
     }
 }
 

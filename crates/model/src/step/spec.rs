@@ -17,6 +17,9 @@ pub struct StepSpec {
     pub relative: Option<u32>,
     /// Only the CPUs that the tasks need, rather than all the job's on each node.
     pub exact: bool,
+    /// `resources` has all that srun takes from the job's variables, so the job's count of tasks is
+    /// not inherited. Nor are GRES that the job did not ask for.
+    pub has_own_counts: bool,
     /// It holds nothing against other steps, and waits for none.
     pub overlap: bool,
     /// `--gres=none`.
@@ -74,6 +77,7 @@ impl StepSpec {
     pub fn make_external_launcher(&mut self) {
         self.overlap = true;
         self.exact = false;
+        self.has_own_counts = false;
         self.resources.overcommit = true;
         self.resources.cpus_per_task = None;
         self.resources.cpus_per_gpu = None;
@@ -93,6 +97,8 @@ struct Encoded<'a> {
     relative: Option<u32>,
     #[n(3)]
     exact: bool,
+    #[cbor(n(30), default)]
+    has_own_counts: bool,
     #[n(4)]
     overlap: bool,
     #[n(5)]
@@ -126,6 +132,7 @@ impl<C> Encode<C> for StepSpec {
             resources: Cow::Borrowed(&self.resources),
             relative: self.relative,
             exact: self.exact,
+            has_own_counts: self.has_own_counts,
             overlap: self.overlap,
             without_gres: self.without_gres,
             parent: self.parent,
@@ -157,6 +164,7 @@ impl<'b, C> Decode<'b, C> for StepSpec {
             resources: encoded.resources.into_owned(),
             relative: encoded.relative,
             exact: encoded.exact,
+            has_own_counts: encoded.has_own_counts,
             overlap: encoded.overlap,
             without_gres: encoded.without_gres,
             parent: encoded.parent,

@@ -20,7 +20,7 @@ mod tests;
 mod verbose;
 
 use slalom_config::ModeSettings;
-use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables};
+use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables, implied_tres_bind};
 use slalom_model::{EffectiveStepSpec, IndexSet, Job, NodeShare, Step, StepSpec};
 use slalom_os::pinning::Pinning;
 use slalom_protocol::step::binding::Request;
@@ -91,11 +91,12 @@ pub fn bind_step(
     };
     let gpus = Gpus::of(&machine.hardware, &step_node.share, node.confines_devices);
 
+    let gpu_request = EffectiveStepSpec::new(spec, job).gpu_binding_request();
     let gpus_by_task = gpus::bind(
         &gpus,
         machine,
         request.gpus.kind.as_ref(),
-        EffectiveStepSpec::new(spec, job).gpu_binding_request(),
+        gpu_request,
         &cpu_binding.threads,
     )?;
     let frequency = match &request.frequency {
@@ -105,6 +106,14 @@ pub fn bind_step(
 
     let mut step_variables = gpus.driver_variables(node.mode.hides_gpus_by_variables);
     step_variables.extend(cpu_binding.variables());
+    if request.gpus.kind.is_none() {
+        let single = gpu_request
+            .tasks_per_gpu
+            .map(|tasks| format!("gres/gpu:single:{tasks}"));
+        if let Some(binding) = implied_tres_bind(gpu_request).or(single) {
+            step_variables.push(("SLURM_TRES_BIND".into(), binding));
+        }
+    }
     if let Some(bind) = memory_bind {
         step_variables.extend(memory::variables(bind));
     }

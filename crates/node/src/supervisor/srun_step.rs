@@ -151,7 +151,12 @@ fn add_step_variables(
 ) {
     let step = &assignment.launch.step;
     let node = &assignment.node;
-    let variables = step_variables(step, index, instructions.keep_job_size);
+    let variables = step_variables(
+        &assignment.launch.job,
+        step,
+        index,
+        instructions.keep_job_size,
+    );
     // A step's own request for memory replaces the job's, which may be of another kind.
     if variables
         .iter()

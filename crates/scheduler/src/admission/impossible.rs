@@ -39,6 +39,16 @@ pub(super) fn check_one_node(
         return Ok(());
     }
     partition.check_cpus_and_memory(resources)?;
+    partition.check_shape(resources)?;
+    if let (Some(tasks), Some(each), Some(nodes)) =
+        (resources.tasks, resources.tasks_per_node, resources.nodes)
+        && tasks > nodes.max.saturating_mul(each)
+    {
+        let nodes = counted(nodes.max, "node");
+        return Err(refuse(format!(
+            "--ntasks={tasks} does not fit on {nodes} with --ntasks-per-node={each}"
+        )));
+    }
     for gres in resources
         .gres_per_node
         .iter()
@@ -48,6 +58,31 @@ pub(super) fn check_one_node(
     }
     for gres in &resources.gres_per_job {
         partition.check_gres_in_all(gres)?;
+    }
+    check_required_gres(cluster, resources)
+}
+
+/// Each node that the job must have needs the GRES that are counted by node.
+fn check_required_gres(cluster: &ClusterView, resources: &Resources) -> Result<(), Refusal> {
+    let named = resources.required_nodes.len();
+    if resources
+        .nodes
+        .is_some_and(|nodes| named > nodes.max as usize)
+    {
+        // The names are then a list to choose from.
+        return Ok(());
+    }
+    for id in cluster
+        .nodes
+        .find_all(resources.required_nodes.iter())
+        .iter()
+    {
+        let node = cluster.nodes.get(id);
+        for gres in &resources.gres_per_node {
+            if node.total.count(gres) < gres.count {
+                return Err(refuse(format!("{} lacks {gres}", node.node.spec.name)));
+            }
+        }
     }
     Ok(())
 }
@@ -89,9 +124,28 @@ impl PartitionHardware<'_> {
             let cause = format!(
                 "{memory} of memory is more than any node in {name:?} has; the largest has {most}M"
             );
-            return Err(refuse(cause).with_preface("Memory specification can not be satisfied"));
+            // Slurm looks only at the size as it was given.
+            return Err(match resources.memory {
+                Some(MemoryRequest::PerCpu(size)) if size.0 <= most => refuse(cause),
+                Some(MemoryRequest::PerGpu(_)) => refuse(cause),
+                _ => refuse(cause).with_preface("Memory specification can not be satisfied"),
+            });
         }
         Ok(())
+    }
+
+    fn check_shape(&self, resources: &Resources) -> Result<(), Refusal> {
+        let mut nodes = self.nodes.iter();
+        if nodes.any(|node| resources.suits_shape(&node.node.spec.hardware)) {
+            return Ok(());
+        }
+        let name = self.name;
+        let cause = format!(
+            "no node in {name:?} has that many sockets, cores and threads; `sinfo -o '%N %z'` \
+             lists them"
+        );
+        Err(refuse(cause)
+            .with_preface("Socket, core and/or thread specification can not be satisfied"))
     }
 
     fn check_gres_on_one_node(&self, gres: &GresRequest) -> Result<(), Refusal> {
@@ -144,9 +198,10 @@ impl PartitionHardware<'_> {
 
 /// The CPUs that the request needs on one node, however its tasks are spread.
 fn least_cpus_per_node(resources: &Resources) -> u32 {
-    // Beside --ntasks, --ntasks-per-node is only an upper bound.
+    // --ntasks-per-node is only an upper bound if it is more than all of --ntasks.
     let tasks = match resources.tasks_per_node {
-        Some(tasks) if resources.tasks.is_none() && !resources.overcommit => tasks,
+        _ if resources.overcommit => 1,
+        Some(each) if resources.tasks.is_none_or(|tasks| tasks >= each) => each,
         _ => 1,
     };
     let for_tasks = resources.cpus_per_task.unwrap_or(1).saturating_mul(tasks);

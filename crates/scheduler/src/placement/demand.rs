@@ -78,7 +78,8 @@ impl Counts {
         counts
     }
 
-    /// `--ntasks-per-gpu` gives the tasks from the GPUs, or else the GPUs from the tasks.
+    /// `--ntasks-per-gpu` gives the tasks from the GPUs, or else the GPUs from the tasks. With
+    /// neither, each node has one GPU.
     fn apply_tasks_per_gpu(&mut self, tasks_per_gpu: u64) {
         let tasks_for = |gpus: u64| saturating_u32(gpus.saturating_mul(tasks_per_gpu));
         let total_gpus = gpus_in(&self.gres_per_job);
@@ -90,6 +91,9 @@ impl Counts {
         } else if let Some(tasks) = self.tasks {
             let gpus = u64::from(tasks).div_ceil(tasks_per_gpu);
             self.gres_per_job.push(GresRequest::new(GPU, None, gpus));
+        } else {
+            self.tasks_per_node = Some(tasks_for(1));
+            self.gres_per_node.push(GresRequest::new(GPU, None, 1));
         }
     }
 
@@ -138,7 +142,8 @@ impl Counts {
             _ => 1,
         };
         let min = least.max(for_tasks).max(nodes_for_features(resources));
-        let can_grow = self.tasks.is_some() || !self.gres_per_job.is_empty();
+        let tasks_may_spread = self.tasks.is_some() && resources.tasks_per_node.is_none();
+        let can_grow = tasks_may_spread || !self.gres_per_job.is_empty();
         (min, if can_grow { u32::MAX } else { min })
     }
 }
@@ -222,7 +227,9 @@ impl<'a> Demand<'a> {
         max_nodes = max_nodes.min(partition_max);
         min_nodes = min_nodes.max(partition_min.min(max_nodes));
 
-        let wants_many = resources.spread || (counts.nodes.is_some() && !resources.fewest_nodes);
+        // A job that counts its GPUs in total takes no more nodes than it needs for them.
+        let wants_few = resources.fewest_nodes || !counts.gres_per_job.is_empty();
+        let wants_many = resources.spread || (counts.nodes.is_some() && !wants_few);
         let wanted_nodes = if wants_many {
             max_nodes.max(min_nodes)
         } else {
@@ -265,9 +272,7 @@ impl<'a> Demand<'a> {
         !self.excluded.contains(node_id)
             && self.pool.as_ref().is_none_or(|pool| pool.contains(node_id))
             && (!self.is_arbitrary() || self.required.contains(node_id))
-            && hardware.sockets >= wanted.sockets_per_node.unwrap_or(0)
-            && hardware.cores_per_socket >= wanted.cores_per_socket.unwrap_or(0)
-            && hardware.threads_per_core >= wanted.threads_per_core.unwrap_or(0)
+            && wanted.suits_shape(hardware)
             && (has_disk || self.policy.mode.ignores_tmp_disk)
     }
 
@@ -279,16 +284,12 @@ impl<'a> Demand<'a> {
             let count = self.named_tasks.get(&node.node.id).copied().unwrap_or(0);
             return (count, count);
         }
-        let sockets = wanted.sockets_per_node.unwrap_or(spec.hardware.sockets);
         let by_sockets = wanted
             .tasks_per_socket
-            .map_or(u32::MAX, |each| each.saturating_mul(sockets));
-        let sockets_fix_tasks =
-            wanted.sockets_per_node.is_some() && wanted.tasks_per_socket.is_some();
+            .map_or(u32::MAX, |each| each.saturating_mul(spec.hardware.sockets));
         match (self.tasks, self.tasks_per_node) {
             (Some(tasks), each) => (1, tasks.min(each.unwrap_or(u32::MAX)).min(by_sockets)),
             (None, Some(each)) => (each, each.min(by_sockets)),
-            (None, None) if sockets_fix_tasks => (by_sockets, by_sockets),
             (None, None) => (1, 1),
         }
     }

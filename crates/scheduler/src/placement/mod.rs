@@ -12,7 +12,8 @@
 //! | `demand.rs` | How many nodes, tasks and GPUs do the options amount to? |
 //! | `offers.rs` | What does a node offer, after reservations and preemption have had theirs? |
 //! | `switches.rs` | Under which network switch? |
-//! | `selection.rs` | Which nodes, and how many tasks on each? |
+//! | `selection.rs` | Which nodes? |
+//! | `division.rs` | How many tasks on each? |
 //! | `share.rs` | What do those tasks take from one node? |
 //! | `sockets.rs`, `devices.rs` | Which CPUs, and which GPUs? |
 //!
@@ -23,6 +24,7 @@ pub(crate) mod capacity;
 mod counting;
 mod demand;
 mod devices;
+mod division;
 mod feasibility;
 mod offers;
 mod selection;

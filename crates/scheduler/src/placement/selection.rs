@@ -1,14 +1,15 @@
-//! Which nodes a job gets, and how many tasks on each.
+//! Which nodes a job gets.
 //!
 //! Nodes are asked in order of preference how much of the job they could take. Those that could
-//! take any are *candidates*. Enough candidates are picked, and the tasks are divided among them.
+//! take any are *candidates*. Enough candidates are picked, and `division.rs` goes on from there.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use slalom_model::{Capacity, Constraint, ConstraintAlternative, Distribution, NodeId, NodeShare};
+use slalom_model::{Capacity, Constraint, ConstraintAlternative, Hardware, NodeId, NodeShare};
 
-use super::{Care, Demand, Offers, deal, largest};
+use super::division::divide;
+use super::{Care, Demand, Offers, largest};
 use crate::cluster::ClusterView;
 use crate::nodes::NodeState;
 
@@ -21,16 +22,16 @@ const SPARE_CANDIDATES: usize = 64;
 const FEW_FREE_RATIO: usize = 8;
 
 /// A node that could take part of the job.
-struct Candidate<'a> {
+pub(super) struct Candidate<'a> {
     node_id: NodeId,
     /// In the order of slurm.conf.
     position: usize,
     node: &'a NodeState,
     offer: Cow<'a, Capacity>,
     /// The most tasks that it could take.
-    tasks: u32,
+    pub tasks: u32,
     /// The most that it could give of each of [`Demand::gres_per_job`].
-    gres: Vec<u64>,
+    pub gres: Vec<u64>,
 }
 
 /// How much of a demand some candidates could take together.
@@ -141,7 +142,16 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    fn is_named_by(&self, demand: &Demand) -> bool {
+    pub fn hardware(&self) -> &Hardware {
+        &self.node.node.spec.hardware
+    }
+
+    /// What it gives for so many tasks, and so many of each of [`Demand::gres_per_job`].
+    pub fn share(&self, demand: &Demand, tasks: u32, gres: &[u64]) -> Option<NodeShare> {
+        demand.share(self.node, &self.offer, tasks, gres, Care::Best)
+    }
+
+    pub fn is_named_by(&self, demand: &Demand) -> bool {
         demand.required.contains(self.node_id)
     }
 
@@ -338,33 +348,4 @@ fn sufficient_run(demand: &Demand, candidates: &[Candidate], wanted_nodes: u32) 
         }
     }
     None
-}
-
-/// Divides the tasks, and the GRES that are counted for the whole job, among the chosen nodes.
-fn divide(demand: &Demand, chosen: &[Candidate]) -> Option<Vec<NodeShare>> {
-    let resources = demand.resources;
-    let round = match resources.distribution {
-        Some(Distribution::Cyclic) => Some(1),
-        Some(Distribution::Plane(size)) => Some(size.max(1).into()),
-        _ if resources.spread || resources.overcommit => Some(1),
-        _ => None,
-    };
-    let most_tasks: Vec<u64> = chosen.iter().map(|node| node.tasks.into()).collect();
-    let tasks = match demand.tasks {
-        Some(total) if !demand.is_arbitrary() => deal(total.into(), &most_tasks, round)?,
-        _ => most_tasks,
-    };
-
-    let mut gres_by_request = Vec::new();
-    for (which, wanted) in demand.gres_per_job.iter().enumerate() {
-        let most: Vec<u64> = chosen.iter().map(|node| node.gres[which]).collect();
-        gres_by_request.push(deal(wanted.count, &most, Some(1))?);
-    }
-
-    let mut shares = Vec::with_capacity(chosen.len());
-    for (at, Candidate { node, offer, .. }) in chosen.iter().enumerate() {
-        let gres: Vec<u64> = gres_by_request.iter().map(|counts| counts[at]).collect();
-        shares.push(demand.share(node, offer, tasks[at] as u32, &gres, Care::Best)?);
-    }
-    Some(shares)
 }

@@ -2,8 +2,8 @@
 
 use slalom_config::AllocationUnit;
 use slalom_model::{
-    Capacity, CpuDistribution, GresRequest, GresShare, Hardware, IndexSet, Megabytes,
-    MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down,
+    Capacity, CpuDistribution, Distribution, GPU, GresRequest, GresShare, Hardware, IndexSet,
+    Megabytes, MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down,
 };
 
 use super::Demand;
@@ -30,7 +30,7 @@ impl Demand<'_> {
         }
     }
 
-    fn takes_whole_nodes(&self) -> bool {
+    pub(super) fn takes_whole_nodes(&self) -> bool {
         self.resources.sharing == Sharing::Exclusive
             || self.partition.oversubscribe == Oversubscribe::Exclusive
             || self.policy.allocation_unit == AllocationUnit::Node
@@ -61,28 +61,25 @@ impl Demand<'_> {
         care: Care,
     ) -> Option<NodeShare> {
         let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
-        let gpus = gpus_in(&wanted_gres);
+        let mut gpus = gpus_in(&wanted_gres);
         let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;
         let (mut cpus, mut gres) = self.pick_cpus_and_devices(&need, offer, &wanted_gres, care)?;
 
-        // --mem-per-cpu does not count the threads that --threads-per-core leaves idle.
-        let mut working_cpus = cpus.len();
-        if self.resources.threads_per_core.is_some() && need.unit > 1 {
-            working_cpus = cpus.len() / need.hardware.cpus_per_core() * need.working_threads;
-        }
         if self.takes_whole_nodes() {
             if offer.cpus.len() < node.total.cpus.len() {
                 return None;
             }
             cpus = offer.cpus.clone();
-            working_cpus = cpus.len();
             gres = offer.gres.clone();
             gres.retain(|gres| gres.count > 0);
+            let all_gpus = gres.iter().filter(|gres| gres.name == GPU);
+            gpus = all_gpus.map(|gres| gres.count).sum();
         }
         if self.exceeds_max_cpus_per_node(node, offer, &cpus) {
             return None;
         }
-        let memory = self.memory_on(node, offer, working_cpus, gpus)?;
+        let idle_threads = self.idle_threads(need.hardware, &cpus);
+        let memory = self.memory_on(node, offer, cpus.len() - idle_threads, gpus)?;
         Some(NodeShare {
             node: node.node.spec.name.clone(),
             cpus,
@@ -90,7 +87,62 @@ impl Demand<'_> {
             gres,
             tasks,
             switches: None,
+            idle_threads: (idle_threads > 0).then_some(idle_threads),
         })
+    }
+
+    pub(super) fn cpus_per_task(&self) -> u32 {
+        self.resources.cpus_per_task.unwrap_or(1).max(1)
+    }
+
+    /// How many of each core's CPUs the tasks run on.
+    pub(super) fn working_threads(&self, hardware: &Hardware) -> u32 {
+        let wanted = self.resources;
+        let threads = hardware.cpus_per_core();
+        let tasks_per_core = wanted
+            .tasks_per_core
+            .or(self.policy.one_task_per_core.then_some(1));
+        let for_tasks = tasks_per_core.map(|each| each.saturating_mul(self.cpus_per_task()));
+        threads
+            .min(wanted.threads_per_core.unwrap_or(threads))
+            .min(for_tasks.unwrap_or(threads))
+            .max(1)
+    }
+
+    /// How many of `cpus` the job may not use, because of `--threads-per-core`.
+    fn idle_threads(&self, hardware: &Hardware, cpus: &IndexSet) -> u32 {
+        let threads = hardware.cpus_per_core();
+        let allowed = self.resources.threads_per_core.unwrap_or(threads).max(1);
+        cpus.len() / threads * threads.saturating_sub(allowed)
+    }
+
+    /// The working CPUs that a task takes. Under `--ntasks-per-core=1` those are whole cores.
+    pub(super) fn cpus_for_task(&self, hardware: &Hardware) -> u32 {
+        let cpus = self.cpus_per_task();
+        if self.resources.tasks_per_core != Some(1) {
+            return cpus;
+        }
+        let rounded = cpus.checked_next_multiple_of(self.working_threads(hardware));
+        rounded.unwrap_or(cpus)
+    }
+
+    /// For how many tasks CPUs are taken on a node that runs `tasks`.
+    ///
+    /// As in Slurm, every node gives CPUs for all of `--ntasks-per-node`, even if `--ntasks` leaves
+    /// it fewer. But a node need not have room for more tasks than the whole job has.
+    fn tasks_with_cpus(&self, hardware: &Hardware, tasks: u32) -> u32 {
+        if self.resources.overcommit {
+            return 1;
+        }
+        let Some(each) = self.resources.tasks_per_node else {
+            return tasks;
+        };
+        let cores = hardware.cpus / hardware.cpus_per_core();
+        let most_tasks = cores * self.working_threads(hardware) / self.cpus_for_task(hardware);
+        if each > most_tasks && self.tasks.is_some_and(|total| total < each) {
+            return tasks;
+        }
+        each.max(tasks)
     }
 
     fn gres_on_one_node(&self, tasks: u32, job_gres_counts: &[u64]) -> Option<Vec<GresRequest>> {
@@ -216,22 +268,16 @@ impl Demand<'_> {
     /// How many CPUs those tasks and GPUs need on such a node. `None` if the count overflows.
     fn cpu_need<'h>(&self, hardware: &'h Hardware, tasks: u32, gpus: u64) -> Option<CpuNeed<'h>> {
         let wanted = self.resources;
-        let cpus_per_task = wanted.cpus_per_task.unwrap_or(1).max(1);
-        let tasks_with_cpus = if wanted.overcommit { 1 } else { tasks };
-        let for_tasks = tasks_with_cpus.checked_mul(cpus_per_task)?;
+        let cpus_per_task = self.cpus_per_task();
+        let tasks_with_cpus = self.tasks_with_cpus(hardware, tasks);
+        let for_tasks = tasks_with_cpus.checked_mul(self.cpus_for_task(hardware))?;
         let for_gpus = u32::try_from(gpus).ok()?.checked_mul(self.cpus_per_gpu())?;
         let working_cpus = for_tasks
             .max(for_gpus)
             .max(wanted.min_cpus_per_node.unwrap_or(1));
 
         let threads = hardware.cpus_per_core();
-        let tasks_per_core = wanted
-            .tasks_per_core
-            .or(self.policy.one_task_per_core.then_some(1));
-        let working_threads = threads
-            .min(wanted.threads_per_core.unwrap_or(threads))
-            .min(tasks_per_core.map_or(threads, |each| each.saturating_mul(cpus_per_task)))
-            .max(1);
+        let working_threads = self.working_threads(hardware);
         let unit = match self.policy.allocation_unit {
             AllocationUnit::Socket => hardware.cpus_per_socket(),
             AllocationUnit::Cpu if working_threads == threads => 1,
@@ -242,6 +288,8 @@ impl Demand<'_> {
             Some(dealing) => dealing != CpuDistribution::Block,
             None => !self.policy.fills_sockets,
         };
+        let is_plane = matches!(wanted.distribution, Some(Distribution::Plane(_)));
+        let keeps_together = is_plane || wanted.tasks_per_node.is_some() || for_gpus > for_tasks;
         let mut need = CpuNeed {
             hardware,
             unit,
@@ -252,7 +300,7 @@ impl Demand<'_> {
             tasks_per_socket: None,
             // As in Slurm, tasks of one CPU take the sockets in turn, and the CPUs of wider tasks
             // are kept together.
-            spreads: is_cyclic && cpus_per_task == 1 && working_cpus == tasks,
+            spreads: is_cyclic && cpus_per_task == 1 && !keeps_together,
         };
         need.count = need.allocated_for(working_cpus)?;
         if wanted.tasks_per_socket.is_some() && !wanted.overcommit && need.task_fits_in_a_socket() {

@@ -103,6 +103,8 @@ impl Request {
             "threads-per-core",
             "ntasks-per-core",
             "extra-node-info",
+            "sockets-per-node",
+            "cores-per-socket",
         ]);
         let Some(hint) = strongest.iter().find(|given| given.long == "hint") else {
             return;

@@ -8,6 +8,7 @@ mod conflicts;
 mod gpu_counts;
 mod gpus;
 mod host_file;
+mod node_shape;
 mod nodes;
 mod tasks;
 
@@ -25,10 +26,12 @@ impl Request {
         }
         self.resolve_node_lists(invocation)
             .map_err(|refusal| self.refused(command, &refusal))?;
+        self.resolve_hint();
+        self.resolve_node_shape(command)?;
         self.resolve_gpus(command)?;
         self.resolve_task_count();
+        self.check_plane_size(command)?;
         gpu_counts::check(&self.resources)?;
-        self.resolve_hint();
         Ok(())
     }
 

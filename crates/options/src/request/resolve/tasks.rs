@@ -1,9 +1,10 @@
-//! `--ntasks` wins over the counts of nodes and of tasks on each node. A count that only came from
-//! a variable gives way without a word.
+//! `--ntasks` wins over the count of nodes, and makes `--ntasks-per-node` an upper bound. A count
+//! that only came from a variable gives way without a word.
 
-use slalom_model::NodeRange;
+use slalom_console::Failure;
+use slalom_model::{Distribution, NodeRange};
 
-use crate::request::Request;
+use crate::request::{Command, Request};
 
 impl Request {
     pub(super) fn resolve_task_count(&mut self) {
@@ -16,7 +17,7 @@ impl Request {
             return;
         }
         self.fit_nodes_to_tasks(tasks);
-        self.fit_tasks_per_node(tasks);
+        self.hint_at_fewer_tasks(tasks);
     }
 
     /// A job has no more nodes than tasks.
@@ -43,27 +44,36 @@ impl Request {
         nodes.max = nodes.max.min(tasks);
     }
 
-    fn fit_tasks_per_node(&mut self, tasks: u32) {
-        let Some(per_node) = self.resources.tasks_per_node else {
-            return;
-        };
-        let nodes = self.resources.nodes.unwrap_or(NodeRange {
-            min: 1,
-            max: u32::MAX,
-        });
-        let comparison = if tasks > nodes.max.saturating_mul(per_node) {
-            self.resources.tasks_per_node = None;
-            "more"
-        } else if tasks < nodes.min.saturating_mul(per_node) {
-            "fewer"
-        } else {
-            return;
-        };
-        if let Some(given) = self.typed("ntasks-per-node") {
+    fn hint_at_fewer_tasks(&mut self, tasks: u32) {
+        let nodes = self.resources.nodes.map_or(1, |nodes| nodes.min);
+        if let Some(per_node) = self.resources.tasks_per_node
+            && tasks < nodes.saturating_mul(per_node)
+            && let Some(given) = self.typed("ntasks-per-node")
+        {
             let hint = given.locate(format_args!(
-                "--ntasks={tasks} wins, so a node may run {comparison} than {per_node} tasks"
+                "--ntasks={tasks} wins, so a node may run fewer than {per_node} tasks"
             ));
             self.hints.push(hint);
         }
+    }
+
+    /// sbatch and salloc refuse a plane so large that the last node would get no task.
+    pub(super) fn check_plane_size(&self, command: Command) -> Result<(), Failure> {
+        let resources = &self.resources;
+        let Some(Distribution::Plane(size)) = resources.distribution else {
+            return Ok(());
+        };
+        let listed = u32::try_from(resources.required_nodes.len()).unwrap_or(u32::MAX);
+        let nodes = resources.nodes.map_or(listed, |nodes| nodes.min);
+        let per_node = resources.tasks_per_node.unwrap_or(1);
+        let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(per_node));
+        if command == Command::Srun || nodes < 2 || tasks > (nodes - 1).saturating_mul(size) {
+            return Ok(());
+        }
+        let hint = format!("{tasks} tasks in planes of {size} do not reach all of {nodes} nodes");
+        Err(
+            Failure::error("Too few processes for the requested {plane,node} distribution")
+                .hint(hint),
+        )
     }
 }

@@ -62,9 +62,15 @@ const DISTRIBUTION_FORM: &str =
     "write block, cyclic, arbitrary or plane=SIZE, then :block, :cyclic or :fcyclic";
 
 pub fn plane(given: &Given, size: &str) -> Result<Distribution, Failure> {
-    scaled(size)
-        .map(Distribution::Plane)
-        .ok_or_else(|| invalid(given, DISTRIBUTION_FORM))
+    scaled(size).map(Distribution::Plane).ok_or_else(|| {
+        Failure::error("Invalid plane size or size not specified")
+            .then(format_args!(
+                "{}: error: Invalid --distribution specification",
+                output::name()
+            ))
+            .hint(given.locate(DISTRIBUTION_FORM))
+            .status(BAD_VALUE_STATUS)
+    })
 }
 
 /// `NODES[:SOCKETS[:CORES]][,Pack|NoPack]`.
@@ -81,28 +87,28 @@ fn distribution(request: &mut Request, given: &Given) -> Result<(), Failure> {
     if layouts.len() > 1 || levels.len() > 3 || !lower_are_known {
         return Err(invalid(given, DISTRIBUTION_FORM));
     }
-    let dealing = |level: usize| match levels.get(level).copied() {
-        Some("block") => Some(CpuDistribution::Block),
-        Some("cyclic") => Some(CpuDistribution::Cyclic),
-        Some("fcyclic") => Some(CpuDistribution::FullCyclic),
-        _ => None,
+    let dealing = |level: usize, default| match *levels.get(level)? {
+        "block" => Some(CpuDistribution::Block),
+        "cyclic" => Some(CpuDistribution::Cyclic),
+        "fcyclic" => Some(CpuDistribution::FullCyclic),
+        _ => default,
     };
-    request.resources.over_sockets = dealing(1);
-    request.resources.over_cores = dealing(2);
+    request.resources.over_sockets = dealing(1, Some(CpuDistribution::Cyclic));
+    request.resources.over_cores = dealing(2, request.resources.over_sockets);
     request.resources.packs_nodes = typed
         .rsplit(',')
         .find(|part| part.ends_with("pack"))
         .map(|part| part == "pack");
     request.lacks_plane_size = levels[0] == "plane";
     request.resources.distribution = match levels[0] {
-        "*" | "unknown" | "plane" => None,
-        "block" => Some(Distribution::Block),
+        "unknown" | "plane" => None,
+        "block" | "*" => Some(Distribution::Block),
         "cyclic" => Some(Distribution::Cyclic),
         "arbitrary" | "hostfile" => Some(Distribution::Arbitrary),
-        other => Some(plane(
-            given,
-            other.strip_prefix("plane=").unwrap_or_default(),
-        )?),
+        other => match other.strip_prefix("plane=") {
+            Some(size) => Some(plane(given, size)?),
+            None => return Err(invalid(given, DISTRIBUTION_FORM)),
+        },
     };
     Ok(())
 }

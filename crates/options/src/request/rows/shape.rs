@@ -93,6 +93,13 @@ fn nodes(request: &mut Request, given: &Given) -> Result<(), Failure> {
             .status(BAD_VALUE_STATUS)
     };
     let (low, high) = typed.split_once('-').unwrap_or((&typed, &typed));
+    // The controller refuses a job with no nodes, and a step takes it for no count.
+    if low == "0" {
+        return set(
+            &mut request.resources.nodes,
+            Some(NodeRange { min: 0, max: 0 }),
+        );
+    }
     let Some((min, max)) = scaled(low).zip(scaled(high)) else {
         let cause =
             "write a count above zero, or a range such as 2-4; lists and steps are not supported";
@@ -118,6 +125,7 @@ fn node_info(request: &mut Request, given: &Given) -> Result<(), Failure> {
         &mut resources.threads_per_core,
     ] {
         let Some(level) = levels.next().filter(|level| !matches!(*level, "" | "*")) else {
+            *field = None;
             continue;
         };
         let least = scaled(level.split_once('-').map_or(level, |(least, _)| least));

@@ -11,12 +11,14 @@ pub(super) struct StepCpus {
     pub held: IndexSet,
     /// How many of them its tasks run on. The others are threads that it leaves idle.
     pub working: u32,
+    /// How many of the others are not counted as the step's.
+    pub spare: u32,
 }
 
 /// A step takes all the job's CPUs on the node, or with `--exact` only those that it needs. `None`
 /// if too few are free.
 ///
-/// `gpus` is how many GPUs it asked for there, and `gres` the devices that it was given.
+/// `gres` has the devices that it was given there, of which so many are `gpus`.
 pub(super) fn choose_cpus(
     need: &Need,
     offer: &Offer,
@@ -27,7 +29,7 @@ pub(super) fn choose_cpus(
 ) -> Option<StepCpus> {
     let hardware = offer.hardware?;
     let for_tasks = tasks.checked_mul(need.spacing.cpus_per_task)?;
-    let for_gpus = (gpus as u32).saturating_mul(need.asked.cpus_per_gpu.unwrap_or(0));
+    let for_gpus = (gpus as u32).saturating_mul(need.spec.cpus_per_gpu().unwrap_or(0));
     let needed = for_tasks.max(for_gpus);
     let usable = count_with_threads(offer, hardware, allowed_threads(&need.spacing));
     if needed > usable && !need.spec.overcommits() {
@@ -39,6 +41,7 @@ pub(super) fn choose_cpus(
         return are_all_free.then(|| StepCpus {
             held: offer.free.cpus.clone(),
             working: usable,
+            spare: 0,
         });
     }
 
@@ -65,13 +68,22 @@ pub(super) fn choose_cpus(
     } else {
         candidates.first_n(count)
     };
+    let mut spare = 0;
     if threads < core_size {
         // The idle threads of a core go with it.
         held = rounded_up(&held, core_size).intersection(&offer.free.cpus);
+    } else if count >= need.spec.cpus_of_job(offer.whole.tasks) {
+        // It has all that the job asked for, so it also gets the rest of its last core.
+        if rounded_up(&held, core_size).len() > count.next_multiple_of(core_size) {
+            held = candidates.first_n(count);
+        }
+        held = rounded_up(&held, core_size).intersection(&offer.free.cpus);
+        spare = held.len() - count;
     }
     Some(StepCpus {
         held,
         working: count,
+        spare,
     })
 }
 

@@ -1,11 +1,11 @@
 //! Which of its job's GPUs and other generic resources (GRES) a step gets.
 
-use slalom_model::{GresRequest, GresShare};
+use slalom_model::{Capacity, GresRequest, GresShare, Sharing};
 
 use super::need::Need;
 use super::nodes::Candidate;
 use super::offers::Offer;
-use crate::placement::capacity::{Arithmetic, including, scaled};
+use crate::placement::capacity::{Arithmetic, including, pick_lowest, scaled};
 use crate::placement::{DeviceNeed, deal};
 
 /// Divides what the step asks for in total, as with `--gpus`, evenly among its nodes. It gives each
@@ -52,7 +52,7 @@ pub(super) fn wanted_on_node(
 /// The very devices that the step gets on one node. `None` if too few are free.
 ///
 /// A step that neither asks for a number nor inherits one, such as the job's `--gpus-per-task`,
-/// shares all of the job's, unless it has `--gres=none`. Otherwise it gets the lowest-numbered of
+/// shares the job's, unless it has `--gres=none`. Otherwise it gets the lowest-numbered of
 /// the job's free ones. Which CPUs they are near counted when the job got them, and not here.
 pub(super) fn choose_gres(
     need: &Need,
@@ -61,7 +61,7 @@ pub(super) fn choose_gres(
     wanted: &[GresRequest],
 ) -> Option<Vec<GresShare>> {
     if wanted.is_empty() && !need.spec.step.without_gres {
-        return Some(offer.whole.gres.clone());
+        return Some(inherited(need, offer));
     }
     let one_task_per_gpu = need.spec.one_task_per_gpu();
     let keeps_tasks_apart = one_task_per_gpu.unwrap_or(need.policy.one_task_per_gpu)
@@ -74,4 +74,32 @@ pub(super) fn choose_gres(
         separate_tasks: keeps_tasks_apart.then_some(tasks),
     };
     devices.pick(&offer.free.gres)
+}
+
+/// What the job asked for on the node, which is less than it has if it took the whole node.
+fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
+    let all = &offer.whole.gres;
+    let Some(request) = need.spec.inherited_gres_request() else {
+        return all.clone();
+    };
+    let mut wanted = request.gres_per_node.clone();
+    for total in &request.gres_per_job {
+        if request
+            .gres_per_node
+            .iter()
+            .all(|gres| gres.name != total.name)
+        {
+            wanted.push(GresRequest {
+                count: total
+                    .count
+                    .min(Capacity::of_share(offer.whole).count(total)),
+                ..total.clone()
+            });
+        }
+    }
+    // Where steps are kept off other GPUs by their variables, `--exclusive` must not hide them all.
+    if wanted.is_empty() && need.policy.mode.hides_gpus_by_variables {
+        return all.clone();
+    }
+    pick_lowest(all, &wanted).unwrap_or_else(|| all.clone())
 }

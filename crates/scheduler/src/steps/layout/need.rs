@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use slalom_config::Policy;
 use slalom_model::{
-    CpuDistribution, EffectiveStepSpec, Fault, NodeRange, Refusal, Resources, StepSpec,
-    TaskCpuLayout,
+    CpuDistribution, EffectiveStepSpec, Fault, Hardware, NodeRange, Refusal, Resources, StepSpec,
+    TaskCpuLayout, thinned,
 };
 
 use super::offers::Offer;
+use super::refusal;
 use crate::cluster::ClusterView;
 use crate::explain::counted;
+use crate::placement::capacity::Arithmetic;
 
 pub(super) struct Need<'a> {
     pub policy: &'a Policy,
@@ -18,7 +20,11 @@ pub(super) struct Need<'a> {
     /// What srun asked for itself, with nothing inherited.
     pub asked: &'a Resources,
     pub tasks: u32,
+    /// Nothing gave a number of tasks, so it has as many as its CPUs hold.
+    pub fills_cpus: bool,
     pub nodes: NodeRange,
+    /// How many nodes the job has.
+    pub job_nodes: u64,
     /// With the cluster's defaults filled in.
     pub spacing: TaskCpuLayout,
 }
@@ -29,13 +35,11 @@ impl<'a> Need<'a> {
         spec: EffectiveStepSpec<'a>,
         offers: &[Offer],
     ) -> Result<Self, Refusal> {
+        refusal::check_threads(spec, offers)?;
+        refusal::check_gres(spec, offers)?;
         let nodes = node_range(spec.step, offers)?;
         let spans_job = nodes.max as usize == offers.len();
         let job_tasks = spans_job.then(|| offers.iter().map(|offer| offer.whole.tasks).sum());
-        let tasks = spec.tasks(nodes.max, job_tasks);
-        if tasks == 0 {
-            return Err(Fault::BAD_TASK_COUNT.because("the step would have no tasks"));
-        }
 
         let policy = cluster.policy;
         let mut spacing = spec.spacing();
@@ -45,7 +49,15 @@ impl<'a> Need<'a> {
         if policy.fills_sockets {
             spacing.over_sockets.get_or_insert(CpuDistribution::Block);
         }
+
+        let counted_tasks = spec.tasks(nodes.max, job_tasks);
+        let tasks = counted_tasks.unwrap_or_else(|| tasks_that_fit(spec, &spacing, offers, nodes));
+        if tasks == 0 {
+            return Err(Fault::BAD_TASK_COUNT.because("the step would have no tasks"));
+        }
         Ok(Self {
+            job_nodes: offers.len() as u64,
+            fills_cpus: counted_tasks.is_none(),
             policy,
             spec,
             asked: &spec.step.resources,
@@ -58,6 +70,33 @@ impl<'a> Need<'a> {
             spacing,
         })
     }
+}
+
+/// How many tasks the step's nodes have CPUs and GPUs for. Each node counts for at least one.
+fn tasks_that_fit(
+    spec: EffectiveStepSpec,
+    spacing: &TaskCpuLayout,
+    offers: &[Offer],
+    nodes: NodeRange,
+) -> u32 {
+    let named = spec.step.resources.required_nodes.to_set();
+    let mut offers: Vec<&Offer> = usable(spec.step, offers).collect();
+    offers.sort_by_key(|offer| !named.contains(&offer.whole.node));
+    let mut tasks = 0_u32;
+    for offer in offers.into_iter().take(nodes.max as usize) {
+        let core_size = offer.hardware.map_or(1, Hardware::cpus_per_core);
+        let cpus = thinned(
+            &offer.whole.cpus,
+            core_size,
+            spacing.working_threads(core_size),
+        );
+        let mut on_node = u64::from(cpus.len() / spacing.cpus_per_task);
+        for gres in spec.gres_per_task() {
+            on_node = on_node.min(offer.free.count(gres) / gres.count.max(1));
+        }
+        tasks = tasks.saturating_add(on_node.max(1) as u32);
+    }
+    tasks
 }
 
 /// The offers that `--relative` and `--exclude` leave.

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use slalom_model::Distribution;
+
 use super::need::{Need, count_named, usable};
 use super::offers::Offer;
 use super::share::share_on;
@@ -21,7 +23,8 @@ pub(super) struct Candidate<'a> {
 /// The step's nodes, in the job's order. `None` if too few can take a task.
 ///
 /// It takes as many nodes as it may: those that it names, then the job's first ones. If the tasks
-/// would not fit on those, it takes the nodes with the most room instead.
+/// would not fit on those, it takes the nodes with the most room instead. Under `block,pack` it
+/// takes no more of them than it needs.
 pub(super) fn choose_nodes<'a>(need: &Need, offers: &'a [Offer]) -> Option<Vec<Candidate<'a>>> {
     let named = need.asked.required_nodes.to_set();
     let mut candidates = Vec::new();
@@ -49,8 +52,25 @@ pub(super) fn choose_nodes<'a>(need: &Need, offers: &'a [Offer]) -> Option<Vec<C
         candidates.sort_by_key(|node| (!node.is_named, Reverse(node.most_tasks)));
     }
     candidates.truncate(most_nodes);
+    if need.asked.packs_nodes == Some(true) && need.asked.distribution == Some(Distribution::Block)
+    {
+        let least_nodes = named_wanted.max(need.nodes.min as usize);
+        candidates.truncate(fewest_that_hold(need, &candidates).max(least_nodes));
+    }
     candidates.sort_by_key(|node| node.order);
     (candidates.len() >= need.nodes.min as usize).then_some(candidates)
+}
+
+/// How many of the first candidates it takes to hold the tasks.
+fn fewest_that_hold(need: &Need, candidates: &[Candidate]) -> usize {
+    let mut room = 0;
+    for (at, node) in candidates.iter().enumerate() {
+        room += node.most_tasks;
+        if room >= need.tasks.into() {
+            return at + 1;
+        }
+    }
+    candidates.len()
 }
 
 /// Each node gets at least one of a GRES that is counted in total, as with `--gpus`.

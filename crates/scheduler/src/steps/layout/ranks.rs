@@ -8,11 +8,13 @@ use super::need::Need;
 use super::nodes::Candidate;
 use crate::placement::deal;
 
-/// If neither step nor job names one, it is block, or cyclic where each node has just one task.
+/// If neither step nor job names one, it is block, or cyclic if there are no more tasks than the
+/// fewest nodes that would do.
 pub(super) fn distribution(need: &Need, nodes: usize) -> Distribution {
+    let nodes = need.asked.nodes.map_or(nodes, |range| range.min as usize);
     match need.spec.distribution() {
         Some(distribution) => distribution,
-        None if need.tasks as usize > nodes => Distribution::Block,
+        None if need.fills_cpus || need.tasks as usize > nodes => Distribution::Block,
         None => Distribution::Cyclic,
     }
 }
@@ -68,11 +70,12 @@ fn tasks_on_each(need: &Need, nodes: &[Candidate], distribution: Distribution) -
     match distribution {
         Distribution::Block if packs_nodes => deal(tasks, &room, None),
         Distribution::Plane(size) => deal(tasks, &room, Some(size.max(1).into())),
+        _ if need.spacing.cpus_per_task != need.spec.cpus_of_job(1) => deal(tasks, &room, Some(1)),
         _ => as_in_job(tasks, nodes).or_else(|| deal(tasks, &room, Some(1))),
     }
 }
 
-/// A step with as many tasks as its job has on these nodes has them where the job does.
+/// A step with the very tasks that its job has on these nodes has them where the job does.
 fn as_in_job(tasks: u64, nodes: &[Candidate]) -> Option<Vec<u64>> {
     let mut counts = Vec::new();
     for node in nodes {

@@ -1,6 +1,6 @@
 //! Says why a step does not fit.
 
-use slalom_model::{Fault, GresRequest, Refusal, Step};
+use slalom_model::{EffectiveStepSpec, Fault, GPU, GresRequest, MemoryRequest, Refusal, Step};
 
 use super::need::Need;
 use super::offers::Offer;
@@ -10,12 +10,41 @@ use crate::placement::capacity::Arithmetic;
 /// How many of the steps in the way are named.
 const RIVALS_NAMED: usize = 5;
 
+/// Refuses a step that asks for more threads of a core than its job may use.
+pub(super) fn check_threads(spec: EffectiveStepSpec, offers: &[Offer]) -> Result<(), Refusal> {
+    let Some(asked) = spec.step.resources.threads_per_core else {
+        return Ok(());
+    };
+    let hardware = offers.iter().filter_map(|offer| offer.hardware);
+    let of_nodes = hardware.map(|hardware| hardware.threads_per_core).max();
+    match spec.job_threads_per_core().or(of_nodes) {
+        Some(most) if asked > most => Err(Fault::TOO_MANY_THREADS.because(format!(
+            "the job has {} of each core",
+            counted(most, "thread")
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a step that asks for more GRES than its job has, or that counts by GPUs which it lacks.
+pub(super) fn check_gres(spec: EffectiveStepSpec, offers: &[Offer]) -> Result<(), Refusal> {
+    if let Some(gres) = lacking_gres(spec, offers) {
+        let cause = format!("the step asks for {gres}, which is more than the job has");
+        return Err(Fault::INVALID_GRES.because(cause));
+    }
+    let asked = &spec.step.resources;
+    let counts_by_gpu = asked.cpus_per_gpu.is_some()
+        || asked.tasks_per_gpu.is_some()
+        || matches!(asked.memory, Some(MemoryRequest::PerGpu(_)));
+    let any_gpu = GresRequest::new(GPU, None, 1);
+    if counts_by_gpu && offers.iter().all(|offer| offer.free.count(&any_gpu) == 0) {
+        return Err(Fault::INVALID_GRES.because("the step counts by GPUs, and the job has none"));
+    }
+    Ok(())
+}
+
 /// For a step that does not fit even with no other running.
 pub(super) fn why_it_never_fits(need: &Need, offers: &[Offer]) -> Refusal {
-    if let Some(gres) = lacking_gres(need, offers) {
-        let cause = format!("the step asks for {gres}, which is more than the job has");
-        return Fault::INVALID_GRES.because(cause);
-    }
     let cpus_per_task = need.spacing.cpus_per_task;
     let lacks_memory_for_one_task = |offer: &Offer| {
         let of_job = offer.whole.memory;
@@ -39,11 +68,11 @@ pub(super) fn why_it_never_fits(need: &Need, offers: &[Offer]) -> Refusal {
 }
 
 /// The first GRES of which no node has enough, or for a total, all nodes together.
-fn lacking_gres<'a>(need: &Need<'a>, offers: &[Offer]) -> Option<&'a GresRequest> {
+fn lacking_gres<'a>(spec: EffectiveStepSpec<'a>, offers: &[Offer]) -> Option<&'a GresRequest> {
     let on_each_node = |gres| offers.iter().map(move |offer| offer.free.count(gres));
-    let per_node = need.asked.gres_per_node.iter();
-    let mut needed_on_one_node = per_node.chain(need.spec.gres_per_task());
-    let mut totals = need.asked.gres_per_job.iter();
+    let per_node = spec.step.resources.gres_per_node.iter();
+    let mut needed_on_one_node = per_node.chain(spec.gres_per_task());
+    let mut totals = spec.step.resources.gres_per_job.iter();
     needed_on_one_node
         .find(|gres| on_each_node(*gres).all(|count| count < gres.count))
         .or_else(|| totals.find(|gres| on_each_node(*gres).sum::<u64>() < gres.count))

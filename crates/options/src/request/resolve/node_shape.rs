@@ -1,0 +1,63 @@
+//! Sockets, cores and threads: which nodes will do, and the count of tasks that they imply.
+
+use slalom_console::Failure;
+use slalom_model::{KeptOption, Megabytes, MemoryRequest};
+
+use crate::request::{Command, Request};
+
+impl Request {
+    pub(super) fn resolve_node_shape(&mut self, command: Command) -> Result<(), Failure> {
+        let hint = self.spec.kept(KeptOption::Hint).unwrap_or_default();
+        let mut words = hint.split(',');
+        if words.any(|word| word.eq_ignore_ascii_case("memory_bound")) {
+            self.resources.cores_per_socket.get_or_insert(1);
+        }
+        let resources = &mut self.resources;
+        if let (Some(tasks), Some(threads)) = (resources.tasks_per_core, resources.threads_per_core)
+            && tasks > threads
+        {
+            return Err(Failure::error(format_args!(
+                "--ntasks-per-core ({tasks}) can not be bigger than --threads-per-core ({threads})"
+            )));
+        }
+        // Unlike the other two, it does not stand for all of a node's memory.
+        if resources.memory == Some(MemoryRequest::PerGpu(Megabytes(0))) {
+            resources.memory = None;
+        }
+        if !resources.counts_tasks() {
+            self.resources.tasks = self.tasks_for_shape(command);
+        }
+        Ok(())
+    }
+
+    /// A fixed number of nodes with a shape has a task for each thread of that shape. A level that
+    /// is left out counts as one, except that srun needs all three.
+    fn tasks_for_shape(&self, command: Command) -> Option<u32> {
+        let resources = &self.resources;
+        let levels = [
+            resources.sockets_per_node,
+            resources.cores_per_socket,
+            resources.threads_per_core,
+        ];
+        let least_levels = if command == Command::Srun {
+            levels.len()
+        } else {
+            1
+        };
+        if levels.iter().flatten().count() < least_levels {
+            return None;
+        }
+        let nodes = match resources.nodes {
+            Some(range) if range.min == range.max && range.min > 0 => range.min,
+            None if !resources.required_nodes.is_empty() => resources.required_nodes.len() as u32,
+            None if self.given("extra-node-info").is_some() => 1,
+            _ => return None,
+        };
+        Some(
+            levels
+                .into_iter()
+                .flatten()
+                .fold(nodes, u32::saturating_mul),
+        )
+    }
+}
