@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import json
+import lzma
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -20,14 +21,18 @@ ABSENT = "(absent)"
 
 
 class SavedAnswers:
-    """Answers by question. With a file, each is also a line of JSON there, so a run can be resumed."""
+    """Answers by question. With a file, each is also a line of JSON there, so a run can be resumed.
+
+    A file whose name ends in `.xz` is compressed, and is only read.
+    """
 
     def __init__(self, file: Path | None) -> None:
-        self._file = file
+        self._file = None if file and file.suffix == ".xz" else file
         self._lock = threading.Lock()
         self.by_question: dict[str, Facts] = {}
         if file and file.exists():
-            for line in file.read_text().splitlines(keepends=True):
+            content = file.read_bytes() if self._file else lzma.decompress(file.read_bytes())
+            for line in content.decode().splitlines(keepends=True):
                 # A run that was killed may have left half a line.
                 if line.endswith("}]\n"):
                     question, facts = json.loads(line)
@@ -83,7 +88,7 @@ class Report:
         self._rules = rules
         self._agreeing = 0
         self._explained = 0
-        self._uses: Counter[Rule] = Counter()
+        self._uses: Counter[tuple[str, Basis]] = Counter()
         self.unexplained: list[list[Difference]] = []
 
     def add(self, question: str, slurm: Facts, slalom: Facts) -> None:
@@ -95,7 +100,7 @@ class Report:
             difference = Difference(question, fact, slurm, slalom)
             rule = next((rule for rule in self._rules if rule.explains(difference)), None)
             if rule:
-                used.add(rule)
+                used.add((rule.name, rule.basis))
             else:
                 left.append(difference)
         if left:
@@ -120,6 +125,6 @@ class Report:
                     print(f"    {difference.fact}: Slurm {difference.in_slurm!r}, Slalom {difference.in_slalom!r}")
 
     def print_summary(self, kind: str) -> None:
-        for rule, count in self._uses.most_common():
-            print(f"{count:6}  {rule.name} ({rule.basis.value})")
+        for (name, basis), count in self._uses.most_common():
+            print(f"{count:6}  {name} ({basis.value})")
         print(f"{kind}: {self._agreeing} agree, {self._explained} explained, {len(self.unexplained)} unexplained")

@@ -5,6 +5,7 @@
 | `job`, `step` | whether it ran, was refused, or waits |
 | `job.says`, `step.says` | the command's errors and warnings |
 | `job.KEY`, `step.KEY` | fields of `scontrol -d show job` and `scontrol show step` |
+| `job.CPUs`, `.Mem`, `.GPUs`, `.CPU_IDs` | the job's share of each node |
 | `script.NAME` | a variable of the batch script, or of salloc's command |
 | `task.NAME` | a variable of the tasks: one value if they share it, or else each rank's |
 """
@@ -47,9 +48,11 @@ INCIDENTAL_VARIABLES = re.compile(
     r"SLURM_(CONF|JOB_?ID|JOB_(SLUID|NAME|USER|GROUP|UID|GID|ACCOUNT|QOS|START_TIME|END_TIME)|CLUSTER_NAME|SUBMIT_.*"
     r"|TASK_PID|SRUN_COMM_.*|LAUNCH_NODE_IPADDR|STEP_LAUNCHER_PORT|WORKING_CLUSTER|UMASK|PRIO_PROCESS|PROCID|PMI.*)"
 )
-PROGRESS = re.compile(
-    r"\w+: (hint:|Granted|Relinquishing|Pending|Waiting for|Nodes .* ready)|.*(queued and|has been a)"
+# Slurm sets these for its own use, and no manual lists them for a job.
+INTERNAL_VARIABLES = re.compile(
+    r"\w+\.(SLURMD_DEBUG|SLURMD_TRES_BIND|SLURM_OOM_KILL_STEP|SLURM_NTASKS_PER_TRES)|script\.SLURM_STEP_?ID"
 )
+PROGRESS = re.compile(r"\w+: (hint:|Granted|Relinquishing|Pending|Waiting for|Nodes .* ready)|.*(queued and|has been)")
 
 # How long a job or a step may stay queued on the idle cluster before it is taken to wait for ever.
 QUEUED_SECONDS = 4
@@ -112,7 +115,7 @@ def read_facts(request: Request, work: Path, has_ended: bool) -> Facts:
     if not job:
         return facts
     facts |= fields("job", JOB_FIELDS, job)
-    facts["job.Nodes"] = " / ".join(re.findall(r"(?m)^ +Nodes=(.*?)(?: GRES=)?$", job))
+    facts |= shares(job)
     if request.command != "srun":
         facts |= variables("script", [work / "script.env"])
     step = read(work / "step.txt")
@@ -133,11 +136,31 @@ def fields(subject: str, keys: str, text: str) -> Facts:
     return {f"{subject}.{key}": found[key] for key in keys.split() if key in found}
 
 
+def shares(job: str) -> Facts:
+    """What the job has on each of its nodes, in the order of their names."""
+    by_node = {}
+    for names, cpus, memory, gres in re.findall(r"Nodes=n\[?([\d,-]+)]? CPU_IDs=(\S*) Mem=(\d+)(.*)", job):
+        gpus = re.search(r"IDX:([\d,-]+)", gres)
+        for node in numbers(names):
+            by_node[node] = (str(len(numbers(cpus))), memory, gpus[1] if gpus else "-", cpus)
+    columns = zip(*(by_node[node] for node in sorted(by_node)), strict=True)
+    return dict(zip(("job.CPUs", "job.Mem", "job.GPUs", "job.CPU_IDs"), map(" ".join, columns), strict=False))
+
+
+def numbers(ranges: str) -> list[int]:
+    bounds = re.findall(r"(\d+)(?:-(\d+))?", ranges)
+    return [number for first, last in bounds for number in range(int(first), int(last or first) + 1)]
+
+
 def variables(subject: str, files: list[Path]) -> Facts:
     environments = [dict(re.findall(r"(?m)^(\w+)=(.*)", read(file))) for file in files]
     facts = {}
     for name in sorted(set().union(*environments)):
-        if COMPARED_VARIABLES.match(name) and not INCIDENTAL_VARIABLES.fullmatch(name):
+        is_left_out = INCIDENTAL_VARIABLES.fullmatch(name) or INTERNAL_VARIABLES.fullmatch(f"{subject}.{name}")
+        if COMPARED_VARIABLES.match(name) and not is_left_out:
             values = [environment.get(name, ABSENT) for environment in environments]
+            if name == "SLURM_TRES_PER_TASK":
+                # A set, whose order depends on which option came from the job.
+                values = [",".join(sorted(value.split(","))) for value in values]
             facts[f"{subject}.{name}"] = values[0] if len(set(values)) == 1 else " ".join(values)
     return facts
