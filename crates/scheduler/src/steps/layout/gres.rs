@@ -89,10 +89,12 @@ fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
             .iter()
             .all(|gres| gres.name != total.name)
         {
+            let mut count = total.count;
+            if request.sharing == Sharing::Exclusive {
+                count = count.div_ceil(need.job_nodes.max(1));
+            }
             wanted.push(GresRequest {
-                count: total
-                    .count
-                    .min(Capacity::of_share(offer.whole).count(total)),
+                count: count.min(Capacity::of_share(offer.whole).count(total)),
                 ..total.clone()
             });
         }
