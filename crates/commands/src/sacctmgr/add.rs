@@ -8,11 +8,16 @@ use slalom_options::words::{Word, items};
 use slalom_render::names;
 
 use super::entity::Entity;
-use super::keys::{SettingReader, is_about_user};
-use super::session::{Session, confirm, edit_each, nothing_done};
-use super::summary::{association_line, listed, settings_lines};
+use super::keys::is_about_user;
+use super::session::{Plan, Session, confirm, edit_each, nothing_done};
+use super::setting_reader::read_settings;
+use super::summary::{self, association_line, headed, listed, settings_lines, wckey_line};
+use super::{coordinator, resource};
 
-const NOTHING_NEW: &str = " Nothing new added.";
+pub(super) const NOTHING_NEW: &str = " Nothing new added.";
+const NO_USER_ADDED: &str = "Nothing added.\n\
+    Make sure the accounts requested here have been added to the system/cluster. (sacctmgr add account...)";
+const ADDED_WCKEY_WIDTH: usize = 10;
 
 /// A command's words, sorted into those that name what to add, and the rest.
 #[derive(Default)]
@@ -21,7 +26,7 @@ pub(super) struct Named<'a> {
     /// For users and coordinators.
     pub accounts: Vec<String>,
     partitions: Vec<String>,
-    clusters: Vec<&'a str>,
+    pub clusters: Vec<&'a str>,
     /// The settings.
     pub rest: Vec<Word<'a>>,
 }
@@ -42,6 +47,7 @@ impl<'a> Named<'a> {
             Entity::Account => "Names Accounts Acct",
             Entity::Qos => "Names QOS",
             Entity::Cluster => "Names Clusters",
+            Entity::Resource => "Names Resources",
             _ => "Names Users",
         };
         let stored_name = if is_of_users {
@@ -82,7 +88,10 @@ impl<'a> Named<'a> {
     fn read(session: &Session, entity: Entity, words: &[Word<'a>]) -> Result<Self, Failure> {
         let named = Self::parse(entity, words);
         for cluster in &named.clusters {
-            session.check_cluster(cluster)?;
+            let complaint = format!(
+                " error: Cluster '{cluster}' has not been added yet, please contact your admin before adding accounts to it"
+            );
+            session.check_cluster(cluster, complaint)?;
         }
         if named.names.is_empty() {
             let kind = format!("{entity:?}").to_lowercase();
@@ -98,11 +107,12 @@ pub(super) fn add(session: &Session, entity: Entity, words: &[Word]) -> Result<u
         Entity::User => add_users,
         Entity::Qos => add_qos,
         Entity::Cluster => add_cluster,
-        Entity::Coordinator => return change_coordinators(session, words, ListChange::Add),
+        Entity::Coordinator => return coordinator::add(session, words),
+        Entity::Resource => return resource::add(session, words),
         _ => return Err(Entity::invalid("add")),
     };
     let named = Named::read(session, entity, words)?;
-    let settings = SettingReader::read_all(&session.about, entity, &named.rest)?;
+    let settings = read_settings(session, entity, &named.rest)?;
     add(session, &named, settings)
 }
 
@@ -125,12 +135,17 @@ fn add_cluster(session: &Session, named: &Named, _: Vec<Setting>) -> Result<u8, 
 fn add_qos(session: &Session, named: &Named, settings: Vec<Setting>) -> Result<u8, Failure> {
     let mut new = named.names.clone();
     new.retain(|name| !session.directory.qos.contains_key(name));
-    if new.is_empty() {
+    let Some(last) = new.last() else {
         return nothing_done(NOTHING_NEW);
-    }
-    let summary = [listed(" Adding QOS(s)", &new), settings_lines(&named.rest)];
+    };
+    let echoed = [&[Setting::Description(last.clone())], &settings[..]].concat();
+    let mut summary = listed(" Adding QOS(s)", &new);
+    summary.extend(headed(
+        " Settings",
+        settings_lines(summary::OF_QOS, &echoed),
+    ));
     let edits = edit_each(Verb::Add, new.into_iter().map(Subject::Qos), &settings);
-    session.commit(edits, &summary.concat())
+    session.commit_or(" Problem adding QOS", &Plan { edits, summary })
 }
 
 fn add_accounts(
@@ -138,89 +153,180 @@ fn add_accounts(
     named: &Named,
     mut settings: Vec<Setting>,
 ) -> Result<u8, Failure> {
+    let cluster = &session.about.cluster_name;
     let parent = settings.iter().rev().find_map(|setting| match setting {
-        Setting::Parent(name) => Some(name.clone()),
+        Setting::Parent(name) if name != ROOT => Some(name.clone()),
         _ => None,
     });
-    if let Some(parent) = parent
-        && parent != ROOT
+    if let Some(parent) = &parent
+        && session.directory.of_account(parent).is_none()
     {
-        if session.directory.of_account(&parent).is_none() {
-            let cluster = &session.about.cluster_name;
-            return Err(Failure::bare(format_args!(
-                " Parent account '{parent}' doesn't exist on cluster {cluster}"
-            )));
-        }
+        return Err(Failure::bare(format_args!(
+            " error: No parent account '{parent}' on cluster '{cluster}'"
+        )));
+    }
+    let (existing, new): (Vec<String>, Vec<String>) = named
+        .names
+        .iter()
+        .cloned()
+        .partition(|name| session.directory.of_account(name).is_some());
+    let skipped: Vec<String> = existing
+        .iter()
+        .map(|name| format!("Already existing account {name} on cluster {cluster}"))
+        .collect();
+    if new.is_empty() {
+        return nothing_done(&format!(" {}", skipped.join("\n")));
+    }
+
+    let summary = summary_of_accounts(session, &new, skipped, &settings);
+    if let Some(parent) = parent {
         // It comes first, so that an Organization that was typed prevails.
         settings.insert(0, Setting::Organization(parent));
     }
-    let mut new = named.names.clone();
-    new.retain(|name| session.directory.of_account(name).is_none());
-    if new.is_empty() {
-        return nothing_done(NOTHING_NEW);
-    }
-    let summary = [
-        listed(" Adding Account(s)", &new),
-        settings_lines(&named.rest),
-    ];
     let edits = edit_each(Verb::Add, new.into_iter().map(Subject::Account), &settings);
-    session.commit(edits, &summary.concat())
+    session.commit(&Plan { edits, summary })
+}
+
+fn summary_of_accounts(
+    session: &Session,
+    new: &[String],
+    skipped: Vec<String>,
+    settings: &[Setting],
+) -> Vec<String> {
+    let defaults = [
+        Setting::Description("Account Name".to_owned()),
+        Setting::Organization("Parent/Account Name".to_owned()),
+    ];
+    let echoed = [&defaults, settings].concat();
+    let mut lines = listed(" Adding Account(s)", new);
+    lines.extend(headed(
+        " Settings",
+        settings_lines(summary::OF_ACCOUNT, &echoed),
+    ));
+    if skipped.is_empty() {
+        lines.push(" Associations =".to_owned());
+    }
+    lines.extend(skipped);
+    for name in new {
+        lines.push(association_line(session, &AssociationKey::of_account(name)));
+    }
+    lines.extend(headed(
+        " Settings",
+        settings_lines(summary::OF_ASSOCIATION, settings),
+    ));
+    lines
 }
 
 fn add_users(session: &Session, named: &Named, settings: Vec<Setting>) -> Result<u8, Failure> {
     let (of_user, of_association): (Vec<_>, Vec<_>) = settings.into_iter().partition(is_about_user);
-    let accounts = accounts_to_join(session, named, &of_user)?;
-    let keys = new_associations(session, named, &accounts);
-    if keys.is_empty() {
-        return nothing_done(NOTHING_NEW);
+    if of_user
+        .iter()
+        .any(|setting| matches!(setting, Setting::NewName(_)))
+    {
+        return Err(Failure::bare(" Unknown option: NewName").hint("`modify user` renames a user"));
     }
+    let (wckeys, mut of_user) = take_wckeys(of_user);
     let mut new_users = named.names.clone();
     new_users.retain(|name| !session.directory.users.contains_key(name));
+
+    let accounts = accounts_to_join(named, &of_user);
+    if accounts.is_empty()
+        && (wckeys.is_empty() || !new_users.is_empty() || !of_association.is_empty())
+    {
+        return Err(Failure::bare(" Need name of account or wckey to add.")
+            .hint("write Account=NAME; a wckey alone is for a user who is in an account"));
+    }
+    if let Some(unknown) = accounts
+        .iter()
+        .find(|name| session.directory.of_account(name).is_none())
+    {
+        let cluster = &session.about.cluster_name;
+        return nothing_done(&format!(
+            "No account {unknown} on cluster {cluster}, skipping.\n{NO_USER_ADDED}"
+        ));
+    }
+    let keys = new_associations(session, named, &accounts);
+    let wckey_lines = new_wckey_lines(session, &named.names, &wckeys);
+    if keys.is_empty() && wckey_lines.is_empty() {
+        return nothing_done(&format!("Request didn't affect anything\n{NO_USER_ADDED}"));
+    }
     if !accepts_unknown_users(session, &new_users) {
         return Ok(1);
     }
 
     let mut summary = listed(" Adding User(s)", &new_users);
-    summary.push(" Associations =".to_owned());
-    summary.extend(keys.iter().map(|key| association_line(session, key)));
-    summary.extend(settings_lines(&named.rest));
+    if !new_users.is_empty() {
+        summary.push(" Settings".to_owned());
+        summary.extend(settings_lines(summary::OF_USER, &of_user));
+    }
+    summary.extend(headed(
+        " Associations =",
+        keys.iter().map(|key| association_line(session, key)),
+    ));
+    summary.extend(headed(" Wckey(s)", wckey_lines));
+    summary.extend(headed(
+        " Non Default Settings",
+        settings_lines(summary::OF_ASSOCIATION, &of_association),
+    ));
 
     let associations = keys.into_iter().map(Subject::Association);
     let mut edits = edit_each(Verb::Add, associations, &of_association);
+    if !wckeys.is_empty() {
+        of_user.insert(0, Setting::Wckeys(ListChange::Add, wckeys));
+    }
     if !of_user.is_empty() {
         let users = named.names.iter().cloned().map(Subject::User);
         edits.extend(edit_each(Verb::Change, users, &of_user));
     }
-    session.commit(edits, &summary)
+    session.commit(&Plan { edits, summary })
 }
 
-/// Those of `Account`, or else of `DefaultAccount`.
-fn accounts_to_join(
-    session: &Session,
-    named: &Named,
-    settings: &[Setting],
-) -> Result<Vec<String>, Failure> {
-    let mut accounts = named.accounts.clone();
-    if accounts.is_empty() {
-        for setting in settings {
-            if let Setting::DefaultAccount(name) = setting {
-                accounts.push(name.clone());
+/// The wckeys that `WCKeys` and `DefaultWCKey` name, and the settings other than `WCKeys`.
+pub(super) fn take_wckeys(settings: Vec<Setting>) -> (Vec<String>, Vec<Setting>) {
+    let mut wckeys = Vec::new();
+    let mut default = None;
+    let mut others = Vec::new();
+    for setting in settings {
+        match setting {
+            Setting::Wckeys(ListChange::Set | ListChange::Add, names) => wckeys.extend(names),
+            Setting::DefaultWckey(ref name) => {
+                default.clone_from(name);
+                others.push(setting);
+            }
+            _ => others.push(setting),
+        }
+    }
+    wckeys.extend(default);
+    let mut seen = HashSet::new();
+    wckeys.retain(|name| seen.insert(name.clone()));
+    (wckeys, others)
+}
+
+/// A line for each of the wckeys that each of the users lacks.
+fn new_wckey_lines(session: &Session, users: &[String], wckeys: &[String]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for name in users {
+        let user = session.directory.users.get(name);
+        for wckey in wckeys {
+            if !user.is_some_and(|user| user.wckeys.contains_key(wckey)) {
+                lines.push(wckey_line(session, wckey, ADDED_WCKEY_WIDTH, name));
             }
         }
     }
-    if accounts.is_empty() {
-        return Err(
-            Failure::bare(" Need name of account to add user to.").hint("write Account=NAME")
-        );
-    }
-    for account in &accounts {
-        if session.directory.of_account(account).is_none() {
-            return Err(Failure::bare(format_args!(
-                " This account '{account}' doesn't exist."
-            )));
+    lines
+}
+
+/// Those of `Account`, and that of `DefaultAccount`.
+fn accounts_to_join(named: &Named, settings: &[Setting]) -> Vec<String> {
+    let mut accounts = named.accounts.clone();
+    for setting in settings {
+        if let Setting::DefaultAccount(name) = setting
+            && !accounts.contains(name)
+        {
+            accounts.push(name.clone());
         }
     }
-    Ok(accounts)
+    accounts
 }
 
 /// One for each user, account and partition, without those that exist.
@@ -256,61 +362,4 @@ fn accepts_unknown_users(session: &Session, users: &[String]) -> bool {
         }
     }
     true
-}
-
-/// Adds coordinators or removes them. Without an account, they are removed from all.
-pub(super) fn change_coordinators(
-    session: &Session,
-    words: &[Word],
-    change: ListChange,
-) -> Result<u8, Failure> {
-    let named = Named::read(session, Entity::Coordinator, words)?;
-    SettingReader::read_all(&session.about, Entity::Coordinator, &named.rest)?;
-    let users = &named.names;
-    let accounts;
-    let summary;
-    if change == ListChange::Remove {
-        accounts = coordinated_accounts(session, &named);
-        if accounts.is_empty() {
-            return nothing_done(" Nothing deleted");
-        }
-        summary = [
-            listed(" Removing Coordinators with user name", users),
-            listed(" From Account(s)", &accounts),
-        ];
-    } else {
-        accounts = named.accounts.clone();
-        if accounts.is_empty() {
-            return Err(Failure::bare(" You need to specify an account list here.")
-                .hint("write Account=NAME"));
-        }
-        summary = [
-            listed(" Adding Coordinator User(s)", users),
-            listed(" To Account(s) and all sub-accounts", &accounts),
-        ];
-    }
-    let settings = [Setting::Coordinators(change, users.clone())];
-    let edits = edit_each(
-        Verb::Change,
-        accounts.into_iter().map(Subject::Account),
-        &settings,
-    );
-    session.commit(edits, &summary.concat())
-}
-
-/// The accounts that any of the named users coordinates, out of those named if any are.
-fn coordinated_accounts(session: &Session, named: &Named) -> Vec<String> {
-    let mut found = Vec::new();
-    for (name, account) in &session.directory.accounts {
-        let is_meant = named.accounts.is_empty() || named.accounts.contains(name);
-        if is_meant
-            && named
-                .names
-                .iter()
-                .any(|user| account.coordinators.contains(user))
-        {
-            found.push(name.clone());
-        }
-    }
-    found
 }

@@ -2,18 +2,78 @@
 
 use slalom_console::{Failure, output};
 use slalom_model::accounting::{
-    AdminLevel, Association, Directory, Limits, NO_RESOURCE, Qos, ROOT, Shares,
+    AdminLevel, Amounts, Association, Directory, Factor, Limit, Limits, NO_RESOURCE, Qos, ROOT,
+    Shares,
 };
 use slalom_model::duration;
 use slalom_options::words::Word;
 
-use super::values::PARENT_SHARES;
-use super::{Session, keys};
+use super::Session;
+use super::values::{PARENT_SHARES, amount};
 
 const HEADING: &str = "\
 # Accounts and QOS, for `sacctmgr load`. A line is KIND - 'NAME', then any number of :KEY=VALUE.
 # Each account and user belongs to the Parent line before it, whose account must come earlier.
 ";
+
+/// The limits of an association, with their keys, in the order of Slurm's dumps.
+const OF_ASSOCIATION: &[(Limit, &str)] = &[
+    (Limit::GrpTresMins, "GrpTRESMins"),
+    (Limit::GrpTresRunMins, "GrpTRESRunMins"),
+    (Limit::GrpTres, "GrpTRES"),
+    (Limit::GrpJobs, "GrpJobs"),
+    (Limit::GrpJobsAccrue, "GrpJobsAccrue"),
+    (Limit::GrpSubmit, "GrpSubmitJobs"),
+    (Limit::GrpWall, "GrpWall"),
+    (Limit::MaxTresMins, "MaxTRESMinsPerJob"),
+    (Limit::MaxTresRunMinsPerUser, "MaxTRESRunMins"),
+    (Limit::MaxTres, "MaxTRESPerJob"),
+    (Limit::MaxTresPerNode, "MaxTRESPerNode"),
+    (Limit::MaxJobs, "MaxJobs"),
+    (Limit::MaxJobsAccrue, "MaxJobsAccrue"),
+    (Limit::MaxSubmit, "MaxSubmitJobs"),
+    (Limit::MaxWall, "MaxWallDurationPerJob"),
+    (Limit::MinPrioThreshold, "MinPrioThresh"),
+];
+
+/// Those of a QOS that come before its LimitFactor.
+const OF_QOS_GROUP: &[(Limit, &str)] = &[
+    (Limit::GrpJobsAccrue, "GrpJobsAccrue"),
+    (Limit::GrpJobs, "GrpJobs"),
+    (Limit::GrpSubmit, "GrpSubmitJobs"),
+    (Limit::GrpTres, "GrpTRES"),
+    (Limit::GrpTresMins, "GrpTRESMins"),
+    (Limit::GrpTresRunMins, "GrpTRESRunMins"),
+    (Limit::GrpWall, "GrpWall"),
+];
+
+const OF_QOS_OTHERS: &[(Limit, &str)] = &[
+    (Limit::MaxJobsPerAccount, "MaxJobsPA"),
+    (Limit::MaxJobs, "MaxJobsPU"),
+    (Limit::MaxJobsAccruePerAccount, "MaxJobsAccruePA"),
+    (Limit::MaxJobsAccrue, "MaxJobsAccruePU"),
+    (Limit::MaxSubmitPerAccount, "MaxSubmitJobsPA"),
+    (Limit::MaxSubmit, "MaxSubmitJobsPU"),
+    (Limit::MaxTresMins, "MaxTRESMinsPerJob"),
+    (Limit::MaxTresPerAccount, "MaxTRESPerAccount"),
+    (Limit::MaxTres, "MaxTRESPerJob"),
+    (Limit::MaxTresPerNode, "MaxTRESPerNode"),
+    (Limit::MaxTresPerUser, "MaxTRESPerUser"),
+    (Limit::MaxTresRunMinsPerAccount, "MaxTRESRunMinsPerAccount"),
+    (Limit::MaxTresRunMinsPerUser, "MaxTRESRunMinsPerUser"),
+    (Limit::MaxWall, "MaxWallDurationPerJob"),
+    (Limit::MinPrioThreshold, "MinPrioThresh"),
+    (Limit::MinTres, "MinTRESPerJob"),
+];
+
+/// With a unit only if nothing is rounded by that.
+fn exact(resource: &str, count: u64) -> String {
+    let shown = Amounts::show_one(resource, count);
+    if amount(resource, &shown) == Ok(Some(count)) {
+        return shown;
+    }
+    count.to_string()
+}
 
 /// One line of the file, to which settings are added.
 struct Line(String);
@@ -27,11 +87,13 @@ impl Line {
         self.0 += &format!(":{key}={value}");
     }
 
-    /// Empty text is left out. A quotation ends only where its mark stands before a colon.
+    /// Empty text is left out. Slurm's loader has no way to read a quotation mark or a line break
+    /// in a value, so those become a backtick, as in Slurm, and a blank.
     fn text(&mut self, key: &str, text: &str) {
-        if text.contains("':") {
-            self.unquoted(key, format_args!("\"{}\"", text.replace("\":", "\" :")));
-        } else if !text.is_empty() {
+        if !text.is_empty() {
+            let text = text
+                .replace(['\'', '"'], "`")
+                .replace(char::is_control, " ");
             self.unquoted(key, format_args!("'{text}'"));
         }
     }
@@ -40,18 +102,33 @@ impl Line {
         self.text(key, &Vec::from_iter(items).join(","));
     }
 
-    /// As plain numbers, without units, so that nothing is rounded.
-    fn limits(&mut self, limits: &Limits) {
-        for (limit, amounts) in limits.iter() {
+    /// With six decimals, unless that would round it.
+    fn factor(&mut self, key: &str, factor: Option<Factor>) {
+        let Some(Factor(factor)) = factor else {
+            return;
+        };
+        let shown = format!("{factor:.6}");
+        if shown.parse() == Ok(factor) {
+            self.unquoted(key, shown);
+        } else {
+            self.unquoted(key, factor);
+        }
+    }
+
+    fn limits(&mut self, keys: &[(Limit, &str)], limits: &Limits) {
+        for (limit, key) in keys {
+            let Some(amounts) = limits.of(*limit) else {
+                continue;
+            };
             let items = amounts.iter().map(|(resource, count)| match resource {
                 NO_RESOURCE => count.to_string(),
-                _ => format!("{resource}={count}"),
+                _ => format!("{resource}={}", exact(resource, count)),
             });
             let value = Vec::from_iter(items).join(",");
             if value.contains(':') {
-                self.text(keys::name_of(limit), &value);
+                self.text(key, &value);
             } else {
-                self.unquoted(keys::name_of(limit), value);
+                self.unquoted(key, value);
             }
         }
     }
@@ -65,7 +142,7 @@ impl Line {
             Shares::Own(shares) => self.unquoted("Fairshare", shares),
             Shares::Parent => self.unquoted("Fairshare", PARENT_SHARES),
         }
-        self.limits(&association.limits);
+        self.limits(OF_ASSOCIATION, &association.limits);
         if let Some(priority) = association.priority {
             self.unquoted("Priority", priority);
         }
@@ -80,27 +157,21 @@ fn qos_line(qos: &Qos) -> Line {
     if qos.grace_seconds > 0 {
         line.unquoted("GraceTime", qos.grace_seconds);
     }
-    line.limits(&qos.limits);
+    line.limits(OF_QOS_GROUP, &qos.limits);
+    line.factor("LimitFactor", qos.limit_factor);
+    line.limits(OF_QOS_OTHERS, &qos.limits);
     line.list("Preempt", qos.preempts.iter().map(String::as_str));
-    line.list(
-        "PreemptMode",
-        qos.preempt_mode.iter().map(|mode| mode.name()),
-    );
+    let modes = Vec::from_iter(qos.preempt_mode.iter().map(|mode| mode.name()));
+    line.text("PreemptMode", &modes.join(",").to_lowercase());
     if let Some(seconds) = qos.preempt_exempt_seconds {
+        // Slurm writes a bare number of seconds here, and reads one as minutes.
         line.text("PreemptExemptTime", &duration::long(seconds.into()));
     }
     if qos.priority > 0 {
         line.unquoted("Priority", qos.priority);
     }
-    for (key, factor) in [
-        ("UsageFactor", qos.usage_factor),
-        ("UsageThreshold", qos.usage_threshold),
-        ("LimitFactor", qos.limit_factor),
-    ] {
-        if let Some(factor) = factor {
-            line.unquoted(key, factor.0);
-        }
-    }
+    line.factor("UsageFactor", qos.usage_factor);
+    line.factor("UsageThreshold", qos.usage_threshold);
     line
 }
 
@@ -110,11 +181,16 @@ fn user_line(directory: &Directory, association: &Association) -> Line {
     line.text("Partition", &key.partition);
     if let Some(user) = directory.users.get(&key.user) {
         line.text("DefaultAccount", &user.default_account);
+        line.text(
+            "DefaultWCKey",
+            user.default_wckey.as_deref().unwrap_or_default(),
+        );
         if user.level != AdminLevel::None {
             line.text("AdminLevel", &user.level.to_string());
         }
         let coordinated = directory.accounts_coordinated_by(&user.name);
         line.list("Coordinator", coordinated.map(String::as_str));
+        line.list("WCKeys", user.wckeys.keys().map(String::as_str));
     }
     line.association(association);
     line
@@ -126,6 +202,9 @@ fn account_line(directory: &Directory, association: &Association) -> Line {
     if let Some(account) = directory.accounts.get(name) {
         line.text("Description", &account.description);
         line.text("Organization", &account.organization);
+        if account.users_are_coordinators {
+            line.text("Flags", "UsersAreCoords");
+        }
     }
     line.association(association);
     line
@@ -176,13 +255,14 @@ fn file_text(directory: &Directory, cluster: &str) -> String {
 
 pub(super) fn dump(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let mut path = None;
+    let mut named_cluster = None;
     for word in words {
         if word.value.is_none() {
-            session.check_cluster(word.text)?;
+            named_cluster = Some(word.text);
         } else if let Some(file) = word.of_key("File", 1) {
             path = Some(file.to_owned());
         } else if let Some(name) = word.of_key("Cluster", 1) {
-            session.check_cluster(name)?;
+            named_cluster = Some(name);
         } else {
             return Err(
                 Failure::bare(format_args!(" Unknown option: {}", word.text))
@@ -191,6 +271,11 @@ pub(super) fn dump(session: &Session, words: &[Word]) -> Result<u8, Failure> {
         }
     }
     let cluster = &session.about.cluster_name;
+    let Some(name) = named_cluster else {
+        return Err(Failure::bare(" We need a cluster to dump.")
+            .hint(format_args!("write `dump {cluster}`")));
+    };
+    session.check_cluster(name, format_args!(" Cluster {name} doesn't exist."))?;
     if path.is_none() {
         output::line(format_args!(" No filename given, using ./{cluster}.cfg."));
     }
@@ -198,4 +283,18 @@ pub(super) fn dump(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     std::fs::write(&path, file_text(&session.directory, cluster))
         .map_err(|cause| Failure::error(format_args!("cannot write {path}: {cause}")))?;
     Ok(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_limit_is_dumped() {
+        for limit in Limit::ALL {
+            let is_in = |keys: &[(Limit, &str)]| keys.iter().any(|(listed, _)| listed == limit);
+            assert!(is_in(OF_QOS_GROUP) || is_in(OF_QOS_OTHERS), "{limit:?}");
+            assert_eq!(is_in(OF_ASSOCIATION), !limit.is_only_for_qos(), "{limit:?}");
+        }
+    }
 }

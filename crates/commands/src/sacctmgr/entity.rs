@@ -10,58 +10,48 @@ pub enum Entity {
     Cluster,
     Configuration,
     Coordinator,
+    Federation,
+    Instance,
+    Job,
     Problem,
     Qos,
+    /// A remote license.
     Resource,
     RunawayJobs,
+    Tres,
     User,
+    Wckey,
 }
 
+#[rustfmt::skip]
 const ENTITIES: &[(&str, usize, Result<Entity, &str>)] = &[
     ("accounts acct", 2, Ok(Entity::Account)),
     ("associations", 2, Ok(Entity::Association)),
     ("clusters", 2, Ok(Entity::Cluster)),
     ("configuration", 3, Ok(Entity::Configuration)),
     ("coordinators", 3, Ok(Entity::Coordinator)),
+    ("events", 1, Err("a node's past states are not recorded; `sinfo -R` lists the present ones")),
+    ("federations", 1, Ok(Entity::Federation)),
+    ("instances", 1, Ok(Entity::Instance)),
+    ("jobs", 1, Ok(Entity::Job)),
     ("problems", 1, Ok(Entity::Problem)),
     ("qos", 1, Ok(Entity::Qos)),
-    ("tres", 3, Ok(Entity::Resource)),
-    (
-        "runawayjobs orphanjobs lostjobs",
-        2,
-        Ok(Entity::RunawayJobs),
-    ),
+    ("reservations", 5, Err("past reservations are not recorded; see `scontrol show reservation`")),
+    ("resources", 4, Ok(Entity::Resource)),
+    ("runawayjobs orphanjobs lostjobs", 2, Ok(Entity::RunawayJobs)),
+    ("stats", 1, Err("the controller keeps the accounts itself; `sdiag` counts its requests")),
+    ("tres", 3, Ok(Entity::Tres)),
+    ("transactions txn", 2, Err("changes are written to the controller's log")),
     ("users", 1, Ok(Entity::User)),
-    (
-        "events",
-        1,
-        Err("a node's past states are not recorded; `sinfo -R` lists the present ones"),
-    ),
-    ("federations", 1, Err("there are no federations")),
-    ("instances", 1, Err("there are no cloud nodes")),
-    (
-        "jobs",
-        1,
-        Err("the record of a job cannot be changed once it has left the queue"),
-    ),
-    (
-        "reservations",
-        5,
-        Err("past reservations are not recorded; see `scontrol show reservation`"),
-    ),
-    (
-        "resources",
-        4,
-        Err("licenses are set by Licenses in slurm.conf"),
-    ),
-    ("stats", 1, Err("the controller keeps the accounts itself")),
-    (
-        "transactions txn",
-        2,
-        Err("changes are written to the controller's log"),
-    ),
-    ("wckeys", 1, Err("wckeys are not tracked")),
+    ("wckeys", 1, Ok(Entity::Wckey)),
 ];
+
+const TO_ADD_OR_DELETE: &str =
+    r#""Account", "Cluster", "Coordinator", "Federation", "QOS", "Resource", or "User""#;
+const TO_MODIFY: &str = r#""Account", "Cluster", "Federation", "Job", "QOS", "Resource" or "User""#;
+const TO_LIST: &str = r#""Account", "Association", "Cluster", "Configuration",
+"Event", "Federation", "Problem", "QOS", "Resource", "Reservation",
+"RunAwayJobs", "Stats", "Transaction", "TRES", "User", or "WCKey""#;
 
 impl Entity {
     pub fn named(typed: &str, verb: &str) -> Result<Self, Failure> {
@@ -69,6 +59,10 @@ impl Entity {
             .iter()
             .find(|(names, least, _)| shortens(typed, names, *least))
         {
+            Some((_, _, Ok(Self::Federation))) if verb != "list" => Err(Failure::error(
+                format_args!("{verb} {typed} is not supported"),
+            )
+            .hint("there are no federations")),
             Some((_, _, Ok(entity))) => Ok(*entity),
             Some((_, _, Err(why))) => {
                 Err(Failure::error(format_args!("{verb} {typed} is not supported")).hint(why))
@@ -78,10 +72,14 @@ impl Entity {
     }
 
     pub fn invalid(verb: &str) -> Failure {
-        Failure::bare(format_args!("No valid entity in {verb} command")).hint(match verb {
-            "add" | "delete" => "name one of account, user, coordinator and qos",
-            "modify" => "name one of account, user, association, cluster and qos",
-            _ => "name one of account, user, association, cluster, qos, tres, problem and configuration",
-        })
+        let valid = match verb {
+            "add" | "delete" => TO_ADD_OR_DELETE,
+            "modify" => TO_MODIFY,
+            _ => TO_LIST,
+        };
+        let failure = Failure::bare(format_args!("No valid entity in {verb} command"));
+        format!("Input line must include {valid}")
+            .lines()
+            .fold(failure, Failure::then)
     }
 }

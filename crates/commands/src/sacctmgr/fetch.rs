@@ -3,15 +3,18 @@
 //! An edit that names its accounts or users fetches only those, so it costs the same however many
 //! associations there are. `None` stands for the whole directory.
 
-use slalom_model::accounting::DirectoryFilter;
+use slalom_model::accounting::{DirectoryFilter, ROOT, Setting};
+use slalom_options::words::{Word, items};
+use slalom_protocol::About;
 
 use super::add::Named;
-use super::change::conditions_and_changes;
 use super::entity::Entity;
+use super::keys::is_inherited;
+use super::modify::conditions_and_changes;
 use super::selection::Selection;
-use slalom_options::words::{Word, items};
+use super::setting_reader::SettingReader;
 
-/// The least that can be fetched: the account root, and every QOS.
+/// The least that can be fetched: the account root, and every QOS and resource.
 pub(super) fn least() -> Option<DirectoryFilter> {
     Some(DirectoryFilter::default())
 }
@@ -36,8 +39,31 @@ pub(super) fn for_add(entity: Entity, words: &[Word]) -> Option<DirectoryFilter>
 }
 
 pub(super) fn for_modify(entity: Entity, words: &[Word]) -> Option<DirectoryFilter> {
-    let (conditions, _) = conditions_and_changes(words);
-    for_conditions(entity, &conditions)
+    let (conditions, changes) = conditions_and_changes(words);
+    let mut filter = for_conditions(entity, &conditions)?;
+    let about = About::default();
+    let mut reader = SettingReader::new(&about);
+    for word in &changes {
+        // A limit on a resource that only the cluster knows is not read here, and may be inherited.
+        let settings = reader.read(entity, word).ok();
+        let may_be_inherited = settings
+            .as_ref()
+            .is_none_or(|read| read.iter().any(is_inherited));
+        // The reply lists the associations that inherit a change.
+        if may_be_inherited && matches!(entity, Entity::Account | Entity::Cluster) {
+            filter.with_subaccounts = true;
+            filter.with_members = true;
+            if entity == Entity::Cluster {
+                filter.accounts.push(ROOT.to_owned());
+            }
+        }
+        if let Some([Setting::DefaultAccount(account)]) = settings.as_deref()
+            && !filter.accounts.is_empty()
+        {
+            filter.accounts.push(account.clone());
+        }
+    }
+    Some(filter)
 }
 
 pub(super) fn for_delete(entity: Entity, words: &[Word]) -> Option<DirectoryFilter> {
@@ -104,7 +130,11 @@ mod tests {
             ("add user ada DefaultAccount=lab", "accounts lab; users ada"),
             ("add qos high", ""),
             ("modify qos high set Priority=1", ""),
-            ("modify account lab set Parent=arts", "accounts lab"),
+            ("modify account lab set GrpJobs=1", "accounts lab"),
+            (
+                "modify account lab set MaxJobs=1",
+                "accounts lab; subaccounts; members",
+            ),
             (
                 "modify account lab WithSubAccounts set Shares=2",
                 "accounts lab; subaccounts",

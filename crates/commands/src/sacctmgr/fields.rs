@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Account, Amounts, Association, Factor, Limit, Qos, User};
+use slalom_model::accounting::{Account, Amounts, Association, Factor, Limit, Qos, Resource, User};
 use slalom_model::duration;
 use slalom_options::words;
 use slalom_render::columns::{self, Overflow};
@@ -19,15 +19,32 @@ pub struct Row<'a> {
     pub association: Option<&'a Association>,
     pub qos: Option<&'a Qos>,
     /// With its id.
-    pub resource: Option<(u32, &'a str)>,
+    pub tres: Option<(u32, &'a str)>,
+    pub resource: Option<&'a Resource>,
+    /// With its id.
+    pub wckey: Option<(u32, &'a str)>,
+    pub cluster: Option<&'a ClusterSize>,
     pub problem: &'a str,
     pub indent: usize,
     /// Otherwise only what the association itself sets.
     pub inherits_limits: bool,
-    pub inherits_qos: bool,
+    /// QOS lists as they were set, with their signs.
+    pub shows_raw_qos: bool,
+    pub shows_parent: bool,
+    /// With a resource, the cluster's part of it.
+    pub with_clusters: bool,
 }
 
-const RESOURCE_NAME_WIDTH: i16 = 15;
+pub struct ClusterSize {
+    pub resources: Amounts,
+    pub node_count: usize,
+    pub node_list: String,
+}
+
+const TRES_NAME_WIDTH: i16 = 15;
+const WCKEY_WIDTH: i16 = 10;
+/// The number of the protocol of the Slurm release that Slalom follows.
+const RPC_VERSION: u32 = 11520;
 
 type Text = fn(&Row) -> Option<String>;
 
@@ -53,24 +70,35 @@ fn factor(factor: Option<Factor>) -> Option<String> {
 const PLAIN: &[(&str, &str, i16, Text)] = &[
     ("Accounts Acct", "Account", 10, account_name),
     ("AdminLevel", "Admin", 9, |row| Some(row.user?.level.to_string())),
-    ("Clusters", "Cluster", 10, |row| row.association.map(|_| row.session.about.cluster_name.clone())),
+    ("Clusters", "Cluster", 10, cluster_name),
+    ("Classification", "Class", 9, |_| None),
+    ("Allocated", "Allocated", 9, |row| Some(row.resource?.allowed.unwrap_or(0).to_string())),
+    ("Allowed PercentAllowed", "Allowed", 8, |row| Some(row.resource?.allowed.filter(|_| row.with_clusters).unwrap_or(0).to_string())),
     ("Coordinators", "Coord Accounts", 20, coordination),
     ("Comment", "Comment", 20, |row| Some(row.association?.comment.clone())),
     ("ControlHost", "ControlHost", 15, |row| Some(row.session.client.contact().controllers.first()?.address.clone())),
     ("ControlPort", "ControlPort", 12, |row| Some(row.session.client.contact().controller_port.to_string())),
+    ("Count", "Count", 6, |row| Some(row.resource?.count.to_string())),
     ("DefaultAccount DefAcct", "Def Acct", 10, |row| Some(row.user?.default_account.clone())),
     ("DefaultQOS DefQOS", "Def QOS", 9, default_qos),
-    ("DefaultWCKey", "Def WCKey", 10, |_| None),
+    ("DefaultWCKey", "Def WCKey", 10, |row| row.user?.default_wckey.clone()),
     ("Descriptions", "Descr", 20, description),
     ("Fairshare Shares", "Share", 9, |row| Some(row.association?.shares.to_string())),
-    ("Flags", "Flags", 20, |row| joined(row.qos?.flags.iter().map(|flag| flag.name()))),
+    ("Flags", "Flags", 20, flags),
+    ("Features", "Features", 20, |_| None),
+    ("Federation", "Federation", 10, |_| None),
+    ("FedState", "FedState", 12, |row| row.cluster.map(|_| "NA".to_owned())),
+    ("FedStateRaw", "FedStateRaw", 11, |row| row.cluster.map(|_| "0".to_owned())),
     ("GraceTime", "GraceTime", 10, |row| Some(duration::long(row.qos?.grace_seconds.into()))),
     ("IDs", "ID", 6, id),
     ("LimitFactor", "LimitFactor", 11, |row| factor(row.qos?.limit_factor)),
+    ("LastConsumed", "LastConsumed", 12, |row| Some(row.resource?.last_consumed.to_string())),
     ("Lineage", "Lineage", -20, lineage),
     ("Names", "Name", 10, name),
+    ("NodeCount", "NodeCount", 9, |row| Some(row.cluster?.node_count.to_string())),
+    ("NodeNames", "NodeName", -15, |row| Some(row.cluster?.node_list.clone())),
     ("Organizations", "Org", 20, |row| Some(row.account?.organization.clone())),
-    ("ParentName", "ParentName", 10, |row| row.association.filter(|association| !association.key.is_user())?.parent.clone()),
+    ("ParentName", "ParentName", 10, |row| row.association.filter(|association| row.shows_parent && !association.key.is_user())?.parent.clone()),
     ("ParentID", "ParentID", 8, |row| Some(row.session.directory.parent(row.association?).map_or(0, |parent| parent.id).to_string())),
     ("Partitions", "Partition", 10, |row| Some(row.association?.key.partition.clone())),
     ("Preempt", "Preempt", 10, |row| joined(&row.qos?.preempts)),
@@ -82,15 +110,22 @@ const PLAIN: &[(&str, &str, i16, Text)] = &[
     ("Priority", "Priority", 10, priority),
     ("Problem", "Problem", 40, |row| Some(row.problem.to_owned())),
     ("QOS QOSLevel", "QOS", 20, qos_list),
-    ("QOSRAW", "QOS_RAW", 10, |row| {
-        let directory = &row.session.directory;
-        joined(directory.allowed_qos(row.association?).iter().filter_map(|name| Some(directory.qos.get(*name)?.id)))
-    }),
-    ("RPC", "RPC", 5, |_| None),
-    ("Type", "Type", 8, |row| row.resource?.1.split('/').next().map(str::to_owned)),
+    ("QOSRAW", "QOS_RAW", 10, qos_ids),
+    ("RPC", "RPC", 5, |row| row.cluster.map(|_| RPC_VERSION.to_string())),
+    ("Server", "Server", 10, |row| Some(row.resource?.server.clone())),
+    ("ServerType", "ServerType", 10, |row| Some(row.resource?.server_type.clone())),
+    ("Type", "Type", 8, kind),
+    ("TRES", "TRES", 20, |row| Some(row.cluster?.resources.to_string())),
     ("Users", "User", 10, user_name),
     ("UsageFactor", "UsageFactor", 11, |row| factor(Some(Factor(row.qos?.usage_factor())))),
     ("UsageThreshold", "UsageThres", 10, |row| factor(row.qos?.usage_threshold)),
+    ("WCKeys", "WCKeys", 20, wckeys),
+    // Those of cloud nodes, of which there are none.
+    ("InstanceId", "InstanceId", 20, |_| None),
+    ("InstanceType", "InstanceType", 20, |_| None),
+    ("Extra", "Extra", 20, |_| None),
+    ("TimeStart Start", "TimeStart", 19, |_| None),
+    ("TimeEnd End", "TimeEnd", 19, |_| None),
 ];
 
 /// The titles and widths of the limits, by their first names in [`keys`].
@@ -102,13 +137,14 @@ const LIMITS: &[(&str, &str, i16)] = &[
     ("MaxSubmitJobs", "MaxSubmit", 9), ("MaxWallDurationPerJob", "MaxWall", 11), ("MaxTRESPerJob", "MaxTRES", 13),
     ("MaxTRESPerNode", "MaxTRESPerNode", 14), ("MaxTRESMinsPerJob", "MaxTRESMins", 13),
     ("MinPrioThreshold", "MinPrioThres", 12), ("MaxTRESPerUser", "MaxTRESPU", 13),
-    ("MaxTRESRunMinsPerUser", "MaxTRESRunMinsPU", 15), ("MaxJobsPerAccount", "MaxJobsPA", 9),
+    ("MaxTRESRunMinsPerUser", "MaxTRESRunMinsPU", 16), ("MaxJobsPerAccount", "MaxJobsPA", 9),
     ("MaxJobsAccruePerAccount", "MaxJobsAccruePA", 15), ("MaxSubmitJobsPerAccount", "MaxSubmitPA", 11),
-    ("MaxTRESPerAccount", "MaxTRESPA", 13), ("MaxTRESRunMinsPerAccount", "MaxTRESRunMinsPA", 15),
+    ("MaxTRESPerAccount", "MaxTRESPA", 13), ("MaxTRESRunMinsPerAccount", "MaxTRESRunMinsPA", 16),
     ("MinTRESPerJob", "MinTRES", 13), ("GrpCPUs", "GrpCPUs", 8), ("GrpMemory", "GrpMem", 7), ("GrpNodes", "GrpNodes", 8),
     ("GrpCPUMins", "GrpCPUMins", 11), ("GrpCPURunMins", "GrpCPURunMins", 13), ("MaxCPUsPerJob", "MaxCPUs", 8),
     ("MaxNodesPerJob", "MaxNodes", 8), ("MaxCPUMinsPerJob", "MaxCPUMins", 11), ("MaxCPUsPerUser", "MaxCPUsPU", 9),
     ("MaxNodesPerUser", "MaxNodesPU", 10), ("MinCPUsPerJob", "MinCPUs", 8),
+    ("MaxCPURunMinsPerUser", "MaxCPURunMinsPU", 15),
 ];
 
 /// The titles and widths that three of the limits have when their name is typed with `PerUser`.
@@ -133,27 +169,77 @@ fn user_name(row: &Row) -> Option<String> {
     }
 }
 
+fn cluster_name(row: &Row) -> Option<String> {
+    let is_in_cluster = row.association.is_some()
+        || row.wckey.is_some()
+        || (row.resource.is_some() && row.with_clusters);
+    is_in_cluster.then(|| row.session.about.cluster_name.clone())
+}
+
 fn name(row: &Row) -> Option<String> {
-    if let Some((_, resource)) = row.resource {
-        return resource.split_once('/').map(|(_, name)| name.to_owned());
+    if let Some((_, tres)) = row.tres {
+        return tres.split_once('/').map(|(_, name)| name.to_owned());
     }
     let of_qos = row.qos.map(|qos| &qos.name);
+    let of_resource = row.resource.map(|resource| &resource.name);
     let of_user = row.user.map(|user| &user.name);
     let of_account = row.account.map(|account| &account.name);
-    of_qos.or(of_user).or(of_account).cloned()
+    of_qos.or(of_resource).or(of_user).or(of_account).cloned()
 }
 
 fn id(row: &Row) -> Option<String> {
+    // A cluster's id is that in its federation.
+    let of_cluster = row.cluster.map(|_| 0);
     let of_association = row.association.map(|association| association.id);
     let of_qos = row.qos.map(|qos| qos.id);
-    let of_resource = row.resource.map(|(id, _)| id);
-    Some(of_association.or(of_qos).or(of_resource)?.to_string())
+    let of_resource = row.resource.map(|resource| resource.id);
+    let of_tres_or_wckey = row.tres.or(row.wckey).map(|(id, _)| id);
+    let id = of_cluster
+        .or(of_association)
+        .or(of_qos)
+        .or(of_resource)
+        .or(of_tres_or_wckey)?;
+    Some(id.to_string())
+}
+
+fn kind(row: &Row) -> Option<String> {
+    if row.resource.is_some() {
+        return Some("License".to_owned());
+    }
+    row.tres?.1.split('/').next().map(str::to_owned)
 }
 
 fn description(row: &Row) -> Option<String> {
-    match row.qos {
-        Some(qos) => Some(qos.description.clone()),
-        None => Some(row.account?.description.clone()),
+    let of_qos = row.qos.map(|qos| &qos.description);
+    let of_resource = row.resource.map(|resource| &resource.description);
+    let of_account = row.account.map(|account| &account.description);
+    of_qos.or(of_resource).or(of_account).cloned()
+}
+
+fn flags(row: &Row) -> Option<String> {
+    if let Some(qos) = row.qos {
+        return joined(qos.flags.iter().map(|flag| flag.name()));
+    }
+    if let Some(resource) = row.resource {
+        return joined(resource.flags.iter().map(|flag| flag.name()));
+    }
+    if row.cluster.is_some() || (row.account.is_none() && row.association.is_none()) {
+        return None;
+    }
+    let is_of_user = row
+        .association
+        .is_some_and(|association| association.key.is_user());
+    let has_flag = !is_of_user
+        && row
+            .account
+            .is_some_and(|account| account.users_are_coordinators);
+    Some(if has_flag { "UsersAreCoords" } else { "None" }.to_owned())
+}
+
+fn wckeys(row: &Row) -> Option<String> {
+    match row.wckey {
+        Some((_, name)) => Some(name.to_owned()),
+        None => joined(row.user?.wckeys.keys()),
     }
 }
 
@@ -169,13 +255,49 @@ fn default_qos(row: &Row) -> Option<String> {
     }
 }
 
-fn qos_list(row: &Row) -> Option<String> {
+/// The association's QOS, each after its sign. Only a raw list has signs.
+fn signed_qos<'a>(row: &Row<'a>) -> Option<Vec<(&'static str, &'a str)>> {
+    let directory = &row.session.directory;
     let association = row.association?;
-    if row.inherits_qos {
-        joined(row.session.directory.allowed_qos(association))
-    } else {
-        Some(association.qos.to_string())
+    if row.inherits_limits && !row.shows_raw_qos {
+        let allowed = directory.allowed_qos(association).into_iter();
+        return Some(allowed.map(|name| ("", name)).collect());
     }
+    let mut listed = BTreeSet::new();
+    for Association { qos: list, .. } in directory.lineage(association) {
+        let sign = if row.shows_raw_qos && !list.is_own {
+            "+"
+        } else {
+            ""
+        };
+        listed.extend(list.added.iter().map(|name| (sign, name.as_str())));
+        if row.shows_raw_qos {
+            listed.extend(list.removed.iter().map(|name| ("-", name.as_str())));
+        }
+        if list.is_own || !row.inherits_limits {
+            break;
+        }
+    }
+    Some(listed.into_iter().collect())
+}
+
+/// Sorted as text, which puts those with a sign first.
+fn sorted(items: impl Iterator<Item = String>) -> Option<String> {
+    joined(BTreeSet::from_iter(items))
+}
+
+fn qos_list(row: &Row) -> Option<String> {
+    sorted(
+        signed_qos(row)?
+            .iter()
+            .map(|(sign, name)| format!("{sign}{name}")),
+    )
+}
+
+fn qos_ids(row: &Row) -> Option<String> {
+    let all = &row.session.directory.qos;
+    let with_id = |(sign, name): &(&str, &str)| Some(format!("{sign}{}", all.get(*name)?.id));
+    sorted(signed_qos(row)?.iter().filter_map(with_id))
 }
 
 fn priority(row: &Row) -> Option<String> {
@@ -196,8 +318,18 @@ fn coordination(row: &Row) -> Option<String> {
     if let Some(account) = row.account {
         return joined(directory.coordinators(&account.name));
     }
+    let user = &row.user?.name;
+    let by_flag = directory
+        .associations_of_user(user)
+        .map(|key| &key.account)
+        .filter(|name| {
+            directory
+                .accounts
+                .get(*name)
+                .is_some_and(|account| account.users_are_coordinators)
+        });
     let mut accounts = BTreeSet::new();
-    for top in directory.accounts_coordinated_by(&row.user?.name) {
+    for top in directory.accounts_coordinated_by(user).chain(by_flag) {
         for (_, below) in directory.subtree(top) {
             accounts.insert(&below.key.account);
         }
@@ -257,8 +389,13 @@ pub fn find(typed: &str, entity: Entity) -> Option<Field> {
             field.width = *width;
         }
     }
-    if name == "Name" && entity == Entity::Resource {
-        field.width = RESOURCE_NAME_WIDTH;
+    if name == "Name" && entity == Entity::Tres {
+        field.width = TRES_NAME_WIDTH;
+    }
+    if entity == Entity::Wckey && matches!(name, "Name" | "WCKeys") {
+        field.name = "WCKey";
+        field.width = WCKEY_WIDTH;
+        field.value = Value::Plain(wckeys);
     }
     Some(field)
 }
@@ -270,7 +407,7 @@ impl Row<'_> {
             Value::Limit(limit, None) => self.limit(limit).map(|amounts| limit.show(&amounts)),
             Value::Limit(limit, Some(resource)) => self
                 .limit(limit)
-                .and_then(|amounts| Some(Amounts::show_one(resource, *amounts.0.get(resource)?))),
+                .and_then(|amounts| Some(amounts.0.get(resource)?.to_string())),
         };
         text.unwrap_or_default()
     }

@@ -1,19 +1,25 @@
-//! sacctmgr: accounts, users, associations and QOS.
+//! sacctmgr: accounts, users, associations, QOS, wckeys and resources, and the records of jobs.
 //!
 //! A command fetches what it needs of the directory (`fetch.rs`), works out which edits its words
-//! mean (`add.rs`, `change.rs`, `load.rs`), says so, and sends them (`session.rs`). The controller
-//! makes all of them or none. `keys.rs` has what can be set, and `fields.rs` what can be shown.
+//! mean (`add.rs`, `modify.rs`, `delete.rs`, `load/`), says so (`summary.rs`), and sends them
+//! (`session.rs`). The controller makes all of them or none. `keys.rs` has what can be set, and
+//! `fields.rs` what can be shown. Coordinators, resources and jobs each have a file for all verbs.
 
 mod add;
-mod change;
+mod coordinator;
+mod delete;
 mod dump;
 mod entity;
 mod fetch;
 mod fields;
+mod job;
 mod keys;
 pub mod load;
+mod modify;
+mod resource;
 mod selection;
 mod session;
+mod setting_reader;
 mod show;
 mod summary;
 mod values;
@@ -69,7 +75,7 @@ pub fn table() -> Table<Options> {
     ];
     Table {
         usage: "[OPTIONS] add|modify|delete|show account|user|qos|... [NAMES] [KEY=VALUE...]",
-        summary: "Shows and changes accounts, users, coordinators and QOS, with their limits and shares.",
+        summary: "Shows and changes accounts, users, coordinators, QOS, wckeys and remote licenses.",
         examples: &[
             "sacctmgr add account physics Fairshare=30 GrpTRES=cpu=512",
             "sacctmgr add user ada Account=physics",
@@ -120,25 +126,24 @@ const UNSUPPORTED_VERBS: &[(&str, &str)] = &[
     ("archive", "history stays in the controller's store"),
     ("clear", NO_DAEMON),
     ("reconfigure", NO_DAEMON),
-    ("rollup", "sreport reads the jobs themselves"),
     ("shutdown", NO_DAEMON),
 ];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, operands) = table().parse(arguments)?;
+    let (mut options, operands) = table().parse(arguments)?;
     let words: Vec<_> = operands
         .iter()
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
     match words.split_first() {
-        Some((verb, rest)) => run(&options, verb, rest),
+        Some((verb, rest)) => run(&mut options, verb, rest),
         None => Ok(prompt::converse(prompt::is_exit, |verb, rest| {
-            run(&options, verb, rest)
+            run(&mut options, verb, rest)
         })),
     }
 }
 
-fn run(options: &Options, typed_verb: &str, typed: &[String]) -> Result<u8, Failure> {
+fn run(options: &mut Options, typed_verb: &str, typed: &[String]) -> Result<u8, Failure> {
     let is_meant = |names, least| words::shortens(typed_verb, names, least);
     if let Some((_, _, verb)) = VERBS
         .iter()
@@ -154,7 +159,20 @@ fn run(options: &Options, typed_verb: &str, typed: &[String]) -> Result<u8, Fail
         output::print(table().help());
     } else if is_meant("version", 4) {
         output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION));
-    } else {
+        if !typed.is_empty() {
+            return Err(Failure::bare("too many arguments for version keyword"));
+        }
+    } else if is_meant("rollup", 2) {
+        output::hint("there is nothing to roll up: sreport reads the jobs themselves");
+    } else if is_meant("associations", 3) {
+        options.with_associations = true;
+    } else if is_meant("quiet", 4) {
+        options.is_quiet = true;
+    } else if is_meant("verbose", 4) {
+        options.is_quiet = false;
+    } else if is_meant("oneliner", 1) {
+        output::hint("each record has one line already");
+    } else if !prompt::is_exit(typed_verb) {
         return Err(Failure::bare(format_args!("invalid keyword: {typed_verb}"))
             .hint("the commands are add, modify, delete, show, dump and load"));
     }
@@ -170,11 +188,11 @@ fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure
         }
         Verb::Modify => {
             let (entity, words) = split_entity("modify", words)?;
-            change::modify(&open(fetch::for_modify(entity, words))?, entity, words)
+            modify::modify(&open(fetch::for_modify(entity, words))?, entity, words)
         }
         Verb::Delete => {
             let (entity, words) = split_entity("delete", words)?;
-            change::delete(&open(fetch::for_delete(entity, words))?, entity, words)
+            delete::delete(&open(fetch::for_delete(entity, words))?, entity, words)
         }
         Verb::Show => {
             let (entity, words) = split_entity("list", words)?;

@@ -1,7 +1,7 @@
 //! Which rows a command means: names, and conditions on columns.
 
 use slalom_console::Failure;
-use slalom_model::accounting::{Association, DirectoryFilter};
+use slalom_model::accounting::{Association, AssociationKey, DirectoryFilter};
 use slalom_options::words::{Word, items};
 
 use super::entity::Entity;
@@ -9,47 +9,62 @@ use super::fields::{self, Field, Row};
 use super::{Session, values};
 
 pub struct Selection {
-    entity: Entity,
+    pub entity: Entity,
     /// Within a condition any value may match; all conditions must.
     conditions: Vec<(Field, Vec<String>)>,
     pub format: Vec<String>,
     pub with_associations: bool,
     pub with_coordinators: bool,
     pub as_tree: bool,
+    pub with_clusters: bool,
+    pub with_federation: bool,
+    pub without_limits: bool,
+    shows_parent: bool,
     with_subaccounts: bool,
     only_defaults: bool,
     inherits_limits: bool,
-    inherits_qos: bool,
+    shows_raw_qos: bool,
 }
 
 type Effect = fn(&mut Selection);
 
 /// The words without a value, and how many letters of each are enough.
+#[rustfmt::skip]
 const FLAGS: &[(&str, usize, Effect)] = &[
     ("where", 5, |_| {}),
-    ("WithAssociations", 5, |selection| {
-        selection.with_associations = true
-    }),
-    ("WithCoordinators", 5, |selection| {
-        selection.with_coordinators = true
-    }),
-    ("WithSubAccounts", 5, |selection| {
-        selection.with_subaccounts = true
-    }),
-    ("WithRawQOSLevel", 5, |selection| {
-        selection.inherits_qos = false
-    }),
-    ("WOPLimits", 4, |selection| {
+    ("WithAssociations", 5, |selection| selection.with_associations = true),
+    ("WithCoordinators", 5, |selection| selection.with_coordinators = true),
+    ("WithClusters", 5, |selection| selection.with_clusters = true),
+    ("WithFed", 5, |selection| selection.with_federation = true),
+    ("WithSubAccounts", 5, |selection| selection.with_subaccounts = true),
+    ("WithRawQOSLevel", 5, |selection| selection.shows_raw_qos = true),
+    ("WOLimits", 3, |selection| selection.without_limits = true),
+    ("WOPLimits", 4, |selection| selection.inherits_limits = false),
+    ("WOPInfo", 4, |selection| {
         selection.inherits_limits = false;
-        selection.inherits_qos = false;
+        selection.shows_parent = false;
     }),
-    ("OnlyDefaults", 5, |selection| {
-        selection.only_defaults = true
-    }),
+    ("OnlyDefaults", 5, |selection| selection.only_defaults = true),
     ("Tree", 4, |selection| selection.as_tree = true),
-    // Nothing is kept of what has been deleted, and the rest only spare Slurm some work.
-    ("WithDeleted WOPInfo WOLimits", 5, |_| {}),
+    // Nothing is kept of what has been deleted.
+    ("WithDeleted", 5, |_| {}),
 ];
+
+/// The columns of an account or a user itself. The others are those of its associations.
+const OF_ACCOUNT: &[&str] = &["Account", "Descr", "Org", "Flags", "Coord Accounts"];
+const OF_USER: &[&str] = &[
+    "User",
+    "Def Acct",
+    "Def WCKey",
+    "WCKeys",
+    "Admin",
+    "Coord Accounts",
+];
+
+pub fn unknown_condition(word: &Word) -> Failure {
+    Failure::bare(format_args!(" Unknown condition: {}", word.text))
+        .then(" Use keyword 'set' to modify value")
+}
 
 impl Selection {
     pub(super) fn read(entity: Entity, words: &[Word]) -> Result<Self, Failure> {
@@ -60,10 +75,14 @@ impl Selection {
             with_associations: false,
             with_coordinators: false,
             as_tree: false,
+            with_clusters: false,
+            with_federation: false,
+            without_limits: false,
+            shows_parent: true,
             with_subaccounts: false,
             only_defaults: false,
             inherits_limits: true,
-            inherits_qos: true,
+            shows_raw_qos: false,
         };
         for word in words {
             let flag = FLAGS
@@ -81,9 +100,7 @@ impl Selection {
     }
 
     fn add_condition(&mut self, word: &Word) -> Result<(), Failure> {
-        let unknown = |cause: &str| {
-            Failure::bare(format_args!(" Unknown condition: {}", word.text)).hint(cause)
-        };
+        let unknown = |cause: &str| unknown_condition(word).hint(cause);
         let is_name = word.value.is_none()
             || word.of_key("Names", 1).is_some()
             || (self.entity == Entity::Qos && word.of_key("QOSLevel", 1).is_some());
@@ -92,6 +109,8 @@ impl Selection {
             Entity::User if is_name => "User",
             Entity::Cluster if is_name => "Cluster",
             Entity::Association | Entity::Problem if is_name => "ID",
+            Entity::Wckey if is_name => "WCKey",
+            Entity::Tres if word.value.is_none() => "Type",
             _ if is_name => "Name",
             _ => word.key,
         };
@@ -132,8 +151,13 @@ impl Selection {
         !self.conditions.is_empty()
     }
 
+    /// `column` is its title.
+    pub fn has_condition_on(&self, column: &str) -> bool {
+        self.values_for(column).is_some()
+    }
+
     /// The values that a column must have one of, if there is a condition on it.
-    fn values_for(&self, column: &str) -> Option<&Vec<String>> {
+    pub fn values_for(&self, column: &str) -> Option<&Vec<String>> {
         let condition = self
             .conditions
             .iter()
@@ -170,12 +194,31 @@ impl Selection {
             .all(|(field, values)| self.meets(row, field, values))
     }
 
+    /// Whether the row's account or user meets the conditions that are not about associations.
+    pub fn matches_owner(&self, row: &Row) -> bool {
+        let own_columns = if self.entity == Entity::User {
+            OF_USER
+        } else {
+            OF_ACCOUNT
+        };
+        self.conditions
+            .iter()
+            .filter(|(field, _)| own_columns.contains(&field.name))
+            .all(|(field, values)| self.meets(row, field, values))
+    }
+
     fn meets(&self, row: &Row, field: &Field, values: &[String]) -> bool {
         let is_wanted = |text: &str| values.iter().any(|value| value.eq_ignore_ascii_case(text));
         match (field.name, row.association) {
             ("Account", Some(association)) if self.with_subaccounts => {
                 let mut lineage = row.session.directory.lineage(association);
                 lineage.any(|above| is_wanted(&above.key.account))
+            }
+            ("Account", None) if self.with_subaccounts => {
+                let name = row.text(field.value);
+                values
+                    .iter()
+                    .any(|top| row.session.directory.is_under(&name, &top.to_lowercase()))
             }
             ("Cluster", None) => is_wanted(&row.session.about.cluster_name),
             _ => {
@@ -192,11 +235,16 @@ impl Selection {
             user: None,
             association: None,
             qos: None,
+            tres: None,
             resource: None,
+            wckey: None,
+            cluster: None,
             problem: "",
             indent: 0,
             inherits_limits: self.inherits_limits,
-            inherits_qos: self.inherits_qos,
+            shows_raw_qos: self.shows_raw_qos,
+            shows_parent: self.shows_parent,
+            with_clusters: self.with_clusters,
         }
     }
 
@@ -222,6 +270,11 @@ impl Selection {
         rows
     }
 
+    pub(super) fn association_keys<'a>(&self, session: &'a Session) -> Vec<&'a AssociationKey> {
+        let rows = self.associations(session).into_iter();
+        rows.filter_map(|row| Some(&row.association?.key)).collect()
+    }
+
     fn is_of_wanted_kind(&self, row: &Row, association: &Association) -> bool {
         let is_default = row
             .user
@@ -245,6 +298,46 @@ impl Selection {
         });
         let mut rows: Vec<_> = all.filter(|row| self.matches(row)).collect();
         rows.sort_by_key(|row| row.qos.map(|qos| qos.id));
+        rows
+    }
+
+    pub(super) fn qos_names(&self, session: &Session) -> Vec<String> {
+        let rows = self.qos(session).into_iter();
+        rows.filter_map(|row| Some(row.qos?.name.clone())).collect()
+    }
+
+    /// The resources that it means, in the order in which they were added.
+    pub(super) fn resources<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
+        let mut rows = Vec::new();
+        for resource in session.directory.resources.values() {
+            let row = Row {
+                resource: Some(resource),
+                ..self.blank_row(session)
+            };
+            if self.matches(&row) && (resource.allowed.is_some() || !self.with_clusters) {
+                rows.push(row);
+            }
+        }
+        rows.sort_by_key(|row| row.resource.map(|resource| resource.id));
+        rows
+    }
+
+    /// The wckeys that it means, by name and then by user.
+    pub(super) fn wckeys<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
+        let mut rows = Vec::new();
+        for user in session.directory.users.values() {
+            for (name, id) in &user.wckeys {
+                let row = Row {
+                    user: Some(user),
+                    wckey: Some((*id, name)),
+                    ..self.blank_row(session)
+                };
+                if self.matches(&row) {
+                    rows.push(row);
+                }
+            }
+        }
+        rows.sort_by_key(|row| row.wckey.map(|(_, name)| name));
         rows
     }
 }

@@ -1,5 +1,6 @@
 //! One command's connection to the controller: what it has fetched, and the sending of its edits.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 
@@ -13,6 +14,15 @@ use slalom_protocol::{About, calls};
 use super::Options;
 
 const ANSWER_SECONDS: u16 = 30;
+
+pub(super) const REQUEST_FAILED: &str = " Error with request";
+
+/// What a command would do, and the lines that say so.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub edits: Vec<Edit>,
+    pub summary: Vec<String>,
+}
 
 pub(super) struct Session<'a> {
     pub options: &'a Options,
@@ -35,57 +45,83 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn check_cluster(&self, name: &str) -> Result<(), Failure> {
+    /// `complaint` is Slurm's line for a cluster that does not exist, which differs by command.
+    pub fn check_cluster(&self, name: &str, complaint: impl Display) -> Result<(), Failure> {
         let cluster = &self.about.cluster_name;
         if name.eq_ignore_ascii_case(cluster) {
             return Ok(());
         }
         let hint = format!("this controller keeps the accounts of one cluster, which is {cluster}");
-        Err(Failure::bare(format_args!(" This cluster '{name}' doesn't exist.")).hint(hint))
+        Err(Failure::bare(complaint).hint(hint))
+    }
+
+    /// The value of a key of slurm.conf, as `scontrol show config` has it.
+    pub fn setting(&self, key: &str) -> Result<String, Failure> {
+        let mut settings = self.client.call(calls::settings())?.into_iter();
+        let found = settings.find(|(name, _)| name == key);
+        Ok(found.map(|(_, value)| value).unwrap_or_default())
     }
 
     /// Sends the edits, and prints their summary. Without `--immediate`, it asks first.
-    pub fn commit(&self, edits: Vec<Edit>, summary: &[String]) -> Result<u8, Failure> {
+    pub fn commit(&self, plan: &Plan) -> Result<u8, Failure> {
+        self.commit_or(REQUEST_FAILED, plan)
+    }
+
+    /// The same, with these words before the cause of a refusal.
+    pub fn commit_or(&self, failed: &str, plan: &Plan) -> Result<u8, Failure> {
+        self.warn_of_unenforced_limits(&plan.edits)?;
+        self.carry_out(&plan.summary, |is_trial| {
+            self.client
+                .call(calls::edit_directory(plan.edits.clone(), is_trial))
+                .map_err(|refusal| Failure::refused_bare(failed, &refusal))
+        })
+    }
+
+    /// Makes a change, and prints its summary. `send` is told whether it is only a trial.
+    pub fn carry_out(
+        &self,
+        summary: &[String],
+        send: impl Fn(bool) -> Result<(), Failure>,
+    ) -> Result<u8, Failure> {
         if self.options.is_read_only {
             return Err(Failure::bare("Can't run this command in readonly mode."));
         }
-        self.warn_of_unenforced_limits(&edits)?;
-        let send = |edits, is_trial| {
-            self.client
-                .call(calls::edit_directory(edits, is_trial))
-                .map_err(|refusal| Failure::refused_bare(" Error with request", &refusal))
-        };
         if self.options.is_immediate {
-            send(edits, false)?;
+            send(false)?;
             if !self.options.is_quiet {
                 print_summary(summary);
             }
             return Ok(0);
         }
-        // A trial, so that nobody is asked about edits that would be refused.
-        send(edits.clone(), true)?;
+        // A trial, so that nobody is asked about a change that would be refused.
+        send(true)?;
         print_summary(summary);
         if confirm("Would you like to commit changes?") {
-            send(edits, false)?;
+            send(false)?;
         } else {
             output::line(" Changes Discarded");
         }
         Ok(0)
     }
 
+    /// Whether to go on with a `modify` that has no conditions, and so means everything.
+    pub fn may_modify_everything(&self) -> bool {
+        self.options.is_immediate
+            || confirm(
+                "You didn't set any conditions with 'WHERE'.\nAre you sure you want to continue?",
+            )
+    }
+
     fn warn_of_unenforced_limits(&self, edits: &[Edit]) -> Result<(), Failure> {
         let sets_limit = |setting: &Setting| match setting {
             Setting::Limit(_, values) => values.iter().any(|(_, value)| value.is_some()),
+            Setting::LimitBy(..) => true,
             _ => false,
         };
         if !edits.iter().flat_map(|edit| &edit.settings).any(sets_limit) {
             return Ok(());
         }
-        let settings = self.client.call(calls::settings())?;
-        let is_enforced = settings
-            .iter()
-            .any(|(key, value)| key == "AccountingStorageEnforce" && value.contains("limits"));
-        if !is_enforced {
+        if !self.setting("AccountingStorageEnforce")?.contains("limits") {
             output::hint(
                 "limits have no effect until slurm.conf has AccountingStorageEnforce=limits",
             );
@@ -96,7 +132,7 @@ impl<'a> Session<'a> {
 
 fn print_summary(summary: &[String]) {
     for line in summary {
-        output::line(output::printable(line));
+        output::line(output::printable_line(line));
     }
 }
 
@@ -150,4 +186,13 @@ pub(super) fn edit_each(
 pub(super) fn nothing_done(message: &str) -> Result<u8, Failure> {
     output::line(message);
     Ok(1)
+}
+
+pub(super) fn nothing_to_set() -> Failure {
+    Failure::bare(" You didn't give me anything to set")
+        .hint("what is to change goes after the word `set`")
+}
+
+pub(super) fn nothing_to_remove() -> Failure {
+    Failure::bare(" No conditions given to remove, not executing.")
 }

@@ -1,19 +1,20 @@
 //! `sacctmgr show`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_console::{Failure, output};
-use slalom_model::accounting::BUILT_IN_RESOURCES;
+use slalom_model::accounting::{Amounts, Association, BUILT_IN_RESOURCES};
+use slalom_model::{Totals, hostlist};
 use slalom_options::words::{Word, items};
 use slalom_os::clock;
 use slalom_protocol::calls;
 use slalom_render::page::Page;
-use slalom_render::tres::FIRST_CONFIGURED;
+use slalom_render::tres::{FIRST_CONFIGURED, every_resource};
 use slalom_render::{names, tree};
 
 use super::Session;
 use super::entity::Entity;
-use super::fields::{self, Field, Row};
+use super::fields::{self, ClusterSize, Field, Row};
 use super::selection::Selection;
 
 /// The Account column of a tree is aligned left, so that its indents show.
@@ -26,41 +27,36 @@ const CLUSTER: &str = "Cluster,ControlHost,ControlPort,RPC,Share,GrpJobs,GrpTRES
     MaxWall,QOS,DefaultQOS";
 const QOS: &str = "Name,Priority,GraceTime,Preempt,PreemptExemptTime,PreemptMode,Flags%40,UsageThreshold,UsageFactor,\
     GrpTRES,GrpTRESMins,GrpTRESRunMins,GrpJobs,GrpSubmit,GrpWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxWall,MaxTRESPU,\
-    MaxJobsPU,MaxSubmitPU,MaxTRESPA,MaxTRESRunMinsPA,MaxTRESRunMinsPU,MaxJobsPA,MaxSubmitPA,MinTRES";
+    MaxJobsPU,MaxSubmitPU,MaxTRESPA,MaxTRESRunMinsPA%22,MaxTRESRunMinsPU%22,MaxJobsPA,MaxSubmitPA,MinTRES";
 const OF_ACCOUNT: &str = "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpMem,GrpSubmit,GrpWall,\
     GrpCPUMins,MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS";
 const OF_USER: &str = "Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS";
+const RESOURCE: &str = "Name,Server,Type,Count,LastConsumed,Allocated,ServerType";
+const FEDERATION: &str = "Federation,Cluster,ID%2,Features,FedState";
+const INSTANCE: &str = "Cluster,NodeName,Start,End,InstanceId,InstanceType,Extra";
 
 pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<u8, Failure> {
     let mut selection = Selection::read(entity, words)?;
     selection.with_associations |= session.options.with_associations;
-    let with = |basic: &str, of_associations: &str| {
-        let mut parts = vec![basic];
-        if selection.with_associations {
-            parts.push(of_associations);
+    let cluster_size;
+    let mut rows = match entity {
+        Entity::Account | Entity::User => accounts_or_users(session, &selection),
+        Entity::Association => selection.associations(session),
+        Entity::Cluster => {
+            cluster_size = size_of_cluster(session)?;
+            let mut rows = selection.associations(session);
+            for row in &mut rows {
+                row.cluster = Some(&cluster_size);
+            }
+            rows
         }
-        if selection.with_coordinators {
-            parts.push("Coordinators");
-        }
-        parts.join(",")
-    };
-    let (mut rows, format) = match entity {
-        Entity::Account => (
-            accounts_or_users(session, &selection),
-            with("Account,Description,Organization", OF_ACCOUNT),
-        ),
-        Entity::User => (
-            accounts_or_users(session, &selection),
-            with("User,DefaultAccount,AdminLevel", OF_USER),
-        ),
-        Entity::Association => (selection.associations(session), ASSOCIATION.to_owned()),
-        Entity::Cluster => (selection.associations(session), CLUSTER.to_owned()),
-        Entity::Qos => (selection.qos(session), QOS.to_owned()),
-        Entity::Resource => (resources(session, &selection), "Type,Name,ID".to_owned()),
-        Entity::Problem => (
-            problems(session, &selection),
-            "Cluster,Account,User,Problem".to_owned(),
-        ),
+        Entity::Qos => selection.qos(session),
+        Entity::Resource => selection.resources(session),
+        Entity::Wckey => selection.wckeys(session),
+        Entity::Tres => trackable_resources(session, &selection),
+        Entity::Problem => problems(session, &selection),
+        Entity::Federation | Entity::Instance => Vec::new(),
+        Entity::Job => return Err(Entity::invalid("list").hint("sacct lists jobs")),
         Entity::Configuration => return configuration(session),
         Entity::RunawayJobs => {
             // The queue and history are one store, so they cannot disagree.
@@ -75,7 +71,7 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
         }
     };
     let format = if selection.format.is_empty() {
-        format
+        default_format(session, &selection)?
     } else {
         selection.format.join(",")
     };
@@ -97,6 +93,42 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
     Ok(0)
 }
 
+fn default_format(session: &Session, selection: &Selection) -> Result<String, Failure> {
+    let entity = selection.entity;
+    let mut parts = vec![match entity {
+        Entity::Account => "Account,Description,Organization",
+        Entity::User if session.setting("TrackWCKey")? == "yes" => {
+            "User,DefaultAccount,DefaultWCKey,AdminLevel"
+        }
+        Entity::User => "User,DefaultAccount,AdminLevel",
+        Entity::Association if selection.without_limits => "Cluster,Account,User,Partition",
+        Entity::Association => ASSOCIATION,
+        Entity::Cluster if selection.without_limits => "Cluster,ControlHost,ControlPort,RPC",
+        Entity::Cluster => CLUSTER,
+        Entity::Qos => QOS,
+        Entity::Resource => RESOURCE,
+        Entity::Wckey => "WCKey,Cluster,User",
+        Entity::Tres => "Type,Name,ID",
+        Entity::Federation => FEDERATION,
+        Entity::Instance => INSTANCE,
+        _ => "Cluster,Account,User,Problem",
+    }];
+    match entity {
+        Entity::Account if selection.with_associations => parts.push(OF_ACCOUNT),
+        Entity::User if selection.with_associations => parts.push(OF_USER),
+        Entity::Cluster if selection.with_federation => {
+            parts.push("Federation,ID,Features,FedState")
+        }
+        Entity::Resource if selection.with_clusters => parts.push("Cluster,Allowed,Flags"),
+        Entity::Resource => parts.push("Flags"),
+        _ => {}
+    }
+    if selection.with_coordinators && matches!(entity, Entity::Account | Entity::User) {
+        parts.push("Coordinators");
+    }
+    Ok(parts.join(","))
+}
+
 /// `item` is `NAME` or `NAME%WIDTH`.
 fn column(item: &str, entity: Entity, as_tree: bool) -> Result<Field, Failure> {
     let (name, width) = match item.split_once('%') {
@@ -115,34 +147,82 @@ fn column(item: &str, entity: Entity, as_tree: bool) -> Result<Field, Failure> {
     Ok(field)
 }
 
-/// Accounts or users by name: with each of their associations, or once.
+/// Accounts or users by name: with each of their chosen associations, or once.
+///
+/// As in Slurm, a condition on associations hides no account or user, but only those associations.
 fn accounts_or_users<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
     let name = |row: &Row<'a>| match row.account {
         Some(account) => Some(&account.name),
         None => row.user.map(|user| &user.name),
     };
-    let mut rows = selection.associations(session);
+    let mut rows = Vec::new();
+    if selection.with_associations {
+        rows = selection.associations(session);
+    }
+    let listed: BTreeSet<_> = rows.iter().filter_map(name).collect();
+    let blank = selection.blank_row(session);
+    let directory = &session.directory;
+    let owners: Vec<Row> = if selection.entity == Entity::User {
+        let users = directory.users.values();
+        users
+            .map(|user| Row {
+                user: Some(user),
+                ..blank
+            })
+            .collect()
+    } else {
+        let accounts = directory.accounts.values();
+        accounts
+            .map(|account| Row {
+                account: Some(account),
+                ..blank
+            })
+            .collect()
+    };
+    for row in owners {
+        if !name(&row).is_some_and(|name| listed.contains(name)) && selection.matches_owner(&row) {
+            rows.push(row);
+        }
+    }
     if !(selection.as_tree && selection.with_associations) {
         rows.sort_by_key(name);
-    }
-    if !selection.with_associations {
-        rows.dedup_by_key(|row| name(row));
-        for row in &mut rows {
-            row.association = None;
-            if row.account.is_some() {
-                row.user = None;
-            }
-        }
     }
     rows
 }
 
-fn resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
+fn size_of_cluster(session: &Session) -> Result<ClusterSize, Failure> {
+    let cluster = session.client.call(calls::cluster())?;
+    let mut totals = Totals::default();
+    for node in &cluster.nodes {
+        let hardware = &node.spec.hardware;
+        totals.nodes += 1;
+        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
+        totals.memory.0 = totals.memory.0.saturating_add(hardware.memory.0);
+        for gres in &hardware.gres {
+            totals.add_gres(&gres.name, &gres.kind, gres.count);
+        }
+    }
+    let mut all = Amounts::of(&totals, &[]);
+    for license in &cluster.licenses {
+        all.add(
+            &format!("license/{}", license.name).to_lowercase(),
+            license.total.into(),
+        );
+    }
+    let tracked = every_resource(&session.about).map(|name| (name.to_owned(), all.get(name)));
+    Ok(ClusterSize {
+        resources: Amounts(tracked.collect()),
+        node_count: cluster.nodes.len(),
+        node_list: hostlist::fold(cluster.nodes.iter().map(|node| &node.spec.name)),
+    })
+}
+
+fn trackable_resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
     let built_in = (1..).zip(BUILT_IN_RESOURCES);
     let tracked = session.about.tracked_resources.iter().map(String::as_str);
     let configured = (FIRST_CONFIGURED..).zip(tracked);
-    let rows = built_in.chain(configured).map(|resource| Row {
-        resource: Some(resource),
+    let rows = built_in.chain(configured).map(|tres| Row {
+        tres: Some(tres),
         ..selection.blank_row(session)
     });
     rows.filter(|row| selection.matches(row)).collect()
@@ -153,22 +233,26 @@ fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
     let parents: BTreeSet<&String> = associations
         .filter_map(|association| association.parent.as_ref())
         .collect();
-    let problem_of = |row: &Row| {
-        if row.association?.key.is_user() {
-            let uid = names::user_id(&row.user?.name);
-            uid.is_none().then_some("User does not have a uid")
-        } else {
-            let is_empty = !parents.contains(&row.account?.name);
-            is_empty.then_some("Account has no users")
-        }
-    };
-    let mut rows = Vec::new();
+    let mut of_accounts = Vec::new();
+    let mut without_uid = BTreeMap::new();
     for row in selection.associations(session) {
-        if let Some(problem) = problem_of(&row) {
-            rows.push(Row { problem, ..row });
+        if let Some(user) = row.user {
+            let row = Row {
+                user: Some(user),
+                problem: "User does not have a uid",
+                ..selection.blank_row(session)
+            };
+            without_uid.insert(&user.name, row);
+        } else if row.association.is_some_and(|Association { key, .. }| {
+            !key.is_user() && !parents.contains(&key.account)
+        }) {
+            let problem = "Account has no users";
+            of_accounts.push(Row { problem, ..row });
         }
     }
-    rows
+    without_uid.retain(|name, _| names::user_id(name).is_none());
+    of_accounts.extend(without_uid.into_values());
+    of_accounts
 }
 
 fn configuration(session: &Session) -> Result<u8, Failure> {

@@ -11,7 +11,8 @@ use slalom_options::words::{self, items, shortens};
 /// How Slurm writes `Fairshare=parent` in a dump.
 pub const PARENT_SHARES: u32 = 0x7fff_ffff;
 
-const LIFTING_WORDS: [&str; 4] = ["", "-1", "unlimited", "infinite"];
+const LIFTING_NUMBER: &str = "-1";
+const LIFTING_WORDS: [&str; 4] = ["", LIFTING_NUMBER, "unlimited", "infinite"];
 
 /// Makes the setting for one change to a list.
 pub type ListReader = fn(ListChange, &[&str]) -> Result<Setting, String>;
@@ -21,7 +22,7 @@ pub fn list(read: ListReader, change: ListChange, text: &str) -> Result<Vec<Sett
     let mut unsigned = Vec::new();
     let mut added = Vec::new();
     let mut removed = Vec::new();
-    for item in unless_lifted(text).into_iter().flat_map(items) {
+    for item in items(text).filter(|item| *item != LIFTING_NUMBER) {
         if let Some(name) = item.strip_prefix('+') {
             added.push(name);
         } else if let Some(name) = item.strip_prefix('-') {
@@ -59,6 +60,29 @@ pub fn chosen<T: Copy>(choices: &[(T, &str)], names: &[&str]) -> Result<Vec<T>, 
         found.push(*choice);
     }
     Ok(found)
+}
+
+/// Text as Slurm keeps it: in lower case, and with backticks for quotation marks.
+pub fn stored_text(text: &str) -> String {
+    text.to_lowercase().replace(['\'', '"'], "`")
+}
+
+/// A name in lower case. Unlike a number it is not lifted by `unlimited`, which can be a QOS.
+pub fn name_unless_lifted(text: &str) -> Option<String> {
+    (!text.is_empty() && text != LIFTING_NUMBER).then(|| text.to_lowercase())
+}
+
+pub fn account_flags(text: &str) -> Result<Setting, String> {
+    const FLAGS: &[(bool, &str)] = &[(true, "UsersAreCoords"), (false, "NoUsersAreCoords")];
+    match chosen(FLAGS, &Vec::from_iter(items(text)))?[..] {
+        [is_set] => Ok(Setting::UsersAreCoordinators(is_set)),
+        _ => Err("it takes one of UsersAreCoords and NoUsersAreCoords".to_owned()),
+    }
+}
+
+/// A [`small`] number that cannot be lifted.
+pub fn whole(text: &str) -> Result<u32, String> {
+    small(text)?.ok_or_else(|| format!("{text:.60?} is not a whole number"))
 }
 
 pub fn unless_lifted(text: &str) -> Option<&str> {
@@ -163,8 +187,12 @@ pub fn preempt_mode(text: &str) -> Result<Setting, String> {
         .filter(|name| !shortens(name, "cluster off -1", usize::MAX))
         .collect();
     let modes = chosen(QosPreemption::ALL, &names)?;
-    let is_action =
-        |mode: &&QosPreemption| !matches!(mode, QosPreemption::Gang | QosPreemption::Within);
+    let is_action = |mode: &&QosPreemption| {
+        !matches!(
+            mode,
+            QosPreemption::Gang | QosPreemption::Within | QosPreemption::Priority
+        )
+    };
     if modes.iter().filter(is_action).count() > 1 {
         return Err("it takes only one of cancel, requeue and suspend".to_owned());
     }

@@ -1,32 +1,64 @@
-//! `sacctmgr load`: what is new in a file is added and what exists is changed, all at once or not
-//! at all.
-//!
-//! The file is a dump, Slalom's or Slurm's. Since older dumps have no QOS, it may also be the table
-//! that `sacctmgr -P show qos` prints.
+//! Turns the text of a dump, or of a table of QOS, into edits. It reads and prints nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_console::{Failure, output};
 use slalom_model::accounting::{
-    Association, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Shares, Subject, Verb,
+    Association, AssociationKey, DEFAULT_QOS, DEFAULTED_WCKEY_MARK, Directory, Edit, ListChange,
+    ROOT, Setting, Shares, Subject, Verb,
 };
 use slalom_options::words::{Word, items, unquoted};
 use slalom_protocol::About;
 
-use super::add::user_name;
-use super::entity::Entity;
-use super::keys::{SettingReader, is_about_user};
-use super::session::{Session, edit_each};
+use super::syntax::{cells, pieces, titles};
+use crate::sacctmgr::add::{take_wckeys, user_name};
+use crate::sacctmgr::entity::Entity;
+use crate::sacctmgr::keys::is_about_user;
+use crate::sacctmgr::session::edit_each;
+use crate::sacctmgr::setting_reader::{SettingReader, qos_named_by};
+
+#[derive(Clone, Copy, Default)]
+pub struct LoadOptions {
+    /// A dump of a cluster with another name is meant for this one.
+    pub is_renamed: bool,
+    /// The associations that the text leaves out are removed, and the settings of the others too.
+    pub is_clean: bool,
+    /// The QOS that it leaves out are removed.
+    pub removes_other_qos: bool,
+}
+
+pub struct Loaded {
+    /// In the order in which they can be made.
+    pub edits: Vec<Edit>,
+    /// Each names something in the text that has no effect.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum LoadError {
+    /// Lines count from 1.
+    BadLine { number: usize, cause: String },
+    /// The text has nothing to load.
+    Empty,
+}
+
+/// The edits that bring the text into the directory: what is new is added, and what exists is changed.
+///
+/// Of `about`, it reads the cluster's name and the resources that are tracked.
+pub fn edits_from_text(
+    text: &str,
+    directory: &Directory,
+    about: &About,
+    options: LoadOptions,
+) -> Result<Loaded, LoadError> {
+    Loader::new(directory, about, options).read(text)
+}
 
 /// Turns a file's lines into edits.
 struct Loader<'a> {
     directory: &'a Directory,
     about: &'a About,
     setting_reader: SettingReader<'a>,
-    /// `Cluster=` has said that the file is meant for this one.
-    is_renamed: bool,
-    /// What the file leaves out is removed.
-    is_clean: bool,
+    options: LoadOptions,
     /// From the latest Parent line.
     parent: String,
     /// These are added first, since any other edit may name them.
@@ -37,42 +69,10 @@ struct Loader<'a> {
     coordinators: BTreeMap<String, BTreeSet<String>>,
     /// The associations in the file.
     seen: BTreeSet<AssociationKey>,
+    /// The QOS that have a line of their own.
+    seen_qos: BTreeSet<String>,
     /// Each QOS that is named, with the number of the first line that does.
     named_qos: BTreeMap<String, usize>,
-}
-
-/// Splits at the colons, except those in quotation marks, in a time, or in the name of a resource.
-fn pieces(text: &str) -> Result<Vec<String>, String> {
-    let mut pieces: Vec<String> = Vec::new();
-    for part in text.split(':') {
-        match pieces.last_mut() {
-            Some(last) if is_continued(last, part) => last.extend([":", part]),
-            _ => pieces.push(part.to_owned()),
-        }
-    }
-    if pieces.last().is_some_and(|last| has_open_quotation(last)) {
-        return Err("a quotation is not closed".to_owned());
-    }
-    Ok(pieces)
-}
-
-fn has_open_quotation(piece: &str) -> bool {
-    let value = piece
-        .split_once('=')
-        .map_or(piece, |(_, value)| value)
-        .trim();
-    value.starts_with(['\'', '"']) && unquoted(value) == value
-}
-
-/// Whether the colon between `piece` and `next` is part of a value.
-fn is_continued(piece: &str, next: &str) -> bool {
-    let value = piece.split_once('=').map_or("", |(_, value)| value);
-    let last_item = value.rsplit(',').next().unwrap_or_default();
-    let is_in_resource_name = last_item.starts_with("gres/") && !last_item.contains('=');
-    let is_in_time = !last_item.is_empty()
-        && !next.is_empty()
-        && next.trim().bytes().all(|byte| byte.is_ascii_digit());
-    has_open_quotation(piece) || is_in_resource_name || is_in_time
 }
 
 /// The settings that make an association as it would be if it were new.
@@ -103,35 +103,33 @@ fn edit(verb: Verb, subject: Subject, settings: Vec<Setting>) -> Edit {
 }
 
 impl<'a> Loader<'a> {
-    fn new(directory: &'a Directory, about: &'a About) -> Self {
+    fn new(directory: &'a Directory, about: &'a About, options: LoadOptions) -> Self {
         Self {
             directory,
             about,
             setting_reader: SettingReader::new(about),
-            is_renamed: false,
-            is_clean: false,
+            options,
             parent: ROOT.to_owned(),
             new_qos: Vec::new(),
             edits: Vec::new(),
             user_settings: BTreeMap::new(),
             coordinators: BTreeMap::new(),
             seen: BTreeSet::new(),
+            seen_qos: BTreeSet::new(),
             named_qos: BTreeMap::new(),
         }
     }
 
-    fn read(mut self, path: &str, text: &str) -> Result<Vec<Edit>, Failure> {
+    fn read(mut self, text: &str) -> Result<Loaded, LoadError> {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         let mut lines = lines
             .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
             .peekable();
-        let titles = lines
-            .next_if(|(_, line)| line.starts_with("Name|"))
-            .map(|(_, line)| line.split('|').collect::<Vec<_>>());
-        let problem = |number: usize, cause: String| {
-            Failure::bare(format_args!(" error: Problem with line({number})"))
-                .hint(format_args!("{path}:{number}: {cause}"))
-        };
+        let titles = lines.peek().and_then(|(_, line)| titles(line));
+        if titles.is_some() {
+            lines.next();
+        }
+        let problem = |number, cause| LoadError::BadLine { number, cause };
         for (number, line) in lines {
             let read = match &titles {
                 Some(titles) => self.row(titles, line, number),
@@ -147,12 +145,9 @@ impl<'a> Loader<'a> {
                 format!("there is no QOS {name}; {advice}"),
             ));
         }
-        if self.edits.is_empty() || (self.is_clean && self.seen.is_empty()) {
-            return Err(Failure::error(format_args!(
-                "{path} has no accounts to load"
-            )));
+        if self.edits.is_empty() || (self.options.is_clean && self.seen.is_empty()) {
+            return Err(LoadError::Empty);
         }
-        self.setting_reader.warn();
         Ok(self.finish())
     }
 
@@ -171,7 +166,7 @@ impl<'a> Loader<'a> {
             "qos" => self.qos(name, &words, number),
             "cluster" | "machine" => {
                 let cluster = &self.about.cluster_name;
-                if !self.is_renamed && !name.eq_ignore_ascii_case(cluster) {
+                if !self.options.is_renamed && !name.eq_ignore_ascii_case(cluster) {
                     return Err(format!(
                         "the file is of cluster {name}; add Cluster={cluster} to load it into this one"
                     ));
@@ -214,34 +209,45 @@ impl<'a> Loader<'a> {
     ) -> Result<Vec<Setting>, String> {
         let mut settings = Vec::new();
         for word in words {
-            settings.extend(self.setting_reader.read(entity, word)?);
+            settings.extend(
+                self.setting_reader
+                    .read(entity, word)
+                    .map_err(|bad| bad.cause)?,
+            );
         }
-        for setting in &settings {
-            let qos_names = match setting {
-                Setting::Qos(_, names) | Setting::Preempts(_, names) => names,
-                Setting::DefaultQos(name) => name.as_slice(),
-                _ => &[],
-            };
-            for name in qos_names {
-                self.named_qos.entry(name.clone()).or_insert(number);
-            }
+        for name in settings.iter().flat_map(qos_named_by) {
+            self.named_qos.entry(name.clone()).or_insert(number);
         }
         Ok(settings)
     }
 
     fn qos(&mut self, name: &str, words: &[Word], number: usize) -> Result<(), String> {
         let name = name.to_lowercase();
-        let settings = self.settings(Entity::Qos, words, number)?;
+        let mut settings = self.settings(Entity::Qos, words, number)?;
+        // In a dump, unlike on the command line, a bare PreemptExemptTime is seconds.
+        let exempt_time = words
+            .iter()
+            .rev()
+            .find_map(|word| word.of_key("PreemptExemptTime", 8));
+        if let Some(seconds) = exempt_time.and_then(|text| text.parse().ok()) {
+            settings.push(Setting::PreemptExemptSeconds(Some(seconds)));
+        }
+        // The description of `normal` is the one text that is not in lower case.
+        if let Some(existing) = self.directory.qos.get(&name) {
+            let unchanged = Setting::Description(existing.description.to_lowercase());
+            settings.retain(|setting| *setting != unchanged);
+        }
         let subject = Subject::Qos(name.clone());
         if !self.has_qos(&name) {
-            self.new_qos.push(name);
+            self.new_qos.push(name.clone());
         }
+        self.seen_qos.insert(name);
         self.edits.push(edit(Verb::Change, subject, settings));
         Ok(())
     }
 
     fn has_qos(&self, name: &str) -> bool {
-        self.directory.qos.contains_key(name) || self.new_qos.iter().any(|new| new == name)
+        self.directory.qos.contains_key(name) || self.seen_qos.contains(name)
     }
 
     fn association(&mut self, key: AssociationKey, mut settings: Vec<Setting>) {
@@ -250,7 +256,9 @@ impl<'a> Loader<'a> {
         if is_first_mention {
             match self.directory.association(&key) {
                 None => verb = Verb::Add,
-                Some(existing) if self.is_clean => settings = [reset(existing), settings].concat(),
+                Some(existing) if self.options.is_clean => {
+                    settings = [reset(existing), settings].concat()
+                }
                 Some(_) => {}
             }
         }
@@ -277,10 +285,11 @@ impl<'a> Loader<'a> {
         }
         let settings = self.settings(Entity::User, &rest, number)?;
         let (of_user, of_association): (Vec<_>, _) = settings.into_iter().partition(is_about_user);
-        self.user_settings
-            .entry(name.to_owned())
-            .or_default()
-            .extend(of_user);
+        // Each of a user's lines repeats these.
+        let known = self.user_settings.entry(name.to_owned()).or_default();
+        if !known.ends_with(&of_user) {
+            known.extend(of_user);
+        }
         let key = AssociationKey::of_user(&self.parent, name, partition);
         self.association(key, of_association);
         Ok(())
@@ -288,48 +297,58 @@ impl<'a> Loader<'a> {
 
     /// A row of a table of QOS with these titles.
     fn row(&mut self, titles: &[&str], text: &str, number: usize) -> Result<(), String> {
-        let cells: Vec<_> = text.split('|').collect();
-        if cells.len() != titles.len() {
-            return Err(format!(
-                "it has {} columns, and the first line has {}",
-                cells.len(),
-                titles.len()
-            ));
-        }
+        let mut name = String::new();
         let mut pairs = Vec::new();
-        for (title, cell) in titles.iter().zip(&cells).skip(1) {
-            if !cell.is_empty() && *title != "ID" {
+        for (title, cell) in titles.iter().zip(cells(titles, text)?) {
+            if *title == "Name" {
+                name = cell;
+            } else if !cell.is_empty() && *title != "ID" {
                 pairs.push(format!("{title}={cell}"));
             }
         }
         let words: Vec<_> = pairs.iter().map(|pair| Word::of(pair)).collect();
-        self.qos(cells[0], &words, number)
+        self.qos(&name, &words, number)
     }
 
     /// Whether an existing association stays. With `clean`, only root's own stay unnamed.
     fn keeps(&self, key: &AssociationKey) -> bool {
         let is_roots = key.account == ROOT && (!key.is_user() || key.user == ROOT);
-        !self.is_clean || is_roots || self.seen.contains(key)
+        !self.options.is_clean || is_roots || self.seen.contains(key)
     }
 
     /// All the edits, in the order in which they can be made.
-    fn finish(self) -> Vec<Edit> {
+    fn finish(self) -> Loaded {
+        let mut warnings = Vec::from_iter(self.setting_reader.warnings.iter().cloned());
         let new_qos = self.new_qos.iter().cloned().map(Subject::Qos);
         let mut edits = edit_each(Verb::Add, new_qos, &[]);
         edits.extend_from_slice(&self.edits);
-        edits.extend(self.user_and_coordinator_edits());
+        edits.extend(self.user_and_coordinator_edits(&mut warnings));
         // The lowest first.
         for (_, Association { key, .. }) in self.directory.tree().into_iter().rev() {
             if !self.keeps(key) {
                 edits.push(edit(Verb::Remove, Subject::of(key), Vec::new()));
             }
         }
+        if self.options.removes_other_qos {
+            let is_named =
+                |name: &String| self.seen_qos.contains(name) || self.named_qos.contains_key(name);
+            let others = self
+                .directory
+                .qos
+                .keys()
+                .filter(|name| *name != DEFAULT_QOS && !is_named(name));
+            edits.extend(edit_each(
+                Verb::Remove,
+                others.cloned().map(Subject::Qos),
+                &[],
+            ));
+        }
         edits.retain(|edit| edit.verb != Verb::Change || !edit.settings.is_empty());
-        edits
+        Loaded { edits, warnings }
     }
 
     /// A dump of one cluster may name accounts that only another has. Those are left out.
-    fn user_and_coordinator_edits(&self) -> Vec<Edit> {
+    fn user_and_coordinator_edits(&self, warnings: &mut Vec<String>) -> Vec<Edit> {
         let kept = self
             .directory
             .associations
@@ -339,19 +358,34 @@ impl<'a> Loader<'a> {
             .chain(&self.seen)
             .map(|key| (key.account.as_str(), key.user.as_str()))
             .collect();
-        let leave_out = |what: String| {
-            output::hint(format_args!(
+        let mut leave_out = |what: String| {
+            warnings.push(format!(
                 "{what} is left out: the file has no such association"
             ));
         };
 
         let mut edits = Vec::new();
         for (name, settings) in &self.user_settings {
-            let mut settings = settings.clone();
-            settings.dedup();
+            let (mut wckeys, settings) = take_wckeys(settings.clone());
+            // Slurm also lists the marked wckeys that jobs were recorded under.
+            wckeys.retain(|wckey| !wckey.starts_with(DEFAULTED_WCKEY_MARK));
             let mut usable = Vec::new();
+            if !wckeys.is_empty() {
+                // The first would become the default, which is for the file to say.
+                let default = self
+                    .directory
+                    .users
+                    .get(name)
+                    .and_then(|user| user.default_wckey.clone());
+                usable.extend([
+                    Setting::Wckeys(ListChange::Add, wckeys),
+                    Setting::DefaultWckey(default),
+                ]);
+            }
             for setting in settings {
                 match &setting {
+                    Setting::DefaultWckey(Some(wckey))
+                        if wckey.starts_with(DEFAULTED_WCKEY_MARK) => {}
                     Setting::DefaultAccount(account) if !memberships.contains(&(account, name)) => {
                         leave_out(format!("the DefaultAccount {account} of {name}"));
                     }
@@ -373,92 +407,5 @@ impl<'a> Loader<'a> {
             ));
         }
         edits
-    }
-}
-
-/// Lines such as ` Adding 3 account(s)`.
-fn summary(edits: &[Edit]) -> Vec<String> {
-    let mut subjects: BTreeMap<(&str, &str), BTreeSet<String>> = BTreeMap::new();
-    for edit in edits {
-        let verb = match edit.verb {
-            Verb::Add => "Adding",
-            Verb::Change => "Setting",
-            Verb::Remove => "Deleting",
-        };
-        let kind = match edit.subject {
-            Subject::Qos(_) => "QOS",
-            Subject::Account(_) => "account(s)",
-            Subject::Resource(_) => "resource(s)",
-            Subject::User(_) => "user(s)",
-            Subject::Association(_) => "user association(s)",
-        };
-        subjects
-            .entry((verb, kind))
-            .or_default()
-            .insert(edit.subject.to_string());
-    }
-    subjects
-        .into_iter()
-        .map(|((verb, kind), subjects)| format!(" {verb} {} {kind}", subjects.len()))
-        .collect()
-}
-
-/// The edits that a dump would make to a new cluster.
-pub fn read_into_empty(text: &str) -> Result<Vec<Edit>, Failure> {
-    let directory = Directory::default();
-    let about = About::default();
-    Loader {
-        is_renamed: true,
-        ..Loader::new(&directory, &about)
-    }
-    .read("dump", text)
-}
-
-pub(super) fn load(session: &Session, words: &[Word]) -> Result<u8, Failure> {
-    let mut loader = Loader::new(&session.directory, &session.about);
-    let mut path = None;
-    for word in words {
-        let file = word
-            .of_key("File", 1)
-            .or(word.value.is_none().then_some(word.text));
-        if word.is("clean", 5) {
-            loader.is_clean = true;
-        } else if let Some(name) = word.of_key("Cluster", 2) {
-            session.check_cluster(name)?;
-            loader.is_renamed = true;
-        } else if file.is_some() && path.is_none() {
-            path = file;
-        } else {
-            return Err(
-                Failure::bare(format_args!(" Unknown option: {}", word.text))
-                    .hint("write `load FILE [Cluster=NAME] [clean]`"),
-            );
-        }
-    }
-    let path = path.ok_or_else(|| Failure::bare(" No filename given, specify one with file=''"))?;
-    let bytes = std::fs::read(path)
-        .map_err(|cause| Failure::bare(format_args!(" Unable to read \"{path}\": {cause}")))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let edits = loader.read(path, &text)?;
-    let summary = summary(&edits);
-    session.commit(edits, &summary)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::pieces;
-
-    #[test]
-    fn colons_in_quotations_times_and_resources_do_not_end_a_value() {
-        let line = " 'a':Description='it's 1:2: so':MaxWall=1:30:00:GrpTRES=cpu=1,gres/gpu:a100=2:Fairshare=3";
-        let expected = [
-            " 'a'",
-            "Description='it's 1:2: so'",
-            "MaxWall=1:30:00",
-            "GrpTRES=cpu=1,gres/gpu:a100=2",
-            "Fairshare=3",
-        ];
-        assert_eq!(pieces(line).unwrap(), expected);
-        assert!(pieces("'a':Description='open:Fairshare=1").is_err());
     }
 }
