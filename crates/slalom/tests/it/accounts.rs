@@ -1,10 +1,14 @@
-//! sacctmgr and its kin. The files in `dumps` are what Slurm 22.05 printed for one small site.
+//! sacctmgr and its kin. The files in `dumps` are what Slurm 22.05 printed for one small site,
+//! and `site_26.cfg` is a dump by 26.05 with every key.
 
 use crate::harness::Cluster;
 
 const SETTINGS: &str = "AccountingStorageTRES=gres/gpu\nAccountingStorageEnforce=limits,qos\nPriorityWeightFairShare=1000";
 const EVERYTHING: &str =
     "sacctmgr -P show assoc; sacctmgr -P show qos; sacctmgr -P show user withcoord";
+/// The same flags of a QOS, in the order of each release.
+const FLAGS_IN_22: &str = "NoReserve,PartitionMaxNodes,PartitionMinNodes,OverPartQOS,PartitionTimeLimit,RequiresReservation";
+const FLAGS_IN_26: &str = "PartitionMinNodes,PartitionMaxNodes,PartitionTimeLimit,RequiresReservation,OverPartQOS,NoReserve";
 
 fn with_site() -> Cluster {
     let cluster = Cluster::with_settings(SETTINGS);
@@ -38,7 +42,9 @@ fn a_site_moves_over_with_its_dump_and_its_table_of_qos() {
         .replace('|', ",");
     assert_eq!(
         cluster.output(&format!("sacctmgr -P show qos format={titles}")),
-        include_str!("dumps/qos.txt").trim_end()
+        include_str!("dumps/qos.txt")
+            .replace(FLAGS_IN_22, FLAGS_IN_26)
+            .trim_end()
     );
     assert_eq!(
         cluster.output("sacctmgr -nP show user nobody withcoord"),
@@ -51,6 +57,65 @@ fn a_site_moves_over_with_its_dump_and_its_table_of_qos() {
     cluster.kill_daemon(0);
     cluster.start_daemon("slurmctld -D");
     assert_eq!(cluster.output(EVERYTHING), loaded);
+}
+
+#[test]
+fn a_dump_with_every_key_is_dumped_again_as_it_was() {
+    let cluster = Cluster::with_settings(SETTINGS);
+    let dump = include_str!("dumps/site_26.cfg");
+    cluster.write("site.cfg", dump);
+    cluster.output("sacctmgr -i load site.cfg cluster=test && sacctmgr dump test file=ours.cfg");
+    // Slurm leaves out the description and the organization of these two.
+    let expected = dump
+        .replace("'kit'", "'test'")
+        .replace("Time=300", "Time='00:05:00'")
+        .replace(
+            "Account - 'art'",
+            "Account - 'art':Description='art':Organization='art'",
+        )
+        .replace(
+            "Account - 'sci'",
+            "Account - 'sci':Description='sci':Organization='sci'",
+        );
+    assert_eq!(cluster.output("grep -v '^#' ours.cfg"), expected.trim_end());
+}
+
+#[test]
+fn a_table_of_qos_loads_with_every_field_in_any_order() {
+    const TABLE: &str = "sacctmgr -P show qos format=Description,Name,Flags,GraceTime,GrpJobs,GrpJobsAccrue,GrpSubmit,GrpTRES,\
+        GrpTRESMins,GrpTRESRunMins,GrpWall,LimitFactor,MaxJobsAccruePA,MaxJobsAccruePU,MaxJobsPA,MaxJobsPU,MaxSubmitJobsPA,\
+        MaxSubmitJobsPU,MaxTRES,MaxTRESMins,MaxTRESPA,MaxTRESPN,MaxTRESPU,MaxTRESRunMinsPA,MaxTRESRunMinsPU,MaxWall,\
+        MinPrioThreshold,MinTRES,Preempt,PreemptExemptTime,PreemptMode,Priority,UsageFactor,UsageThreshold";
+    let cluster = Cluster::with_settings(SETTINGS);
+    cluster.write("site.cfg", include_str!("dumps/site_26.cfg"));
+    cluster.output("sacctmgr -i load site.cfg cluster=test && sacctmgr -i modify qos big set Description='a|b'");
+    let table = cluster.output(TABLE);
+    cluster.write("qos.txt", &table);
+    cluster.write("empty.cfg", "Cluster - 'test':QOS='normal'\n");
+    cluster.output("sacctmgr -i load empty.cfg clean=qos");
+    assert_eq!(
+        cluster.output("sacctmgr -nP show qos format=Name"),
+        "normal"
+    );
+    cluster.output("sacctmgr -i load qos.txt");
+    assert_eq!(cluster.output(TABLE), table);
+}
+
+#[test]
+fn a_job_that_only_history_has_is_amended_for_good() {
+    let mut cluster = Cluster::with_settings("MinJobAge=2");
+    let array = cluster.submit("--array=1-2 --wait --comment=old --wrap true");
+    cluster.await_output("squeue -h -t all", "");
+    cluster.output(&format!("sacctmgr -i modify job {array}_1 set Comment='a|b' DerivedExitCode=512 NewWCKey=Key TRES=billing=7"));
+    cluster.kill_daemon(0);
+    cluster.start_daemon("slurmctld -D");
+    let listed = |task: u32| {
+        cluster.output(&format!(
+            "sacct -XnP -j {array}_{task} -o Comment,DerivedExitCode,WCKey,AllocTRES | cut -d, -f1"
+        ))
+    };
+    assert_eq!(listed(1), "a|b|2:0|key|billing=7");
+    assert_eq!(listed(2), "old|0:0||billing=1");
 }
 
 #[test]

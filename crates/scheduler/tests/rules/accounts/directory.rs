@@ -7,7 +7,7 @@ use slalom_scheduler::{Operation, Private, Rights, authorize};
 use super::*;
 
 /// As the controller would find them now.
-fn with_rights(cluster: &Bench, caller: Caller) -> Caller {
+pub(super) fn with_rights(cluster: &Bench, caller: Caller) -> Caller {
     let directory = cluster.snapshot.directory().clone();
     let user = format!("user{}", caller.uid);
     let privacy = Privacy {

@@ -6,7 +6,10 @@ mod limits;
 mod priority;
 mod random_edits;
 mod random_limits;
+mod relative;
 mod requeue;
+mod resources;
+mod users;
 
 use slalom_config::Enforcement;
 use slalom_model::accounting::*;
