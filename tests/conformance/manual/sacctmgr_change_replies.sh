@@ -20,6 +20,8 @@ try modify account nope set Description=none
 try modify account sci set RawUsage=0
 try modify account sci set GrpTRES=cpu=4,mem=2G
 try modify account sci set GrpTRES=cpu+=4,mem-=3G,node+=1
+try modify account sci set GrpTRES=5=7
+try modify account chem where User=kit_bob set GrpJobs=1
 try -nP show assoc Account=sci User= format=GrpTRES
 try modify user kit_ann set AdminLevel=operator MaxJobs=6 where Account=phy Partition=gpu
 try modify user kit_ann set DefaultAccount=sci

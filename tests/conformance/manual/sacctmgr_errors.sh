@@ -46,7 +46,8 @@ load nofile
 foo
 quit
 WORDS
+sacctmgr -i modify qos high set Preempt=high 2>&1 | grep '^ Error'
 sacctmgr -i modify qos normal set Preempt=high >/dev/null
 sacctmgr -i modify qos high set Preempt=normal 2>&1 | grep '^ Error'
-quietly add account sub Parent=lab QOS+=high DefaultQOS=normal
+quietly add user kit_bob Account=lab DefaultQOS=normal
 sacctmgr -i modify account lab set QOS=high 2>&1 | grep '^ Error'

@@ -29,4 +29,9 @@ done
 quietly modify account sci set Flags=NoUsersAreCoords
 try -P show account sci WithCoord format=Flags,Coordinators
 quietly add account empty
-try -P show problem Account=empty
+quietly add account below Parent=empty
+quietly add account top
+quietly add account filled Parent=top
+quietly add user daemon Account=filled
+sacctmgr -P show problem | grep -v uid
+try show account WithAssoc Tree empty,below format=Account,ParentName%0

@@ -72,7 +72,7 @@ impl<'a> Named<'a> {
             {
                 named
                     .partitions
-                    .extend(items(partitions).map(str::to_owned));
+                    .extend(items(partitions).map(str::to_lowercase));
             } else {
                 named.rest.push(*word);
             }
@@ -343,7 +343,12 @@ fn new_associations(session: &Session, named: &Named, accounts: &[String]) -> Ve
             }
         }
     }
-    keys.retain(|key| !session.directory.associations.contains_key(key));
+    // An earlier release kept the case of a partition's name.
+    keys.retain(|key| {
+        let mut existing = session.directory.associations_of_user(&key.user);
+        !existing
+            .any(|old| old.account == key.account && old.partition.to_lowercase() == key.partition)
+    });
     keys
 }
 

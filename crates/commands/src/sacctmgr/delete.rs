@@ -115,10 +115,7 @@ fn delete_accounts(session: &Session, selection: &Selection) -> Result<Plan, Fai
         .association_keys(session)
         .into_iter()
         .partition(|key| key.is_user());
-    let names_members = ["User", "Partition"]
-        .iter()
-        .any(|column| selection.has_condition_on(column));
-    if names_members && chosen.is_empty() {
+    if selection.names_members() && chosen.is_empty() {
         return Ok(Plan {
             summary: removal_lines(session, HEADING, &members),
             edits: edit_each(Verb::Remove, members.into_iter().map(Subject::of), &[]),

@@ -322,12 +322,7 @@ fn coordination(row: &Row) -> Option<String> {
     let by_flag = directory
         .associations_of_user(user)
         .map(|key| &key.account)
-        .filter(|name| {
-            directory
-                .accounts
-                .get(*name)
-                .is_some_and(|account| account.users_are_coordinators)
-        });
+        .filter(|name| !directory.accounts_of_coordinating_users(name).is_empty());
     let mut accounts = BTreeSet::new();
     for top in directory.accounts_coordinated_by(user).chain(by_flag) {
         for (_, below) in directory.subtree(top) {

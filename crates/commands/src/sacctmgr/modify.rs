@@ -142,7 +142,9 @@ fn modify_accounts(
     settings: &[Setting],
 ) -> Result<Plan, Failure> {
     let mut keys = selection.association_keys(session);
-    if selection.entity == Entity::Account {
+    // An account's own settings, such as its description, are not for its users' associations.
+    let means_members = selection.names_members() && !settings.iter().any(is_about_account);
+    if selection.entity == Entity::Account && !means_members {
         keys.retain(|key| !key.is_user());
     }
     let mut of_association = settings.to_vec();

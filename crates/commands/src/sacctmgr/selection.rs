@@ -156,6 +156,11 @@ impl Selection {
         self.values_for(column).is_some()
     }
 
+    /// Whether a command about accounts picks out users' associations with them.
+    pub fn names_members(&self) -> bool {
+        self.has_condition_on("User") || self.has_condition_on("Partition")
+    }
+
     /// The values that a column must have one of, if there is a condition on it.
     pub fn values_for(&self, column: &str) -> Option<&Vec<String>> {
         let condition = self
@@ -182,7 +187,8 @@ impl Selection {
         }
         Some(DirectoryFilter {
             with_subaccounts: self.with_subaccounts,
-            with_members: users.is_empty() && self.entity != Entity::Account,
+            with_members: users.is_empty()
+                && (self.entity != Entity::Account || self.names_members()),
             accounts,
             users,
         })

@@ -11,6 +11,7 @@ use slalom_render::tres::every_resource;
 use super::Session;
 use super::entity::Entity;
 use super::keys::{KEYS, Reader};
+use super::show::tres_with_ids;
 use super::values::{amount, count, list, seconds, unless_lifted};
 
 /// How much of an unknown key is repeated in the error.
@@ -172,6 +173,16 @@ impl<'a> SettingReader<'a> {
         Ok(vec![setting])
     }
 
+    /// A resource goes by its name, or by the id that `show tres` lists.
+    fn resource_named(&self, typed: &str) -> String {
+        let id = typed.parse().ok();
+        let mut all = tres_with_ids(self.about);
+        match all.find(|(listed, _)| Some(*listed) == id) {
+            Some((_, name)) => name.to_owned(),
+            None => typed.to_lowercase(),
+        }
+    }
+
     /// From such as `cpu=8,mem+=4G,gres/gpu=-1`. A bare `-1` lifts it for every resource.
     fn limit_by_resource(
         &self,
@@ -189,7 +200,7 @@ impl<'a> SettingReader<'a> {
         };
         let mut settings = Vec::new();
         for item in items(text).map(Word::of) {
-            let resource = item.key.to_lowercase();
+            let resource = self.resource_named(item.key);
             let Some(value) = item.value else {
                 let cause = "write RESOURCE=COUNT, as in cpu=8,mem=4G,gres/gpu=2";
                 return Err(bad(

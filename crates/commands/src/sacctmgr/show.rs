@@ -7,7 +7,7 @@ use slalom_model::accounting::{Amounts, Association, BUILT_IN_RESOURCES};
 use slalom_model::{Totals, hostlist};
 use slalom_options::words::{Word, items};
 use slalom_os::clock;
-use slalom_protocol::calls;
+use slalom_protocol::{About, calls};
 use slalom_render::page::Page;
 use slalom_render::tres::{FIRST_CONFIGURED, every_resource};
 use slalom_render::{names, tree};
@@ -75,10 +75,11 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
     } else {
         selection.format.join(",")
     };
+    let as_tree = selection.as_tree && entity == Entity::Association;
     let columns = items(&format)
-        .map(|item| column(item, entity, selection.as_tree))
+        .map(|item| column(item, entity, as_tree))
         .collect::<Result<Vec<_>, _>>()?;
-    if selection.as_tree {
+    if as_tree {
         let depths = tree::depths(rows.iter().filter_map(|row| row.association));
         for (row, depth) in rows.iter_mut().zip(depths) {
             row.indent = depth;
@@ -138,9 +139,12 @@ fn column(item: &str, entity: Entity, as_tree: bool) -> Result<Field, Failure> {
     let unknown = || Failure::bare(format_args!("Unknown field '{}'", item.to_lowercase()));
     let mut field = fields::find(name, entity).ok_or_else(unknown)?;
     if let Some(width) = width {
-        field.width = width
+        let width: i16 = width
             .parse()
             .map_err(|_| unknown().hint("a width is a number, as in Account%30"))?;
+        if width != 0 {
+            field.width = width;
+        }
     } else if as_tree && field.name == "Account" {
         field.width = TREE_WIDTH;
     }
@@ -184,9 +188,7 @@ fn accounts_or_users<'a>(session: &'a Session, selection: &Selection) -> Vec<Row
             rows.push(row);
         }
     }
-    if !(selection.as_tree && selection.with_associations) {
-        rows.sort_by_key(name);
-    }
+    rows.sort_by_key(name);
     rows
 }
 
@@ -217,11 +219,15 @@ fn size_of_cluster(session: &Session) -> Result<ClusterSize, Failure> {
     })
 }
 
-fn trackable_resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
+/// Each trackable resource, after its id.
+pub(super) fn tres_with_ids(about: &About) -> impl Iterator<Item = (u32, &str)> {
     let built_in = (1..).zip(BUILT_IN_RESOURCES);
-    let tracked = session.about.tracked_resources.iter().map(String::as_str);
-    let configured = (FIRST_CONFIGURED..).zip(tracked);
-    let rows = built_in.chain(configured).map(|tres| Row {
+    let tracked = about.tracked_resources.iter().map(String::as_str);
+    built_in.chain((FIRST_CONFIGURED..).zip(tracked))
+}
+
+fn trackable_resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
+    let rows = tres_with_ids(&session.about).map(|tres| Row {
         tres: Some(tres),
         ..selection.blank_row(session)
     });
@@ -229,9 +235,10 @@ fn trackable_resources<'a>(session: &'a Session, selection: &Selection) -> Vec<R
 }
 
 fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
-    let associations = session.directory.associations.values();
-    let parents: BTreeSet<&String> = associations
-        .filter_map(|association| association.parent.as_ref())
+    let keys = session.directory.associations.keys();
+    let with_users: BTreeSet<&String> = keys
+        .filter(|key| key.is_user())
+        .map(|key| &key.account)
         .collect();
     let mut of_accounts = Vec::new();
     let mut without_uid = BTreeMap::new();
@@ -244,7 +251,7 @@ fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
             };
             without_uid.insert(&user.name, row);
         } else if row.association.is_some_and(|Association { key, .. }| {
-            !key.is_user() && !parents.contains(&key.account)
+            !key.is_user() && !with_users.contains(&key.account)
         }) {
             let problem = "Account has no users";
             of_accounts.push(Row { problem, ..row });

@@ -22,7 +22,7 @@ pub struct Account {
     /// They coordinate the accounts below it too.
     #[n(3)]
     pub coordinators: BTreeSet<String>,
-    /// The flag UsersAreCoords: each of its users is a coordinator too.
+    /// The flag UsersAreCoords: each user of it, or of an account below it, coordinates their account.
     #[cbor(n(4), default)]
     pub users_are_coordinators: bool,
 }

@@ -39,6 +39,13 @@ impl Directory {
         if let Some(for_partition) = self.association(&key) {
             return Some(for_partition);
         }
+        // Slurm keeps a partition's name in lower case here, whatever slurm.conf calls it.
+        if partition.contains(char::is_uppercase) {
+            key.partition = partition.to_lowercase();
+            if let Some(for_partition) = self.association(&key) {
+                return Some(for_partition);
+            }
+        }
         key.partition.clear();
         self.association(&key)
     }
@@ -141,24 +148,42 @@ impl Directory {
             .map(|account| &**account)
     }
 
+    /// The accounts whose users coordinate this one by UsersAreCoords: itself and those above it, up
+    /// to the highest that has the flag.
+    pub fn accounts_of_coordinating_users<'a>(&'a self, account: &str) -> Vec<&'a str> {
+        let upwards: Vec<&Account> = self.accounts_from(account).collect();
+        let highest = upwards
+            .iter()
+            .rposition(|account| account.users_are_coordinators);
+        let flagged = upwards
+            .into_iter()
+            .take(highest.map_or(0, |index| index + 1));
+        flagged.map(|account| account.name.as_str()).collect()
+    }
+
     /// The account's own coordinators, and those of the accounts above it.
     pub fn coordinators<'a>(&'a self, account: &str) -> BTreeSet<&'a str> {
         let mut names = BTreeSet::new();
         for account in self.accounts_from(account) {
             names.extend(account.coordinators.iter().map(String::as_str));
-            if account.users_are_coordinators {
-                let members = self.within(&account.name).skip(1);
-                names.extend(members.map(|member| member.key.user.as_str()));
-            }
+        }
+        for account in self.accounts_of_coordinating_users(account) {
+            let members = self.within(account).skip(1);
+            names.extend(members.map(|member| member.key.user.as_str()));
         }
         names
     }
 
     pub fn coordinates(&self, user: &str, account: &str) -> bool {
-        !user.is_empty()
-            && self.accounts_from(account).any(|account| {
-                account.coordinators.contains(user)
-                    || (account.users_are_coordinators && self.is_member(user, &account.name))
-            })
+        let mut is_member_at_or_above = false;
+        for account in self.accounts_from(account) {
+            is_member_at_or_above |= !user.is_empty() && self.is_member(user, &account.name);
+            if account.coordinators.contains(user)
+                || (account.users_are_coordinators && is_member_at_or_above)
+            {
+                return true;
+            }
+        }
+        false
     }
 }

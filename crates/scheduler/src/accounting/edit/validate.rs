@@ -4,7 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{Association, AssociationKey, Directory, Edit, Setting, Verb};
+use slalom_model::accounting::{
+    Association, AssociationKey, Directory, Edit, ListChange, Setting, Subject, Verb,
+};
 use slalom_model::{Fault, Refusal};
 
 use super::draft::Draft;
@@ -22,6 +24,8 @@ pub(super) fn check_consistency(draft: &Draft, edits: &[Edit]) -> Result<(), Ref
     check_default_accounts(draft).map_err(|cause| Fault::REMOVES_DEFAULT_ACCOUNT.because(cause))?;
     resources::check_parts(draft)?;
     for edit in edits {
+        check_does_not_preempt_itself(edit)
+            .map_err(|cause| Fault::QOS_PREEMPTION_LOOP.because(cause))?;
         check_default_qos(draft, edit)
             .map_err(|cause| Fault::DEFAULT_QOS_NOT_ALLOWED.because(cause))?;
     }
@@ -87,7 +91,7 @@ fn check_default_accounts(draft: &Draft) -> Result<(), String> {
     Ok(())
 }
 
-/// An association whose QOS list or DefaultQOS is changed must be allowed its DefaultQOS, and none
+/// An association whose QOS list or DefaultQOS is changed must be allowed its DefaultQOS, and no user
 /// below it may lose that.
 fn check_default_qos(draft: &Draft, edit: &Edit) -> Result<(), String> {
     let sets_qos = |setting: &Setting| matches!(setting, Setting::Qos(..) | Setting::DefaultQos(_));
@@ -101,7 +105,7 @@ fn check_default_qos(draft: &Draft, edit: &Edit) -> Result<(), String> {
     if !key.is_user() {
         let old = draft.old_directory();
         for (_, below) in old.subtree(&key.account) {
-            if forbidden_default_qos(old, &below.key).is_none() {
+            if below.key.is_user() && forbidden_default_qos(old, &below.key).is_none() {
                 concerned.push(&below.key);
             }
         }
@@ -121,6 +125,20 @@ fn forbidden_default_qos<'a>(directory: &'a Directory, key: &AssociationKey) -> 
     let association = directory.association(key)?;
     let default = directory.default_qos(association)?;
     (!directory.allowed_qos(association).contains(default)).then_some(default)
+}
+
+fn check_does_not_preempt_itself(edit: &Edit) -> Result<(), String> {
+    for setting in &edit.settings {
+        if let Subject::Qos(name) = &edit.subject
+            && let Setting::Preempts(ListChange::Set | ListChange::Add, victims) = setting
+            && victims.contains(name)
+        {
+            return Err(format!(
+                "PreemptMode=WITHIN lets the jobs of QOS {name} preempt each other"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// No QOS may preempt itself by way of others.

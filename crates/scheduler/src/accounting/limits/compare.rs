@@ -162,6 +162,13 @@ impl ClusterView<'_> {
         }
         Some(match limit.kind.measure() {
             Measure::Submitted | Measure::Accruing | Measure::Threshold => return None,
+            // As in Slurm, MaxJobs=0 holds a job back, and DenyOnLimit does not refuse it.
+            Measure::Running
+                if matches!(others, OtherJobs::None)
+                    && association.has_flag(QosFlag::DenyOnLimit) =>
+            {
+                return None;
+            }
             Measure::Running => (group.sum(|jobs| jobs.running_jobs), 1),
             Measure::Wall | Measure::Minutes => (0, minutes),
             Measure::MinutesLeft => (minutes_left(), charged(minutes, association)),
