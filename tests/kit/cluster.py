@@ -18,6 +18,7 @@ from __future__ import annotations
 import argparse
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -94,6 +95,28 @@ NodeName=n4 {n4} Feature=amd Gres=gpu:v100:2
 PartitionName=debug Nodes=n[1-4] Default=YES MaxTime=60 State=UP
 PartitionName=long Nodes=n[1-2] MaxTime=7-00:00:00 DefaultTime=1-00:00:00 State=UP
 PartitionName=gpu Nodes=n[3-4] MaxTime=INFINITE State=UP
+""",
+    # Seven nodes of three sizes, and partitions of several kinds, for the comparison of queries.
+    "varied": """\
+SlurmdParameters=config_overrides
+GresTypes=gpu
+AccountingStorageTRES=gres/gpu,license/solver
+Licenses=solver:2,mesh:10
+NodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=16000
+NodeName=n1 {n1} Feature=intel,ib
+NodeName=n2 {n2} Feature=intel Weight=5
+NodeName=n3 {n3} Feature=amd,ib Gres=gpu:a100:2 RealMemory=32768
+NodeName=n4 {n4} Feature=amd Gres=gpu:v100:2
+NodeName=DEFAULT Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=8000 TmpDisk=2048
+NodeName=n5 {n5}
+NodeName=n6 {n6}
+NodeName=n7 {n7}
+PartitionName=debug Nodes=n[1-7] Default=YES MaxTime=600 State=UP
+PartitionName=long Nodes=n[1-2] MaxTime=7-00:00:00 DefaultTime=1-00:00:00 MaxNodes=2 PriorityJobFactor=2
+PartitionName=gpu Nodes=n[3-4] MaxTime=INFINITE PriorityJobFactor=4
+PartitionName=secret Nodes=n[1,5] Hidden=YES
+PartitionName=bobs Nodes=n[1,6] AllowGroups=kit_bob MaxCPUsPerNode=8
+PartitionName=closed Nodes=n[5-7] State=DOWN MaxTime=30 OverSubscribe=FORCE:2
 """,
     # One node with this machine's real processors, for binding.
     "real": """\
@@ -179,7 +202,7 @@ class Cluster:
         if not shutil.which("sbatch", path=self.path):
             sys.exit(f"no sbatch in {self.path}")
         self.profile, self.settings, self.keep = profile, list(settings), keep
-        self.nodes = [n for n in ("n1", "n2", "n3", "n4") if f"{{{n}}}" in PROFILES[profile]]
+        self.nodes = re.findall(r"\{(n\d+)\}", PROFILES[profile])
         self.root = Path(tempfile.mkdtemp(prefix="kit-"))
         self.conf = self.root / "etc/slurm.conf"
         self.daemons: dict[str, subprocess.Popen[bytes]] = {}
@@ -274,7 +297,7 @@ class Cluster:
         if self.profile == "real":
             values["hardware"] = " ".join(self.run("slurmd", "-C").stdout.splitlines()[0].split()[1:])
         self.conf.write_text(merge((COMMON + PROFILES[self.profile]).format(**values), self.settings))
-        if self.profile in ("standard", "threads"):
+        if "GresTypes" in PROFILES[self.profile]:
             (self.root / "etc/gres.conf").write_text(GRES.format(**values))
         if self.is_slurm:
             self._start_slurm_services(values)
