@@ -54,5 +54,10 @@ pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
     }
     let hint =
         format!("this cluster is called {cluster}, and Slalom reaches one cluster at a time");
-    Err(Failure::error(format_args!("No cluster '{names}' known by database.")).hint(hint))
+    let unreachable = format!(
+        "'{names}' can't be reached now, or it is an invalid entry for --cluster.  Use 'sacctmgr \
+         list clusters' to see available clusters."
+    );
+    let unknown = Failure::error(format_args!("No cluster '{names}' known by database."));
+    Err(unknown.then_error(unreachable).hint(hint))
 }

@@ -44,6 +44,9 @@ pub struct JobFilter {
     /// `scancel --cron`, which ScronParameters=explicit_scancel asks for.
     #[cbor(n(30), default)]
     pub cancels_cron_jobs: bool,
+    /// `names` match whatever the case of their letters, as for squeue and sacct but not scancel.
+    #[cbor(n(31), default)]
+    pub names_in_any_case: bool,
 }
 
 /// A query of past and present jobs: those that were in the queue at some time between `from` and
@@ -159,9 +162,13 @@ impl JobFilter {
             name.as_ref()
                 .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
         };
+        let is_jobs_name = |name: &String| {
+            *name == request.name
+                || (self.names_in_any_case && name.eq_ignore_ascii_case(&request.name))
+        };
         is_empty_or_any(&self.users, |uid| *uid == job.owner.uid)
             && is_empty_or_any(&self.groups, |gid| *gid == job.owner.gid)
-            && is_empty_or_any(&self.names, |name| *name == request.name)
+            && is_empty_or_any(&self.names, is_jobs_name)
             && is_empty_or_any(&self.partitions, |name| job.partitions().contains(name))
             && is_empty_or_any(&self.accounts, |name| is_named(name, &job.admitted.account))
             && is_empty_or_any(&self.associations, |id| *id == job.accounting.association)
@@ -200,14 +207,17 @@ impl HistoryFilter {
             Some(outcome) if job.is_ended() => Some(outcome.at),
             _ => None,
         };
+        // A job is in a state from the second in which it enters, up to but not including the one
+        // in which it leaves.
+        let lasts_into_window = |entered_at: Timestamp, left_at: Option<Timestamp>| {
+            entered_at.seconds() <= until && left_at.is_none_or(|at| at.seconds() > from)
+        };
         let was_in = |phase: &Phase| match phase {
-            Phase::Pending => {
-                // A job that started in the second of its submission never counts as pending.
-                let left_at = started_at.or(ended_at);
-                overlaps(job.submitted_at, left_at)
-                    && left_at.is_none_or(|at| at.seconds() > job.submitted_at.seconds())
-            }
-            Phase::Running => started_at.is_some_and(|at| overlaps(at, ended_at)),
+            Phase::Pending => job
+                .became_eligible_at()
+                .is_some_and(|at| lasts_into_window(at, started_at.or(ended_at))),
+            Phase::Running if job.accounted_phase() == Phase::Suspended => false,
+            Phase::Running => started_at.is_some_and(|at| lasts_into_window(at, ended_at)),
             _ => {
                 job.accounted_phase() == *phase
                     && overlaps(ended_at.unwrap_or(job.submitted_at), ended_at)

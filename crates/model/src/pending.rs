@@ -87,6 +87,48 @@ pub enum Hold {
     SpecialExit,
 }
 
+/// Those reasons to wait that accounting remembers. It takes two bytes in every job's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Obstacle {
+    #[n(0)]
+    Held(#[n(0)] Hold),
+    #[n(1)]
+    Dependency,
+    #[n(2)]
+    BeginTime,
+    #[n(3)]
+    Reservation,
+    #[n(4)]
+    PartitionDown,
+    #[n(5)]
+    ArrayTaskLimit,
+}
+
+impl Obstacle {
+    pub fn of(reason: &PendingReason) -> Option<Self> {
+        Some(match reason {
+            PendingReason::Held(hold) => Self::Held(*hold),
+            PendingReason::Dependency => Self::Dependency,
+            PendingReason::BeginTime => Self::BeginTime,
+            PendingReason::Reservation => Self::Reservation,
+            PendingReason::PartitionDown => Self::PartitionDown,
+            PendingReason::ArrayTaskLimit => Self::ArrayTaskLimit,
+            _ => return None,
+        })
+    }
+
+    pub fn reason(self) -> PendingReason {
+        match self {
+            Self::Held(hold) => PendingReason::Held(hold),
+            Self::Dependency => PendingReason::Dependency,
+            Self::BeginTime => PendingReason::BeginTime,
+            Self::Reservation => PendingReason::Reservation,
+            Self::PartitionDown => PendingReason::PartitionDown,
+            Self::ArrayTaskLimit => PendingReason::ArrayTaskLimit,
+        }
+    }
+}
+
 impl fmt::Display for PendingReason {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {

@@ -165,6 +165,12 @@ pub struct About {
     pub tracked_resources: Vec<String>,
     #[n(2)]
     pub hidden_partitions: Vec<String>,
+    /// Each partition that has AllowGroups, with those groups.
+    #[cbor(n(3), default)]
+    pub groups_of_partitions: Vec<(String, Vec<String>)>,
+    /// Those with OverSubscribe=FORCE, whose jobs share CPUs without having asked.
+    #[cbor(n(4), default)]
+    pub oversubscribed_partitions: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

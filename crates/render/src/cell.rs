@@ -40,6 +40,18 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// Only what it is sorted by, so that `8` and `8+` are equal, and the next key decides.
+    pub fn into_rank(self) -> Self {
+        match self {
+            Self::Ranked(rank, _) => Self::Ranked(rank, "".into()),
+            Self::Hosts(hosts) => Self::Hosts(Hosts {
+                folded: String::new(),
+                ..hosts
+            }),
+            other => other,
+        }
+    }
+
     /// The value, or the word for its absence.
     pub fn or(value: Option<impl Into<Self>>, missing: &'static str) -> Self {
         value.map_or(missing.into(), Into::into)

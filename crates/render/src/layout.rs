@@ -34,6 +34,16 @@ pub struct Fields<V: 'static> {
     pub unknown: &'static str,
     /// Slurm's words before an unknown letter, where they differ.
     pub unknown_letter: Option<&'static str>,
+    pub all_style: AllStyle,
+}
+
+/// How `%all` sets its fields apart. Scripts split these lines, so each is as in Slurm.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AllStyle {
+    BarBetween,
+    BarAfter,
+    /// Also a blank after each field that has a capital letter.
+    BlankAfterCapitals,
 }
 
 impl<V> Fields<V> {
@@ -226,14 +236,20 @@ fn every_letter<V>(fields: &Fields<V>) -> Vec<Column<V>> {
     let lettered = ('a'..='z')
         .chain('A'..='Z')
         .filter_map(|letter| fields.lettered(letter));
-    let mut columns: Vec<_> = lettered
-        .map(|field| Column {
+    let mut columns = Vec::new();
+    for field in lettered {
+        let has_blank = fields.all_style == AllStyle::BlankAfterCapitals
+            && field.letter.starts_with(char::is_uppercase);
+        let suffix = if has_blank { " |" } else { "|" };
+        columns.push(Column {
             field: Some(field),
-            ..Column::text("|".into())
-        })
-        .collect();
-    if let Some(last) = columns.last_mut() {
-        last.suffix.clear();
+            ..Column::text(suffix.into())
+        });
+    }
+    if fields.all_style != AllStyle::BarAfter
+        && let Some(last) = columns.last_mut()
+    {
+        last.suffix.pop();
     }
     columns
 }
@@ -320,6 +336,7 @@ mod tests {
         ],
         unknown: "Invalid job format specification",
         unknown_letter: None,
+        all_style: AllStyle::BarBetween,
     };
 
     fn shown(text: &str, by_name: bool) -> String {

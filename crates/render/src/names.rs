@@ -1,6 +1,17 @@
-//! Users and groups as people name them in filters: by name, or by number.
+//! Users, groups and nodes as people name them in filters. The first two go by name or by number.
 
 use nix::unistd::{Group, Uid, User};
+use slalom_console::Failure;
+use slalom_model::hostlist;
+use slalom_options::Given;
+
+/// The value of squeue's `--nodelist` or sinfo's `--nodes`.
+pub fn nodes(given: &Given) -> Result<Vec<String>, Failure> {
+    let text = given.text();
+    hostlist::expand(&text).map_err(|cause| {
+        Failure::error(format_args!("'{text}' invalid entry for --{}", given.long)).hint(cause)
+    })
+}
 
 /// A number need not be known on this host: the user may have left, and their jobs remain.
 pub fn user_id(name: &str) -> Option<u32> {

@@ -64,8 +64,8 @@ impl<V> Order<V> {
     /// What one line is sorted by.
     pub fn keys<'a>(&self, value: impl Fn(&V) -> Cell<'a>) -> Vec<Key<'a>> {
         let key = |(field, direction): &(&V, Direction)| match direction {
-            Direction::Ascending => Key::Ascending(value(field)),
-            Direction::Descending => Key::Descending(Reverse(value(field))),
+            Direction::Ascending => Key::Ascending(value(field).into_rank()),
+            Direction::Descending => Key::Descending(Reverse(value(field).into_rank())),
         };
         self.0.iter().map(key).collect()
     }

@@ -54,15 +54,31 @@ pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
 /// Unless asked for all, listings leave out what is hidden, or closed to the reader's groups. Root
 /// sees everything.
 pub fn is_listed(partition: &Partition) -> bool {
+    geteuid().is_root() || (!partition.hidden && admits_reader(&partition.allow_groups))
+}
+
+/// The partitions that [`is_listed`] leaves out, from what comes with a listing of jobs.
+pub fn unlisted(about: &slalom_protocol::About) -> Vec<&String> {
+    if geteuid().is_root() {
+        return Vec::new();
+    }
+    let mut names: Vec<&String> = about.hidden_partitions.iter().collect();
+    for (name, groups) in &about.groups_of_partitions {
+        if !admits_reader(groups) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn admits_reader(allow_groups: &[String]) -> bool {
     let is_readers_group = |name: &String| {
         let group = names::group_id(name).map(Gid::from_raw);
         group.is_some_and(|group| {
             group == getegid() || getgroups().is_ok_and(|groups| groups.contains(&group))
         })
     };
-    let is_open =
-        || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_readers_group);
-    geteuid().is_root() || (!partition.hidden && is_open())
+    allow_groups.is_empty() || allow_groups.iter().any(is_readers_group)
 }
 
 /// Everything that some nodes have.

@@ -19,19 +19,21 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Takes `--iterate`.
-    pub fn iterate(&mut self, given: &Given) -> Result<(), Failure> {
+    /// Takes `--iterate`. `preface` is what the command's error line has before the option.
+    pub fn iterate(&mut self, given: &Given, preface: &str) -> Result<(), Failure> {
         let Ok(seconds @ 1..) = given.text().parse::<u32>() else {
-            return Err(Failure::error(format_args!("--iterate={}", given.text()))
-                .hint("--iterate takes a number of seconds"));
+            return Err(
+                Failure::error(format_args!("{preface}--iterate={}", given.text()))
+                    .hint("--iterate takes a number of seconds"),
+            );
         };
         self.interval = Some(Duration::from_secs(seconds.into()));
         Ok(())
     }
 
-    /// Refuses `--long` beside a typed `--format`.
+    /// Refuses `--long` beside a typed format.
     pub fn check(&self, format: Option<&Format>) -> Result<(), Failure> {
-        if self.long && format.is_some_and(|format| format.typed && !format.by_name) {
+        if self.long && format.is_some_and(|format| format.typed) {
             return Err(Failure::fatal(
                 "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
             ));

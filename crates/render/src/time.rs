@@ -67,8 +67,12 @@ impl Clock {
 
     /// The line above a long or repeated listing: `Thu Mar 04 05:06:07 2099`.
     pub fn banner(&self) -> String {
-        self.format(self.now, "%a %b %d %H:%M:%S %Y")
-            .unwrap_or_default()
+        self.in_words(self.now)
+    }
+
+    /// A moment in the style of [`Self::banner`].
+    pub fn in_words(&self, at: Timestamp) -> String {
+        self.format(at, "%a %b %d %H:%M:%S %Y").unwrap_or_default()
     }
 
     fn zoned(&self, at: Timestamp) -> Option<Zoned> {

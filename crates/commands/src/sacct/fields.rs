@@ -2,12 +2,13 @@
 //!
 //! Those that show what tasks have used are in `usage_fields.rs`.
 
-use slalom_model::paths::{self, Stream};
-use slalom_model::{Bytes, Job, KeptOption, Sharing, Step, TimeLimit, duration};
+use slalom_model::paths::Stream;
+use slalom_model::{Job, KeptOption, Step, TimeLimit, duration};
 use slalom_render::names;
 use slalom_render::step::distribution_name;
 
 use super::columns::{Field, date, number, text};
+use super::flags::Flag;
 use super::record::Record;
 use super::usage_fields;
 
@@ -27,7 +28,7 @@ pub const LONG: &str = "\
 const FIELDS: &[Field] = &[
     text("Account", 10, |record| record.job.admitted.account.clone().unwrap_or_default()),
     text("AdminComment", 15, |record| record.kept(KeptOption::AdminComment)),
-    number("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
+    number("AllocCPUS", 10, |record| record.allocated().unwrap_or_default().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
     number("AssocID", 7, |record| record.job.accounting.association.to_string()),
@@ -37,17 +38,17 @@ const FIELDS: &[Field] = &[
     text("Container", 19, |record| record.kept(KeptOption::Container)),
     number("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
     number("CPUTimeRAW", 10, |record| cpu_seconds(record).to_string()),
-    number("DBIndex", -10, |record| serial_number(record.job).to_string()),
+    number("DBIndex", -21, |record| record.job.sluid().0.to_string()),
     text("DerivedExitCode", 15, |record| record.job_only(|_| record.job_view().derived_exit())),
     number("Elapsed", 10, |record| duration::long(record.elapsed_seconds())),
     number("ElapsedRaw", 10, |record| record.elapsed_seconds().to_string()),
     date("Eligible", |record| record.view.clock.show_or(record.eligible_at(), "Unknown")),
     date("End", |record| record.view.clock.show_or(record.ended_at(), "Unknown")),
-    text("Exclusive", 10, |record| record.job_only(|_| record.job_view().exclusive())),
+    text("Exclusive", 14, |record| record.job_only(|_| record.job_view().exclusive())),
     text("ExitCode", 8, |record| record.exit().to_string()),
-    text("Extra", 20, |record| record.kept(KeptOption::Extra)),
-    text("FailedNode", 10, |record| record.job_only(|_| record.job_view().failed_node().map_or("", String::as_str))),
-    text("Flags", 19, |record| record.job_only(|job| job.run().map_or("", |_| "StartReceived"))),
+    text("Extra", 14, |record| record.kept(KeptOption::Extra)),
+    text("FailedNode", 8, |record| record.job_only(|_| record.job_view().failed_node().map_or("", String::as_str))),
+    text("Flags", 19, |record| record.job_only(|job| Flag::names_of(job).join(","))),
     number("GID", 6, |record| record.job_only(|job| job.owner.gid)),
     text("Group", 9, |record| record.job_only(|job| &job.owner.group)),
     text("JobID", -12, |record| record.with_step_id(record.job_view().label())),
@@ -56,12 +57,12 @@ const FIELDS: &[Field] = &[
     text("Layout", 9, |record| record.step_only(layout)),
     text("Licenses", 10, |record| record.job_only(|_| record.job_view().licenses().unwrap_or_default())),
     text("McsLabel", 12, |record| record.kept(KeptOption::McsLabel)),
-    number("NCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
+    number("NCPUS", 10, |record| record.allocated().unwrap_or_default().cpus.to_string()),
     text("NNodes", 8, |record| record.allocated_or_requested().nodes.to_string()),
     text("NodeList", 15, |record| record.node_list()),
     number("NTasks", 8, |record| record.step_only(tasks)),
-    text("OriginalSLUID", 14, |record| record.job_only(|job| sluid(job.id.0.into()))),
-    text("OverSubscribe", 13, |record| record.job_only(oversubscribe)),
+    text("OriginalSLUID", 14, |record| record.job.sluid().to_string()),
+    text("OverSubscribe", 14, |record| record.job_only(|_| record.job_view().oversubscribe())),
     text("Partition", 10, |record| record.job_only(|job| job.partitions().join(","))),
     number("Planned", 10, |record| record.job_only(|_| duration::long(record.planned_seconds()))),
     number("PlannedCPU", 10, |record| record.job_only(|_| duration::long(planned_cpu_seconds(record)))),
@@ -69,17 +70,17 @@ const FIELDS: &[Field] = &[
     number("Priority", 10, |record| record.job_only(Job::priority)),
     text("QOS", 10, |record| record.job_only(qos)),
     number("QOSRAW", 6, |record| record.job_only(|job| job.accounting.qos)),
-    text("QOSREQ", 10, |record| record.job_only(qos)),
+    text("QOSREQ", 10, |record| record.job_only(|job| job.request.qos.as_deref().unwrap_or_default())),
     text("Reason", 22, |record| record.job_only(|_| record.reason())),
     number("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
     text("ReqMem", 10, |record| record.job_only(|job| job.admitted.totals.memory.show(record.view.sizes))),
     text("ReqNodes", 8, |record| record.requested().nodes.to_string()),
-    text("ReqReservation", 20, |record| record.job_only(reservation)),
+    text("ReqReservation", 20, |record| record.job_only(|job| job.request.reservation.as_deref().unwrap_or_default())),
     text("ReqTRES", 10, |record| record.job_only(|_| record.requested_tres().by_name(record.view.sizes))),
     text("Reservation", 20, |record| record.job_only(reservation)),
     number("Restarts", 8, |record| record.job_only(|job| job.attempt)),
     number("SegmentSize", 11, |record| record.kept(KeptOption::Segment)),
-    text("SLUID", 14, |record| record.with_step_id(sluid(serial_number(record.job)))),
+    text("SLUID", 14, |record| record.job.sluid().to_string()),
     date("Start", start),
     text("State", 10, |record| record.state()),
     text("StdErr", 20, |record| stream(record, Stream::Error)),
@@ -103,10 +104,10 @@ const UNRECORDED_FIELDS: &[Field] = &[
     text("BlockID", 16, |_| String::new()),
     text("ConsumedEnergy", 14, |_| "0".into()),
     number("ConsumedEnergyRaw", 17, |_| "0".into()),
-    text("ReqCPUFreq", 10, |_| "Unknown".into()),
-    text("ReqCPUFreqGov", 13, |_| "Unknown".into()),
-    text("ReqCPUFreqMax", 13, |_| "Unknown".into()),
-    text("ReqCPUFreqMin", 13, |_| "Unknown".into()),
+    text("ReqCPUFreq", 10, requested_frequency),
+    text("ReqCPUFreqGov", 13, requested_frequency),
+    text("ReqCPUFreqMax", 13, requested_frequency),
+    text("ReqCPUFreqMin", 13, requested_frequency),
     number("ReservationId", 8, |_| String::new()),
     number("WCKeyID", 10, |record| record.job_only(|_| 0)),
 ];
@@ -118,22 +119,10 @@ pub fn all() -> Vec<Field> {
     fields
 }
 
-/// A number that is different for each attempt of each job.
-pub fn serial_number(job: &Job) -> u64 {
-    u64::from(job.attempt) << 32 | u64::from(job.id.0)
-}
-
-/// A number as Slurm spells its unique ids: `s` and 13 digits of Crockford's base 32.
-pub fn sluid(number: u64) -> String {
-    const DIGITS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
-    const BITS_PER_DIGIT: u32 = 5;
-    const DIGIT_COUNT: u32 = 13;
-    let mut text = String::from("s");
-    for position in (0..DIGIT_COUNT).rev() {
-        let digit = (number >> (BITS_PER_DIGIT * position)) as usize % DIGITS.len();
-        text.push(char::from(DIGITS[digit]));
-    }
-    text
+/// No step's frequency is set. Slurm has one word for that in a batch step, and another elsewhere.
+fn requested_frequency(record: &Record) -> String {
+    let is_batch_step = record.step.is_some_and(|step| step.spec.is_none());
+    if is_batch_step { "0" } else { "Unknown" }.into()
 }
 
 fn cpu_seconds(record: &Record) -> i64 {
@@ -154,14 +143,6 @@ pub fn qos(job: &Job) -> &str {
 
 pub fn reservation(job: &Job) -> &str {
     job.admitted.reservation.as_deref().unwrap_or_default()
-}
-
-pub fn oversubscribe(job: &Job) -> &'static str {
-    if job.admitted.resources.sharing == Sharing::Oversubscribe {
-        "YES"
-    } else {
-        "NO"
-    }
 }
 
 /// A batch script is one task, however many its job has.
@@ -193,7 +174,12 @@ pub fn submit_line(record: &Record) -> String {
     }
 }
 
+/// With `--truncate`, a job that has not started starts as it ends.
 fn start(record: &Record) -> String {
+    if record.view.window.is_some() {
+        let start = record.started_at().or(record.ended_at());
+        return record.view.clock.show_or(start, "Unknown");
+    }
     let if_not_started = if record.job.is_ended() {
         "None"
     } else {
@@ -205,15 +191,8 @@ fn start(record: &Record) -> String {
         .show_or(record.started_at(), if_not_started)
 }
 
-/// The file name as it was given, and empty if none was. `--expand-patterns` fills it in.
 fn stream(record: &Record, stream: Stream) -> String {
-    record.job_only(|job| match paths::pattern(job, stream) {
-        Some(pattern) if record.view.expand_patterns => {
-            paths::expanded(job, stream).unwrap_or(pattern)
-        }
-        Some(pattern) => pattern,
-        None => Bytes::default(),
-    })
+    record.job_only(|_| record.job_view().listed_path(stream).unwrap_or_default())
 }
 
 /// A step shows only a limit of its own. A job that gave none has its partition's once it starts.

@@ -10,6 +10,7 @@ use slalom_render::json::{
 use slalom_render::names;
 
 use super::fields;
+use super::flags::Flag;
 use super::record::Record;
 use super::usage::{
     MICROSECONDS_PER_SECOND, Measure, MeasuredTres, Statistic, TRES_IN, TRES_OUT, UsageReports,
@@ -49,17 +50,14 @@ pub fn job(record: &Record) -> Value {
         ("cluster", json!(cluster)),
         ("constraints", text(job_view.features())),
         ("container", json!(record.kept(KeptOption::Container))),
-        ("sluid", json!(fields::sluid(fields::serial_number(job)))),
+        ("sluid", json!(job.sluid().to_string())),
         ("derived_exit_code", exit_code(job_view.derived_exit())),
         ("time", job_times(record)),
         ("exclusive", json!(job_view.exclusive())),
         ("exit_code", exit_code(record.exit())),
         ("extra", json!(record.kept(KeptOption::Extra))),
         ("failed_node", text(job_view.failed_node())),
-        (
-            "flags",
-            json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED"))),
-        ),
+        ("flags", json!(Flag::json_names_of(job))),
         ("group", json!(job.owner.group)),
         (
             "het",
@@ -70,7 +68,7 @@ pub fn job(record: &Record) -> Value {
         ("licenses", text(job_view.licenses())),
         ("mcs", json!({"label": record.kept(KeptOption::McsLabel)})),
         ("nodes", json!(record.node_list())),
-        ("oversubscribe", json!(fields::oversubscribe(job))),
+        ("oversubscribe", json!(record.job_view().oversubscribe())),
         ("partition", json!(job_view.partition())),
         ("hold", json!(job.hold.is_some())),
         ("priority", number(job.priority())),
@@ -88,7 +86,7 @@ pub fn job(record: &Record) -> Value {
             "segment_size",
             json!(job_view.kept_number(KeptOption::Segment).unwrap_or(0)),
         ),
-        ("original_sluid", json!(fields::sluid(job.id.0.into()))),
+        ("original_sluid", json!(job.sluid().to_string())),
         ("stdin_expanded", path(Stream::Input)),
         ("stdout_expanded", path(Stream::Output)),
         ("stderr_expanded", path(Stream::Error)),

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `options.rs` | the table of options |
 //! | `selection.rs` | which jobs and steps are shown |
+//! | `window.rs`, `flags.rs` | the span of time that is searched; how a job came to start |
 //! | `record.rs` | a job's or step's state, exit code, times and resources |
 //! | `usage.rs` | adds up the CPU time, memory and I/O that nodes report |
 //! | `columns.rs` | the type of a field |
@@ -18,6 +19,7 @@
 
 pub mod columns;
 pub mod fields;
+mod flags;
 mod json;
 pub mod lookup;
 mod options;
@@ -28,13 +30,16 @@ pub mod selection;
 mod tests;
 pub mod usage;
 mod usage_fields;
+mod window;
 
 use std::ffi::OsString;
 
-use slalom_client::connect;
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
+use slalom_model::accounting::DirectoryFilter;
 use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
-use slalom_protocol::About;
+use slalom_protocol::{About, calls};
+use slalom_render::cell::joined;
 use slalom_render::job::ListingContext;
 use slalom_render::json::Notation;
 use slalom_render::page::Page;
@@ -43,7 +48,9 @@ use slalom_render::time::Clock;
 use columns::Field;
 pub use options::{Options, job_list, table};
 use record::{Record, View, steps_of};
+use script_and_environment::Stored;
 use selection::NamedIds;
+use window::Window;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
@@ -56,10 +63,16 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     options.selection.apply_whole_hetjob()?;
     let selection = &options.selection;
-    if options.stored.is_some() && selection.filter.jobs.is_empty() {
-        return Err(Failure::fatal(
-            "When requesting job scripts you must also request specific jobs with the '-j' option.",
-        ));
+    if let Some(stored) = options.stored
+        && selection.filter.jobs.is_empty()
+    {
+        let what = match stored {
+            Stored::Script => "scripts",
+            Stored::Environment => "environment",
+        };
+        return Err(Failure::fatal(format_args!(
+            "When requesting job {what} you must also request specific jobs with the '-j' option."
+        )));
     }
     if selection.longest_limit.is_some() && selection.shortest_limit.is_none() {
         output::hint("--timelimit-max filters nothing by itself; add --timelimit-min=1");
@@ -68,7 +81,11 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut context = ListingContext::new(About::default());
     let query = selection.history_filter(&context.clock, nix::unistd::getuid().as_raw())?;
     if options.verbose {
-        say_time_window(&query, &context.clock);
+        say_time_window(
+            &query,
+            &Window::of(selection, &context.clock)?,
+            &context.clock,
+        );
     }
 
     let client = connect::client_for(options.clusters.as_deref())?;
@@ -78,8 +95,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     context.about = listing.about;
     let view = view(&options, &query, context);
     let mut jobs = listing.jobs;
+    check_qos_exist(&client, &selection.filter.qos, &jobs)?;
     selection::arrange(&mut jobs, &selection.filter.jobs);
-    jobs.retain(|job| selection.matches(&Record::of_job(&view, job, &[])));
+    jobs.sort_by_key(|job| job.submitted_at.seconds());
+    jobs.retain(|job| selection.matches(&Record::of_job(&view, job, &[]), &query));
     let end_is_implied = selection.until.is_none() && query.until.is_some();
     if jobs.is_empty() && end_is_implied {
         output::hint(
@@ -105,12 +124,40 @@ fn unknown_arguments(operands: &[OsString]) -> Failure {
     failure
 }
 
-fn say_time_window(query: &HistoryFilter, clock: &Clock) {
-    let from = clock.show_or(query.from, "Epoch 0");
-    let until = clock.show(query.until.unwrap_or(clock.now));
+fn say_time_window(query: &HistoryFilter, window: &Window, clock: &Clock) {
+    let states = joined(&query.jobs.phases).unwrap_or_else(|| "Eligible".into());
+    let from = window
+        .from
+        .map_or("Epoch 0".into(), |at| clock.in_words(at));
+    let until = clock.in_words(window.until.unwrap_or(clock.now.plus_seconds(1)));
     output::say(format_args!(
-        "Jobs Eligible in the time window from {from} to {until}"
+        "Jobs {states} in the time window from {from} to {until}"
     ));
+}
+
+/// Refuses a name that is neither a present QOS nor that of any job found. A QOS that has been
+/// removed still finds its jobs.
+fn check_qos_exist(client: &Client, names: &[String], jobs: &[Shared<Job>]) -> Result<(), Failure> {
+    let has_jobs = |name: &String| {
+        jobs.iter()
+            .any(|job| fields::qos(job).eq_ignore_ascii_case(name))
+    };
+    if names.iter().all(has_jobs) {
+        return Ok(());
+    }
+    let (directory, _) = client.call(calls::directory(Some(DirectoryFilter::default())))?;
+    let is_known =
+        |name: &String| directory.qos.contains_key(&name.to_lowercase()) || has_jobs(name);
+    let Some(unknown) = names.iter().find(|name| !is_known(name)) else {
+        return Ok(());
+    };
+    let mut known: Vec<_> = directory.qos.values().collect();
+    known.sort_by_key(|qos| qos.id);
+    let known = joined(known.iter().map(|qos| &qos.name)).unwrap_or_default();
+    let failure = Failure::error(format_args!(
+        "You gave a bad qos '{unknown}'. Valid QOS's are {known}"
+    ));
+    Err(failure.then("sacct: fatal: problem processing qos list"))
 }
 
 fn print_json(
@@ -179,7 +226,9 @@ pub fn view(options: &Options, query: &HistoryFilter, context: ListingContext) -
     let now = context.clock.now;
     let window = (
         query.from.unwrap_or(Timestamp(0)),
-        query.until.unwrap_or(now).min(now),
+        query
+            .until
+            .map_or(now, |last| last.plus_seconds(1).min(now)),
     );
     View {
         context: ListingContext {

@@ -2,7 +2,10 @@
 
 use jiff::tz::TimeZone;
 use slalom_console::Failure;
-use slalom_model::{JobRef, NodeRange, SizeUnit, TimeDirection, TimeLimit, Timestamp, hostlist};
+use slalom_model::{
+    JobFilter, JobRef, NodeRange, Phase, SizeUnit, TimeDirection, TimeLimit, Timestamp, duration,
+    hostlist,
+};
 use slalom_options::{
     Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued,
 };
@@ -11,8 +14,22 @@ use slalom_render::columns::{self, Layout};
 use slalom_render::json::Notation;
 use slalom_render::names;
 
+use super::flags::Flag;
 use super::script_and_environment::Stored;
 use super::selection::Selection;
+
+/// The states that only squeue knows.
+const UNACCOUNTED_PHASES: &[Phase] = &[
+    Phase::Completing,
+    Phase::Configuring,
+    Phase::RequeueFed,
+    Phase::RequeueHold,
+    Phase::ReservationDeleted,
+    Phase::Signaling,
+    Phase::SpecialExit,
+    Phase::StageOut,
+    Phase::Stopped,
+];
 
 #[derive(Default)]
 pub struct Options {
@@ -79,19 +96,20 @@ fn filter_rows() -> Vec<Row<Options>> {
         valued(
             "starttime",
             "TIME",
-            "jobs that were in the queue at or after this time",
+            "jobs that were eligible or running at or after this time",
             |options: &mut Options, given| {
-                set(&mut options.selection.from, Some(parse_time(given)?))
+                set(
+                    &mut options.selection.from,
+                    parse_time(given, clock::now())?,
+                )
             },
         )
         .short('S'),
         valued(
             "endtime",
             "TIME",
-            "jobs that were in the queue at or before this time",
-            |options: &mut Options, given| {
-                set(&mut options.selection.until, Some(parse_time(given)?))
-            },
+            "jobs that were eligible or running before this time",
+            set_end_time,
         )
         .short('E'),
         valued(
@@ -130,16 +148,14 @@ fn filter_rows() -> Vec<Row<Options>> {
             "name",
             "NAMES",
             "jobs with one of these names",
-            |options: &mut Options, given| {
-                extend(&mut options.selection.filter.names, given.list())
-            },
+            |options: &mut Options, given| add(options, |filter| &mut filter.names, given.list()),
         ),
         valued(
             "accounts",
             "NAMES",
             "jobs of these accounts",
             |options: &mut Options, given| {
-                extend(&mut options.selection.filter.accounts, given.list())
+                add(options, |filter| &mut filter.accounts, given.list())
             },
         )
         .short('A'),
@@ -148,7 +164,7 @@ fn filter_rows() -> Vec<Row<Options>> {
             "NAMES",
             "jobs in these partitions",
             |options: &mut Options, given| {
-                extend(&mut options.selection.filter.partitions, given.list())
+                add(options, |filter| &mut filter.partitions, given.list())
             },
         )
         .short('r'),
@@ -156,7 +172,7 @@ fn filter_rows() -> Vec<Row<Options>> {
             "qos",
             "NAMES",
             "jobs of these QOS",
-            |options: &mut Options, given| extend(&mut options.selection.filter.qos, given.list()),
+            |options: &mut Options, given| add(options, |filter| &mut filter.qos, given.list()),
         )
         .short('q'),
         valued(
@@ -177,7 +193,9 @@ fn filter_rows() -> Vec<Row<Options>> {
             "constraints",
             "FEATURES",
             "jobs that asked for all of these features",
-            |options: &mut Options, given| extend(&mut options.selection.features, given.list()),
+            |options: &mut Options, given| {
+                extend(&mut options.selection.features, list_or_empty_name(given))
+            },
         )
         .short('C'),
         valued(
@@ -194,7 +212,7 @@ fn filter_rows() -> Vec<Row<Options>> {
             |options: &mut Options, given| {
                 set(
                     &mut options.selection.node_count,
-                    Some(parse_range(given, "node")?),
+                    parse_range(given, "node")?,
                 )
             },
         )
@@ -204,10 +222,7 @@ fn filter_rows() -> Vec<Row<Options>> {
             "MIN[-MAX]",
             "jobs on this many CPUs",
             |options: &mut Options, given| {
-                set(
-                    &mut options.selection.cpu_count,
-                    Some(parse_range(given, "cpu")?),
-                )
+                set(&mut options.selection.cpu_count, parse_range(given, "cpu")?)
             },
         )
         .short('I'),
@@ -332,13 +347,13 @@ fn output_rows() -> Vec<Row<Options>> {
         flag(
             "batch-script",
             "the script of each job in --jobs",
-            |options: &mut Options, _| set(&mut options.stored, Some(Stored::Script)),
+            |options, _| set_stored(options, Stored::Script),
         )
         .short('B'),
         flag(
             "env-vars",
             "the variables that each job in --jobs was submitted with",
-            |options: &mut Options, _| set(&mut options.stored, Some(Stored::Environment)),
+            |options, _| set_stored(options, Stored::Environment),
         ),
         flag(
             "verbose",
@@ -384,7 +399,10 @@ fn other_rows() -> Vec<Row<Options>> {
             |options, given| match given.text().to_ascii_lowercase().as_str() {
                 "" | "yes" | "y" => set(&mut options.selection.whole_hetjob, Some(true)),
                 "no" | "n" => set(&mut options.selection.whole_hetjob, Some(false)),
-                _ => Err(given.invalid("it takes yes or no")),
+                _ => Err(Failure::error(format_args!(
+                    "Invalid --whole-hetjob value \"{}\". Valid values: [yes|no].",
+                    given.text()
+                ))),
             },
         ),
         valued(
@@ -397,17 +415,19 @@ fn other_rows() -> Vec<Row<Options>> {
                     .iter()
                     .map(|id| id.parse())
                     .collect::<Result<_, _>>();
-                extend(
-                    &mut options.selection.filter.associations,
+                add(
+                    options,
+                    |filter| &mut filter.associations,
                     ids.map_err(|_| given.invalid("it takes ids"))?,
                 )
             },
         )
         .short('x'),
-        refused(
+        valued(
             "flags",
-            Takes::Required("FLAGS"),
-            "which pass of the scheduler started a job is not recorded",
+            "FLAGS",
+            "jobs started by any of SchedSubmit, SchedMain and SchedBackfill",
+            add_flags,
         )
         .short('F'),
         refused("completion", Takes::Nothing, NO_COMPLETION_LOG).short('c'),
@@ -420,28 +440,76 @@ fn extend<T>(list: &mut Vec<T>, more: Vec<T>) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Adds to the list of the filter that `list` picks.
+fn add<T>(
+    options: &mut Options,
+    list: fn(&mut JobFilter) -> &mut Vec<T>,
+    more: Vec<T>,
+) -> Result<(), Failure> {
+    options.selection.has_empty_list |= more.is_empty();
+    extend(list(&mut options.selection.filter), more)
+}
+
+/// An empty `--constraints` asks for the jobs that have none.
+fn list_or_empty_name(given: &Given) -> Vec<String> {
+    let mut names = given.list();
+    if names.is_empty() {
+        names.push(String::new());
+    }
+    names
+}
+
 /// Parses job and step ids, with the error of Slurm's accounting commands.
 pub fn job_list(text: &str) -> Result<Vec<JobRef>, Failure> {
-    JobRef::parse_list(text)
-        .map_err(|cause| Failure::fatal(format_args!("Bad job/step specified: {text}")).hint(cause))
+    let mut ids = Vec::new();
+    for item in hostlist::split(text) {
+        let bad = |fault| Failure::fatal(format_args!("Bad job/step specified: {item}{fault}"));
+        let has_job = |(job, _): (&str, &str)| job.parse::<JobRef>().is_ok();
+        match item.parse::<JobRef>() {
+            Ok(id) if id.job.0 == 0 => return Err(bad(": JobID can not be zero")),
+            Ok(id) => ids.push(id),
+            Err(cause) if item.split_once('.').is_some_and(has_job) => {
+                return Err(bad(": StepID includes unexpected non-numeric characters").hint(cause));
+            }
+            Err(cause) => return Err(bad("").hint(cause)),
+        }
+    }
+    Ok(ids)
 }
 
 fn add_jobs(options: &mut Options, given: &Given) -> Result<(), Failure> {
     extend(&mut options.selection.filter.jobs, job_list(&given.text())?)
 }
 
-fn parse_time(given: &Given) -> Result<Timestamp, Failure> {
+fn set_stored(options: &mut Options, stored: Stored) -> Result<(), Failure> {
+    if options.stored.is_some_and(|earlier| earlier != stored) {
+        return Err(Failure::fatal(
+            "Options --batch-script and --env-vars are mutually exclusive",
+        ));
+    }
+    set(&mut options.stored, Some(stored))
+}
+
+/// An empty value leaves the default.
+fn parse_time(given: &Given, now: Timestamp) -> Result<Option<Timestamp>, Failure> {
     let text = given.text();
-    Timestamp::parse(
-        &text,
-        clock::now(),
-        &TimeZone::system(),
-        TimeDirection::Past,
-    )
-    .map_err(|cause| {
-        Failure::bare(format_args!("Invalid time specification (pos=0): {text}"))
-            .hint(given.locate(cause))
-    })
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match Timestamp::parse(&text, now, &TimeZone::system(), TimeDirection::Past) {
+        Ok(at) => Ok(Some(at)),
+        Err(cause) => {
+            let line = format!("Invalid time specification (pos=0): {text}");
+            Err(Failure::bare(line).hint(given.locate(cause)))
+        }
+    }
+}
+
+fn set_end_time(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let now = clock::now();
+    let until = parse_time(given, now)?;
+    options.selection.ends_now = until.is_some_and(|until| until.seconds() == now.seconds());
+    set(&mut options.selection.until, until)
 }
 
 fn add_states(options: &mut Options, given: &Given) -> Result<(), Failure> {
@@ -449,11 +517,25 @@ fn add_states(options: &mut Options, given: &Given) -> Result<(), Failure> {
         let unknown = |cause| {
             Failure::fatal(format_args!("unrecognized job state value '{name}'")).hint(cause)
         };
-        options
-            .selection
-            .filter
-            .phases
-            .push(name.parse().map_err(unknown)?);
+        let phase = name.parse().map_err(unknown)?;
+        if UNACCOUNTED_PHASES.contains(&phase) {
+            let line = format!("job state {name} is not supported / accounted");
+            return Err(Failure::fatal(line).hint("squeue --states lists the jobs in that state"));
+        }
+        options.selection.filter.phases.push(phase);
+    }
+    Ok(())
+}
+
+fn add_flags(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let names = given.list();
+    options.selection.has_empty_list |= names.is_empty();
+    for name in names {
+        let Some(flag) = Flag::named(&name) else {
+            let failure = Failure::error(format_args!("str_2_job_flags: Invalid job flag {name}"));
+            return Err(failure.hint("try SchedSubmit, SchedMain or SchedBackfill"));
+        };
+        options.selection.flags.push(flag);
     }
     Ok(())
 }
@@ -467,7 +549,11 @@ fn parse_ids(
     let id = |name: &String| {
         look_up(name).ok_or_else(|| Failure::error(format_args!("Invalid {kind} id: {name}")))
     };
-    given.list().iter().map(id).collect()
+    let names = given.list();
+    if names.is_empty() {
+        return Err(Failure::silent(1).hint(given.locate(format_args!("it names no {kind}"))));
+    }
+    names.iter().map(id).collect()
 }
 
 fn add_users(options: &mut Options, given: &Given) -> Result<(), Failure> {
@@ -475,6 +561,7 @@ fn add_users(options: &mut Options, given: &Given) -> Result<(), Failure> {
     if given.raw() == "-1" {
         return set(&mut options.selection.all_users, true);
     }
+    options.selection.all_users = false;
     extend(
         &mut options.selection.filter.users,
         parse_ids(given, "user", names::user_id)?,
@@ -493,39 +580,45 @@ fn add_wckeys(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn add_nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    extend(
-        &mut options.selection.filter.nodes,
+    add(
+        options,
+        |filter| &mut filter.nodes,
         hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?,
     )
 }
 
-fn parse_range(given: &Given, counted: &str) -> Result<NodeRange, Failure> {
+/// Zero asks for any count.
+fn parse_range(given: &Given, counted: &str) -> Result<Option<NodeRange>, Failure> {
     let text = given.text();
+    if text == "0" {
+        return Ok(None);
+    }
     let invalid = || {
         Failure::error(format_args!(
             "Invalid numeric value \"{text}\" for requested {counted} range."
         ))
     };
     text.parse()
+        .map(Some)
         .map_err(|cause| invalid().hint(given.locate(cause)))
 }
 
 fn parse_time_limit(given: &Given) -> Result<TimeLimit, Failure> {
-    given.text().parse().map_err(|cause| {
-        Failure::fatal("Invalid time limit specification").hint(given.locate(cause))
-    })
+    let invalid = || Failure::fatal("Invalid time limit specification");
+    let text = given.text();
+    if duration::parse_seconds(&text) == Ok(Some(0)) {
+        return Err(invalid().hint(given.locate("it must be more than zero")));
+    }
+    text.parse()
+        .map_err(|cause| invalid().hint(given.locate(cause)))
 }
 
+/// Only the first letter counts, so `GB` and `giga` are `G`.
 fn set_units(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let invalid = |_| {
-        Failure::error(format_args!(
-            "Invalid unit type '{}'. Possible options are 'KMGTP'",
-            given.text()
-        ))
-        .then("sacct: fatal: Invalid unit type")
+    let letter: String = given.text().chars().take(1).collect();
+    let Ok(unit) = letter.parse() else {
+        let line = format!("Invalid unit type '{letter}'. Possible options are 'KMGTP'");
+        return Err(Failure::error(line).then("sacct: fatal: Invalid unit type"));
     };
-    set(
-        &mut options.units,
-        Some(given.text().parse().map_err(invalid)?),
-    )
+    set(&mut options.units, Some(unit))
 }

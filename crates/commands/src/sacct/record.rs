@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use slalom_model::{
-    Ending, ExitStatus, Job, JobState, KeptOption, Outcome, PendingReason, Phase, Shared,
+    Ending, ExitStatus, Job, KeptOption, Obstacle, Outcome, PendingReason, Phase, Shared,
     SizeStyle, Step, StepId, Timestamp, Totals,
 };
 use slalom_protocol::Measurement;
@@ -195,19 +195,23 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// What kept the job from starting, other than waiting for its turn or for resources.
+    /// What keeps or last kept the job from starting, other than waiting for its turn or for
+    /// resources.
     pub fn reason(&self) -> String {
-        match &self.job.state {
-            JobState::Pending { reason, .. } => match reason {
-                PendingReason::Priority | PendingReason::Resources => "None".into(),
-                _ => reason.to_string(),
-            },
-            JobState::Ended { run: None, outcome } => match self.job.hold {
-                Some(hold) => PendingReason::Held(hold).to_string(),
-                None => outcome.reason().into(),
-            },
-            _ => "None".into(),
+        use PendingReason::{Priority, Resources};
+        if let Some(reason) = self.job.pending_reason()
+            && !matches!(reason, PendingReason::None | Priority | Resources)
+        {
+            return reason.to_string();
         }
+        if self.job.is_ended() && self.job.run().is_none() {
+            return self.job_view().reason().into_owned();
+        }
+        let obstacle = self.job.accounting.waited_for;
+        obstacle
+            .map(Obstacle::reason)
+            .unwrap_or_default()
+            .to_string()
     }
 
     fn clamp_to_window(&self, at: Timestamp) -> Timestamp {
@@ -236,15 +240,12 @@ impl<'a> Record<'a> {
         Some(self.clamp_to_window(started_at))
     }
 
-    /// With `--truncate`, whatever still ran at the end of the window ends there.
+    /// With `--truncate`, whatever had not ended by the end of the window ends there.
     pub fn ended_at(&self) -> Option<Timestamp> {
         if let Some(outcome) = self.outcome() {
             return Some(self.clamp_to_window(outcome.at));
         }
-        match self.view.window {
-            Some((_, until)) if self.started_at().is_some() => Some(until),
-            _ => None,
-        }
+        self.view.window.map(|(_, until)| until)
     }
 
     pub fn suspended_seconds(&self) -> i64 {

@@ -8,7 +8,7 @@ use slalom_model::{Job, JobRef, Shared};
 use slalom_protocol::calls;
 
 /// Which of the two is asked for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stored {
     Script,
     Environment,
@@ -24,7 +24,11 @@ pub fn print(client: &Client, stored: Stored, jobs: &[Shared<Job>]) -> u8 {
     // The tasks of an array have one script and one environment.
     for tasks in jobs.chunk_by(|one, other| one.array_or_own_id() == other.array_or_own_id()) {
         match fetch(client, stored, tasks) {
-            Ok(text) => print_with_title(stored, &tasks[0], text),
+            Ok(text) => {
+                for task in tasks {
+                    print_with_title(stored, task, &text);
+                }
+            }
             Err(failure) => status = status.max(failure.report()),
         }
     }
@@ -75,7 +79,7 @@ fn task_to_ask(tasks: &[Shared<Job>]) -> JobRef {
     }
 }
 
-fn print_with_title(stored: Stored, job: &Job, text: Vec<u8>) {
+fn print_with_title(stored: Stored, job: &Job, text: &[u8]) {
     let label = job.label();
     output::line(match stored {
         Stored::Script => format!("Batch Script for {label}"),
@@ -84,11 +88,13 @@ fn print_with_title(stored: Stored, job: &Job, text: Vec<u8>) {
     output::line("-".repeat(RULE_WIDTH));
     if std::io::stdout().is_terminal() {
         // A user's text must not reach a terminal as control codes.
-        for line in String::from_utf8_lossy(&text).lines() {
+        for line in String::from_utf8_lossy(text).lines() {
             output::line(output::printable_line(line));
         }
     } else {
         output::print(text);
     }
-    output::line("");
+    if matches!(stored, Stored::Environment) {
+        output::line("");
+    }
 }

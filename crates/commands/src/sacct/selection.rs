@@ -5,13 +5,15 @@ use std::collections::HashMap;
 
 use slalom_console::Failure;
 use slalom_model::{
-    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, NodeRange, Shared, Step,
-    TimeDirection, TimeLimit, Timestamp,
+    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, NodeRange, Shared, Step, TimeLimit,
+    Timestamp,
 };
 use slalom_render::job::narrow;
 use slalom_render::time::Clock;
 
+use super::flags::Flag;
 use super::record::Record;
+use super::window::Window;
 
 const ROOT_UID: u32 = 0;
 
@@ -23,7 +25,13 @@ pub struct Selection {
     pub from: Option<Timestamp>,
     /// `--endtime`.
     pub until: Option<Timestamp>,
+    /// That is the present second, which the window then includes.
+    pub ends_now: bool,
     pub all_users: bool,
+    /// A filter was given an empty list, as from an unset shell variable, which matches no job.
+    pub has_empty_list: bool,
+    /// `--flags`. A job needs any one of them.
+    pub flags: Vec<Flag>,
     /// `--constraints`.
     pub features: Vec<String>,
     pub reasons: Vec<String>,
@@ -71,35 +79,11 @@ impl Selection {
     }
 
     /// What to ask the controller, with the default times and users of Slurm's manual.
-    ///
-    /// An end time of now is left open, so that a controller whose clock is ahead of this host's
-    /// still lists the job that it has just accepted.
     pub fn history_filter(&self, clock: &Clock, caller: u32) -> Result<HistoryFilter, Failure> {
         let by_id = !self.filter.jobs.is_empty();
-        let by_state = !self.filter.phases.is_empty();
-        let from = if self.from.is_some() || by_id {
-            self.from
-        } else if by_state {
-            Some(self.until.map_or(clock.now, |until| until.min(clock.now)))
-        } else {
-            Timestamp::parse("today", clock.now, clock.zone(), TimeDirection::Past).ok()
-        };
-        let until = if by_state {
-            self.until.or(self.from)
-        } else {
-            self.until
-        };
-        let end = until.unwrap_or(clock.now);
-        if let Some(start) = from
-            && start.seconds() > end.seconds()
-        {
-            let start = clock.show(start);
-            let end = clock.show(end);
-            return Err(Failure::error(format_args!(
-                "Start time ({start}) requested is after end time ({end})."
-            )));
-        }
+        let window = Window::of(self, clock)?;
         let mut jobs = self.filter.clone();
+        jobs.names_in_any_case = true;
         for id in &mut jobs.jobs {
             id.step = None;
         }
@@ -110,8 +94,8 @@ impl Selection {
         }
         Ok(HistoryFilter {
             jobs,
-            from,
-            until,
+            from: window.from,
+            until: window.last_second(),
             every_attempt: self.every_attempt,
             with_steps: !self.without_steps,
             ..HistoryFilter::default()
@@ -119,34 +103,46 @@ impl Selection {
     }
 
     /// Whether the job passes the filters that the controller does not have.
-    pub fn matches(&self, record: &Record) -> bool {
-        self.matches_eligibility(record)
+    pub fn matches(&self, record: &Record, query: &HistoryFilter) -> bool {
+        let has_flag = |flag: &Flag| flag.is_set(record.job);
+        !self.has_empty_list
+            && self.matches_eligibility(record.job, query, record.view.clock.now)
+            && (self.flags.is_empty() || self.flags.iter().any(has_flag))
             && self.matches_features(record)
             && self.matches_reason(record)
             && self.matches_size(record)
-            && self.matches_time_limit(record.job.time_limit)
+            && self.matches_time_limit(record.job)
     }
 
-    /// A job that was never eligible to start is listed only when it is asked for by id, and with
-    /// `--state` only once it has ended.
-    fn matches_eligibility(&self, record: &Record) -> bool {
-        let job = record.job;
-        let until = self.until.unwrap_or(record.view.clock.now);
-        let was_eligible = job.run().is_some()
-            || job
-                .eligible_at
-                .is_some_and(|at| at == job.submitted_at || at <= until);
-        let by_id = !self.filter.jobs.is_empty();
+    /// A job enters the window when it becomes eligible to start, unless it is asked for by its id
+    /// or its state.
+    fn matches_eligibility(&self, job: &Job, query: &HistoryFilter, now: Timestamp) -> bool {
         let by_state = !self.filter.phases.is_empty();
-        was_eligible || (by_id && (!by_state || job.is_ended()))
+        if !self.filter.jobs.is_empty() && !by_state || by_state && job.is_ended() {
+            return true;
+        }
+        let Some(eligible_at) = job.became_eligible_at() else {
+            return false;
+        };
+        match query.until {
+            Some(until) => eligible_at.seconds() <= until.seconds(),
+            // Only a `--begin` time is ahead of the controller's clock, which may be ahead of ours.
+            None => job.run().is_some() || eligible_at == job.submitted_at || eligible_at <= now,
+        }
     }
 
     fn matches_features(&self, record: &Record) -> bool {
         const OPERATORS: [char; 8] = ['&', '|', ',', '*', '(', ')', '[', ']'];
         let constraint = record.job_view().features().unwrap_or_default();
-        self.features
-            .iter()
-            .all(|feature| constraint.split(OPERATORS).any(|name| name == feature))
+        // An empty name asks for the jobs that have no constraint.
+        let is_asked_for = |feature: &String| {
+            if feature.is_empty() {
+                return constraint.is_empty();
+            }
+            let mut names = constraint.split(OPERATORS);
+            names.any(|name| name.eq_ignore_ascii_case(feature))
+        };
+        self.features.iter().all(is_asked_for)
     }
 
     fn matches_reason(&self, record: &Record) -> bool {
@@ -159,9 +155,10 @@ impl Selection {
             .any(|name| name.eq_ignore_ascii_case(&reason))
     }
 
+    /// A job that has not started has no size.
     fn matches_size(&self, record: &Record) -> bool {
         let contains = |range: NodeRange, count| (range.min..=range.max).contains(&count);
-        let totals = || record.allocated_or_requested();
+        let totals = || record.allocated().unwrap_or_default();
         self.node_count
             .is_none_or(|range| contains(range, totals().nodes))
             && self
@@ -170,12 +167,12 @@ impl Selection {
     }
 
     /// `--timelimit-min` alone asks for exactly that limit. `--timelimit-max` alone does nothing.
-    fn matches_time_limit(&self, limit: TimeLimit) -> bool {
+    fn matches_time_limit(&self, job: &Job) -> bool {
         let Some(shortest) = self.shortest_limit else {
             return true;
         };
         let longest = self.longest_limit.unwrap_or(shortest);
-        (shortest..=longest).contains(&limit)
+        (shortest..=longest).contains(&job.time_limit)
     }
 
     /// The record as it is or, with `--array`, one for each waiting task that it holds.
@@ -195,8 +192,17 @@ impl Selection {
     }
 }
 
-/// Whether the step ran at some time in the query's window.
+/// Whether the step ran at some time in the query's window, and on any of the nodes that it names.
 pub fn ran_within(step: &Step, query: &HistoryFilter) -> bool {
+    let nodes = &query.jobs.nodes;
+    if !nodes.is_empty()
+        && !step
+            .nodes
+            .iter()
+            .any(|part| nodes.contains(&part.share.node))
+    {
+        return false;
+    }
     let ended_before = |from: Timestamp| {
         step.outcome
             .as_ref()

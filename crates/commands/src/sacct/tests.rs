@@ -247,7 +247,7 @@ fn the_filters_that_the_controller_lacks_are_applied() {
     let matches = |line: &&str| {
         options(line)
             .selection
-            .matches(&Record::of_job(&view, &job, &[]))
+            .matches(&Record::of_job(&view, &job, &[]), &HistoryFilter::default())
     };
     assert!(
         [
@@ -278,9 +278,10 @@ fn the_filters_that_the_controller_lacks_are_applied() {
         ..samples::pending(8, "held")
     };
     let lists = |line| {
-        options(line)
-            .selection
-            .matches(&Record::of_job(&view, &held, &[]))
+        options(line).selection.matches(
+            &Record::of_job(&view, &held, &[]),
+            &HistoryFilter::default(),
+        )
     };
     assert_eq!(["", "-j 8", "-j 8 -s PD"].map(lists), [false, true, false]);
 }

@@ -2,10 +2,8 @@
 
 use std::io::{self, BufRead};
 
-use slalom_client::Client;
-use slalom_console::{Failure, output};
-use slalom_model::{Job, JobFilter, JobRef};
-use slalom_protocol::calls;
+use slalom_console::output;
+use slalom_model::{Job, JobRef, Shared};
 
 enum Answer {
     Yes,
@@ -13,23 +11,21 @@ enum Answer {
     EndOfInput,
 }
 
-/// Returns the jobs and steps that the user said yes to. It also returns the ids that name nothing,
-/// so that they are reported as they would be without `-i`.
-pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> {
-    let listing = client
-        .call(calls::jobs(filter.clone(), false))
-        .map_err(|refusal| Failure::refused("slurm_load_jobs", &refusal))?;
-    let mut chosen = listing.unknown;
-    for job in listing.jobs.iter().filter(|job| !job.is_ended()) {
-        for target in targets(job, &filter.jobs) {
+/// Returns the jobs and steps that the user said yes to.
+///
+/// `jobs` are those that the command would act on, and `typed_ids` the ids that it was given.
+pub fn ask(jobs: &[Shared<Job>], typed_ids: &[JobRef]) -> Vec<JobRef> {
+    let mut chosen = Vec::new();
+    for job in jobs {
+        for target in targets(job, typed_ids) {
             match read_answer(&question(job, &target), &mut io::stdin().lock()) {
                 Answer::Yes => chosen.push(target),
                 Answer::No => {}
-                Answer::EndOfInput => return Ok(chosen),
+                Answer::EndOfInput => return chosen,
             }
         }
     }
-    Ok(chosen)
+    chosen
 }
 
 /// The parts of this job's record that the typed ids name: the job, some tasks, or steps.

@@ -5,6 +5,7 @@ use slalom_model::{JobFilter, Signal, hostlist};
 use slalom_options::{
     Given, Operands, Row, Table, Takes, advisory, flag, refused, set, standard, valued,
 };
+use slalom_render::cell::joined;
 use slalom_render::names;
 
 const NODE_FILE_LIMIT_BYTES: u64 = 32 << 20;
@@ -20,6 +21,35 @@ pub struct Options {
     pub quiet: bool,
     pub verbose: bool,
     pub clusters: Option<String>,
+    pub admin_comment: Option<String>,
+}
+
+impl Options {
+    /// The filters other than ids, as the error for finding no job lists them.
+    pub fn filters_in_words(&self) -> String {
+        let filter = &self.filter;
+        let users = filter.users.iter().map(|uid| names::user_name(*uid));
+        let wckeys = filter.kept_options.iter().map(|(_, key)| key);
+        let nodes = (!filter.nodes.is_empty()).then(|| hostlist::fold(&filter.nodes));
+        let filters = [
+            ("account", joined(&filter.accounts)),
+            ("job_name", joined(&filter.names)),
+            ("nodelist", nodes),
+            ("partition", joined(&filter.partitions)),
+            ("qos", joined(&filter.qos)),
+            ("reservation", joined(&filter.reservations)),
+            ("state", joined(&filter.phases)),
+            ("user_name", joined(users)),
+            ("wckey", joined(wckeys)),
+        ];
+        let mut words = String::new();
+        for (name, value) in filters {
+            if let Some(value) = value {
+                words += &format!("{name}={value} ");
+            }
+        }
+        words
+    }
 }
 
 pub fn table() -> Table<Options> {
@@ -182,11 +212,13 @@ fn action_rows() -> Vec<Row<Options>> {
             "cancel jobs of a crontab too, where the site asks for this",
             |options: &mut Options, _| set(&mut options.cron, true),
         )
-        .short('c'),
-        refused(
+        .short('c')
+        .variables(&["SCANCEL_CRON"]),
+        valued(
             "admin-comment",
-            Takes::Required("TEXT"),
-            "set it first with scontrol update JobId=ID AdminComment=TEXT",
+            "TEXT",
+            "first set each job's AdminComment, as only an administrator may",
+            |options: &mut Options, given| set(&mut options.admin_comment, Some(given.text())),
         ),
         refused(
             "sibling",

@@ -1,9 +1,9 @@
 //! The columns that sinfo can show.
 
 use Split::{Always, ByPartition, IfExact, Never};
-use slalom_model::{Hardware, Node, NodeReason, TimeLimit, hostlist};
+use slalom_model::{Hardware, Node, NodeReason, Oversubscribe, TimeLimit, hostlist};
 use slalom_render::cell::{Cell, NULL, joined};
-use slalom_render::layout::{Field, Fields};
+use slalom_render::layout::{AllStyle, Field, Fields};
 use slalom_render::node::{self, State};
 
 use super::lines::{Counts, Line};
@@ -60,6 +60,7 @@ pub const FIELDS: Fields<Column> = Fields {
     rows: ROWS,
     unknown: "Invalid job format specification",
     unknown_letter: Some("Invalid node format specification"),
+    all_style: AllStyle::BlankAfterCapitals,
 };
 
 #[rustfmt::skip]
@@ -67,7 +68,7 @@ const ROWS: &[Field<Column>] = &[
     field("", "AllocMem", "ALLOCMEM", Always, |line| least_with_plus(line, |node| node.used.memory.0)),
     field("S", "AllocNodes", "ALLOCNODES", Always, submit_hosts),
     field("a", "Available", "AVAIL", Always, |line| line.partition_view.state().to_lowercase().into()),
-    field("V", "Cluster", "CLUSTER", Never, |_| "N/A".into()),
+    field("V", "Cluster", "CLUSTER", Never, |line| Cell::or(line.cluster, "N/A")),
     field("", "Comment", "COMMENT", Always, |line| of_first_node(line, |node| node.service.comment.as_ref())),
     field("Y", "Cores", "CORES", IfExact, |line| hardware(line, |hardware| hardware.cores_per_socket)),
     field("c", "CPUs", "CPUS", IfExact, |line| hardware(line, |hardware| hardware.cpus)),
@@ -81,7 +82,7 @@ const ROWS: &[Field<Column>] = &[
     field("e", "FreeMem", "FREE_MEM", IfExact, |line| range(line, free_memory, |size| size.to_string())),
     field("G", "Gres", "GRES", Always, |line| of_first_node(line, |node| node::gres(&node.spec.hardware))),
     field("", "GresUsed", "GRES_USED", Always, |line| of_first_node(line, node::gres_used)),
-    field("g", "Groups", "GROUPS", Always, |line| Cell::or(joined(&line.partition().allow_groups), "all")),
+    field("g", "Groups", "GROUPS", Always, |line| joined(&line.partition().allow_groups).map_or(first("all"), Cell::from)),
     field("B", "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", Always, max_cpus_per_node),
     field("m", "Memory", "MEMORY", IfExact, |line| least_with_plus(line, |node| node.spec.hardware.memory.0)),
     field("o", "NodeAddr", "NODE_ADDR", Always, |line| Cell::hosts(line.first_node().map(|node| &node.spec.address))),
@@ -90,7 +91,7 @@ const ROWS: &[Field<Column>] = &[
     field("n", "NodeHost", "HOSTNAMES", Always, |line| Cell::hosts(line.first_node().map(|node| &node.spec.host))),
     field("N", "NodeList", "NODELIST", Never, |line| Cell::hosts(line.nodes.iter().map(|node| &node.spec.name))),
     field("D", "Nodes", "NODES", Never, |line| Cell::ranked(line.nodes.len(), line.nodes.len().to_string())),
-    field("h", "OverSubscribe", "OVERSUBSCRIBE", Always, |line| line.partition_view.oversubscribe().into()),
+    field("h", "OverSubscribe", "OVERSUBSCRIBE", Always, oversubscribe),
     field("P", "Partition", "PARTITION", ByPartition, starred_name),
     field("R", "PartitionName", "PARTITION", ByPartition, |line| (&line.partition().name).into()),
     field("", "#P", "POSITION", Always, |line| Cell::ranked(line.partition_view.position, line.partition_view.position.to_string())),
@@ -98,7 +99,7 @@ const ROWS: &[Field<Column>] = &[
     field("M", "PreemptMode", "PREEMPT_MODE", Always, |line| line.partition_view.preempt_mode().into()),
     field("I", "PriorityJobFactor", "PRIO_JOB_FACTOR", Always, |line| line.partition().priority_job_factor.into()),
     field("p", "PriorityTier Priority", "PRIO_TIER", Always, |line| line.partition().priority_tier.into()),
-    field("E", "Reason", "REASON", Always, |line| Cell::or(reason(line).map(|reason| &reason.text), "none")),
+    field("E", "Reason", "REASON", Always, |line| reason(line).map_or(first("none"), |reason| (&reason.text).into())),
     field("i", "Reservation", "RESERVATION", Always, |line| Cell::or(line.first_node().and_then(|node| Some(&node.reservation.as_ref()?.name)), "")),
     field("r", "Root", "ROOT", Always, |line| if line.partition().root_only { "yes" } else { "no" }.into()),
     field("s", "Size", "JOB_SIZE", Always, job_size),
@@ -109,8 +110,8 @@ const ROWS: &[Field<Column>] = &[
     field("T", "StateLong", "STATE", Always, |line| state(line, State::long)),
     field("Z", "Threads", "THREADS", IfExact, |line| hardware(line, |hardware| hardware.threads_per_core)),
     field("l", "Time", "TIMELIMIT", Always, |line| limit(line.partition().max_time)),
-    field("H", "TimeStamp", "TIMESTAMP", Always, |line| Cell::moment(line.clock, reason(line).map(|reason| reason.at), "Unknown")),
-    field("u", "User", "USER", Always, |line| Cell::or(reason(line).map(|reason| &reason.user), "Unknown")),
+    field("H", "TimeStamp", "TIMESTAMP", Always, reason_time),
+    field("u", "User", "USER", Always, |line| Cell::or(reason(line).map(|reason| Cell::ranked(reason.uid, &reason.user)), "Unknown")),
     field("U", "UserLong", "USER", Always, user_with_id),
     field("v", "Version", "VERSION", Always, |line| Cell::or(line.first_node().and_then(node::version), "N/A")),
     field("w", "Weight", "WEIGHT", IfExact, |line| least_with_plus(line, |node| node.spec.weight.into())),
@@ -137,9 +138,32 @@ fn reason<'a>(line: &Line<'a>) -> Option<&'a NodeReason> {
     line.first_node()?.service.reason.as_ref()
 }
 
+/// A word for no value, which sorts before every value.
+fn first(word: &'static str) -> Cell<'static> {
+    Cell::ranked(-1, word)
+}
+
+fn reason_time<'a>(line: &Line<'a>) -> Cell<'a> {
+    match reason(line) {
+        Some(reason) => Cell::ranked(reason.at.seconds(), line.clock.show(reason.at)),
+        None => first("Unknown"),
+    }
+}
+
+/// It sorts by how many jobs may share a CPU.
+fn oversubscribe<'a>(line: &Line<'a>) -> Cell<'a> {
+    let jobs = match line.partition().oversubscribe {
+        Oversubscribe::Exclusive => 0,
+        Oversubscribe::No => 1,
+        Oversubscribe::Yes(jobs) | Oversubscribe::Force(jobs) => jobs,
+    };
+    Cell::ranked(jobs, line.partition_view.oversubscribe())
+}
+
 fn user_with_id<'a>(line: &Line<'a>) -> Cell<'a> {
     Cell::or(
-        reason(line).map(|reason| format!("{}({})", reason.user, reason.uid)),
+        reason(line)
+            .map(|reason| Cell::ranked(reason.uid, format!("{}({})", reason.user, reason.uid))),
         "Unknown",
     )
 }
@@ -166,6 +190,7 @@ fn range(
     show: impl Fn(u64) -> String,
 ) -> Cell<'static> {
     match line.min_and_max(value) {
+        None if line.nodes.is_empty() => Cell::ranked(0, show(0)),
         None => "N/A".into(),
         Some((least, most)) if least == most => Cell::ranked(least, show(least)),
         Some((least, most)) => Cell::ranked(least, format!("{}-{}", show(least), show(most))),
@@ -191,8 +216,7 @@ fn allocated_and_idle(counts: Counts) -> Cell<'static> {
 
 fn state(line: &Line, show: impl Fn(State) -> String) -> Cell<'static> {
     let Some(node) = line.first_node() else {
-        // A line with no nodes ranks below every state.
-        return Cell::ranked(-1, "n/a");
+        return first("n/a");
     };
     let state = State::of(node);
     Cell::ranked(state.rank(), show(state))
@@ -204,10 +228,13 @@ fn sockets_cores_threads<'a>(line: &Line<'a>) -> Cell<'a> {
         |hardware| hardware.cores_per_socket,
         |hardware| hardware.threads_per_core,
     ];
-    counts
-        .map(|count| hardware(line, count).text().into_owned())
-        .join(":")
-        .into()
+    let mut rank = 0;
+    for count in counts {
+        let range = line.min_and_max(|node| Some(count(&node.spec.hardware).into()));
+        rank = rank << u16::BITS | range.unwrap_or_default().0;
+    }
+    let texts = counts.map(|count| hardware(line, count).text().into_owned());
+    Cell::ranked(rank, texts.join(":"))
 }
 
 /// The partition's name, with `*` after the default one's.

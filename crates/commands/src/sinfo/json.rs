@@ -30,7 +30,7 @@ pub fn print(
         .filter_map(|name| FIELDS.named(name))
         .map(|field| &field.value)
         .collect();
-    let lines = lines::group_nodes(&partitions, &columns, options, clock);
+    let lines = lines::group_nodes(&partitions, &columns, options, clock, None);
     // Describing a partition reads all its nodes, so it is done once rather than for each line.
     let partitions_json: Vec<_> = partitions.iter().map(PartitionView::json).collect();
     let describe_line =

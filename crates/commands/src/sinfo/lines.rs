@@ -2,7 +2,7 @@
 //!
 //! Nodes share a line if they look alike in the columns that are shown.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use slalom_model::{Link, Node, Partition};
 use slalom_render::node::{Base, State};
@@ -17,6 +17,8 @@ pub struct Line<'a> {
     pub partition_view: &'a PartitionView<'a>,
     pub nodes: Vec<&'a Node>,
     pub clock: &'a Clock,
+    /// This cluster's name, if `--clusters` was given.
+    pub cluster: Option<&'a str>,
 }
 
 /// A line's nodes or CPUs by what they are doing: Slurm's `A/I/O/T`.
@@ -86,7 +88,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    fn into_line(mut self, clock: &'a Clock) -> Line<'a> {
+    fn into_line(mut self, clock: &'a Clock, cluster: Option<&'a str>) -> Line<'a> {
         // A node that is in several partitions counts once on a line that spans them.
         self.nodes.sort_by_key(|(position, _)| *position);
         self.nodes.dedup_by_key(|(position, _)| *position);
@@ -94,6 +96,7 @@ impl<'a> Group<'a> {
             partition_view: self.partition_view,
             nodes: self.nodes.into_iter().map(|(_, node)| node).collect(),
             clock,
+            cluster,
         }
     }
 }
@@ -104,6 +107,7 @@ pub fn group_nodes<'a>(
     shown: &[&Column],
     options: &Options,
     clock: &'a Clock,
+    cluster: Option<&'a str>,
 ) -> Vec<Line<'a>> {
     let key_columns: Vec<_> = shown
         .iter()
@@ -115,6 +119,9 @@ pub fn group_nodes<'a>(
 
     let mut groups: Vec<Group> = Vec::new();
     let mut group_by_key = HashMap::new();
+    // `--list-reasons` has each node once, under the first of its partitions.
+    let lists_nodes_once = options.reasons && !options.each_node;
+    let mut listed_positions = HashSet::new();
     for partition_view in partitions {
         if !wants_partition(options, partition_view.partition) {
             continue;
@@ -123,6 +130,7 @@ pub fn group_nodes<'a>(
             .nodes
             .iter()
             .filter(|(_, node)| wants_node(options, node))
+            .filter(|(position, _)| !lists_nodes_once || listed_positions.insert(*position))
             .peekable();
         if nodes.peek().is_none() && shows_partition_name && !options.each_node {
             groups.push(Group::new(partition_view));
@@ -137,10 +145,11 @@ pub fn group_nodes<'a>(
                     partition_view,
                     nodes: vec![node],
                     clock,
+                    cluster,
                 };
                 let key: Vec<_> = key_columns
                     .iter()
-                    .map(|column| (column.cell)(&alone))
+                    .map(|column| (column.cell)(&alone).text().into_owned())
                     .collect();
                 *group_by_key.entry(key).or_insert(new_index)
             };
@@ -152,30 +161,30 @@ pub fn group_nodes<'a>(
     }
     groups
         .into_iter()
-        .map(|group| group.into_line(clock))
+        .map(|group| group.into_line(clock, cluster))
         .collect()
 }
 
 /// A hidden partition is listed only with `--all`, or when it is named.
 fn wants_partition(options: &Options, partition: &Partition) -> bool {
-    if options.partitions.is_empty() {
-        options.all || partition::is_listed(partition)
-    } else {
-        options.partitions.contains(&partition.name)
+    match &options.partitions {
+        Some(names) => names.contains(&partition.name),
+        None => options.all || partition::is_listed(partition),
     }
 }
 
 fn wants_node(options: &Options, node: &Node) -> bool {
     let state = State::of(node);
     let responds = node.link == Link::Up;
-    let is_out_of_service = state.base == Base::Down || state.draining || state.failing;
-    (options.nodes.is_empty() || options.nodes.contains(&node.spec.name))
+    let is_named = |names: &HashSet<String>| names.contains(&node.spec.name);
+    let has_wanted_state = match &options.states {
+        Some(states) => states.matches(state),
+        None if options.reasons => state.base == Base::Down || state.draining || state.failing,
+        None => true,
+    };
+    options.nodes.as_ref().is_none_or(is_named)
+        && has_wanted_state
         && (options.future || state.base != Base::Future)
         && (!options.dead || !responds)
         && (!options.responding || responds)
-        && (!options.reasons || is_out_of_service)
-        && options
-            .states
-            .as_ref()
-            .is_none_or(|states| states.matches(state))
 }

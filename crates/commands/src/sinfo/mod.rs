@@ -104,6 +104,9 @@ fn list_reservations(cluster: &Cluster, options: &Options) -> Result<(), Failure
     if let Some(notation) = options.notation {
         return reservation::print_json(notation, cluster, &reservations, clock.now);
     }
+    options
+        .frame
+        .open_table(&clock, &cluster.about.cluster_name);
     reservation::print_table(&reservations, !options.frame.no_header, &clock);
     Ok(())
 }
@@ -147,7 +150,9 @@ fn print_table(
 ) {
     let partitions = partition::all(cluster);
     let shown: Vec<_> = layout.fields().map(|field| &field.value).collect();
-    let mut lines = lines::group_nodes(&partitions, &shown, options, clock);
+    let is_named = options.frame.clusters.is_some();
+    let name = is_named.then_some(cluster.about.cluster_name.as_str());
+    let mut lines = lines::group_nodes(&partitions, &shown, options, clock, name);
     lines.sort_by_cached_key(|line| order.keys(|column| (column.cell)(line)));
     layout.fit(|column| {
         let widths = lines

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use slalom_model::hostlist;
+use slalom_console::Failure;
 use slalom_options::{
-    Operands, Row, Table, Takes, advisory, flag, optional, set, standard, valued,
+    Operands, Origin, Row, Table, Takes, advisory, flag, optional, set, standard, valued,
 };
 use slalom_render::json::Notation;
 use slalom_render::layout::Format;
+use slalom_render::names;
 use slalom_render::repeat::Frame;
 
 use super::states::StateFilter;
@@ -20,8 +21,12 @@ pub struct Options {
     pub future: bool,
     pub dead: bool,
     pub responding: bool,
-    pub nodes: HashSet<String>,
-    pub partitions: Vec<String>,
+    /// An empty list matches no node, and no partition.
+    pub nodes: Option<HashSet<String>>,
+    pub partitions: Option<Vec<String>>,
+    /// Where `--all` and `--partition` last came from. The two cannot come from the same place.
+    all_origin: Option<Origin>,
+    partitions_origin: Option<Origin>,
     pub states: Option<StateFilter>,
     pub exact: bool,
     /// `--Node`.
@@ -62,7 +67,12 @@ fn selection_rows() -> Vec<Row<Options>> {
         flag(
             "all",
             "hidden partitions too",
-            |options: &mut Options, _| set(&mut options.all, true),
+            |options: &mut Options, given| {
+                options.all = true;
+                options.partitions = None;
+                options.all_origin = Some(given.origin);
+                check_all_or_partition(options)
+            },
         )
         .short('a')
         .variables(&["SINFO_ALL"]),
@@ -106,9 +116,8 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NODES",
             "only these nodes",
             |options: &mut Options, given| {
-                let nodes =
-                    hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?;
-                set(&mut options.nodes, nodes.into_iter().collect())
+                let nodes = names::nodes(given)?;
+                set(&mut options.nodes, Some(nodes.into_iter().collect()))
             },
         )
         .short('n'),
@@ -116,7 +125,11 @@ fn selection_rows() -> Vec<Row<Options>> {
             "partition",
             "NAMES",
             "only these partitions",
-            |options: &mut Options, given| set(&mut options.partitions, given.list()),
+            |options: &mut Options, given| {
+                options.partitions = Some(given.list());
+                options.partitions_origin = Some(given.origin);
+                check_all_or_partition(options)
+            },
         )
         .short('p')
         .aliases(&["partitions"])
@@ -136,7 +149,7 @@ fn selection_rows() -> Vec<Row<Options>> {
         valued(
             "states",
             "STATES",
-            "only nodes in any of these states, or all if joined by &",
+            "only nodes in any of these states, or all if joined by +",
             |options: &mut Options, given| {
                 set(
                     &mut options.states,
@@ -146,6 +159,17 @@ fn selection_rows() -> Vec<Row<Options>> {
         )
         .short('t'),
     ]
+}
+
+fn check_all_or_partition(options: &Options) -> Result<(), Failure> {
+    let both = match (&options.all_origin, &options.partitions_origin) {
+        (Some(Origin::CommandLine), Some(Origin::CommandLine)) => "-a and -p",
+        (Some(Origin::Variable(_)), Some(Origin::Variable(_))) => "SINFO_ALL and SINFO_PARTITION",
+        _ => return Ok(()),
+    };
+    Err(Failure::error(format_args!(
+        "Conflicting options, {both}, specified. Please choose one or the other."
+    )))
 }
 
 /// The options that say how they are shown.
@@ -176,7 +200,9 @@ fn output_rows() -> Vec<Row<Options>> {
             "iterate",
             "SECONDS",
             "list again at this interval",
-            |options: &mut Options, given| options.frame.iterate(given),
+            |options: &mut Options, given| {
+                options.frame.iterate(given, "Error: invalid entry for ")
+            },
         )
         .short('i'),
         optional("json", "VERSION", "print JSON", |options, given| {

@@ -1,6 +1,7 @@
 //! The value of `sinfo --states`: `idle,mix`, `idle&drain`, `~down`.
 
 use slalom_console::Failure;
+use slalom_options::words;
 use slalom_render::node::{Base, State};
 
 type StateTest = fn(State) -> bool;
@@ -8,11 +9,12 @@ type StateTest = fn(State) -> bool;
 /// Each state's names, with blanks between them, and the test for it. No node is ever in the states
 /// of the last row, but tools ask for them.
 const STATES: &[(&str, StateTest)] = &[
-    ("all", |_| true),
     ("unknown unk", |state| state.base == Base::Unknown),
     ("down", |state| state.base == Base::Down),
     ("idle", |state| state.base == Base::Idle),
-    ("allocated alloc", |state| state.base == Base::Allocated),
+    ("allocated alloc", |state| {
+        matches!(state.base, Base::Allocated | Base::Mixed)
+    }),
     ("mixed mix", |state| state.base == Base::Mixed),
     ("future futr", |state| state.base == Base::Future),
     ("drain", |state| state.draining),
@@ -34,6 +36,11 @@ const STATES: &[(&str, StateTest)] = &[
         |_| false,
     ),
 ];
+
+/// As the error for an unknown state lists them.
+const LISTED_STATES: &str = "unknown,down,idle,allocated,mixed,future,drain,drained,draining,\
+    no_respond,reserved,planned,blocked,cloud,completing,powering_down,powered_down,power_down,\
+    powering_up,power_up,inval,fail,maint,reboot,reboot^,external,dynamic_future,dynamic_norm";
 
 /// One item of the list.
 struct Condition {
@@ -68,10 +75,10 @@ impl StateFilter {
         })
     }
 
-    /// An empty list matches every node.
+    /// An empty list matches no node.
     pub fn matches(&self, state: State) -> bool {
         let is_met = |condition: &Condition| (condition.test)(state) != condition.is_negated;
-        if self.needs_all || self.conditions.is_empty() {
+        if self.needs_all && !self.conditions.is_empty() {
             self.conditions.iter().all(is_met)
         } else {
             self.conditions.iter().any(is_met)
@@ -79,23 +86,23 @@ impl StateFilter {
     }
 }
 
+/// A name may be cut short, and then means the first state that begins so.
 fn test_named(wanted: &str) -> Option<StateTest> {
-    for (names, test) in STATES {
-        if names
-            .split_whitespace()
-            .any(|name| name.eq_ignore_ascii_case(wanted))
-        {
-            return Some(*test);
-        }
+    if wanted.eq_ignore_ascii_case("all") {
+        return Some(|_| true);
     }
-    None
+    if wanted.is_empty() {
+        return None;
+    }
+    let mut named = Vec::new();
+    for (names, test) in STATES {
+        named.extend(names.split_whitespace().map(|name| (name, *test)));
+    }
+    let (_, test) = words::find(wanted, named.into_iter(), |(name, _)| name)?;
+    Some(test)
 }
 
 fn bad_state(item: &str) -> Failure {
-    let valid: Vec<_> = STATES
-        .iter()
-        .flat_map(|(names, _)| names.split_whitespace())
-        .collect();
     Failure::error(format_args!("Bad state string: \"{item}\""))
-        .then_error(format_args!("valid states: {}", valid.join(",")))
+        .then_error(format_args!("valid states: {LISTED_STATES}"))
 }

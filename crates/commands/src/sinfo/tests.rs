@@ -92,7 +92,7 @@ fn states_filter_and_sort() {
     let cluster = busy_cluster();
     assert_eq!(listed(&cluster, "-p debug -ho %t"), "down* drng alloc idle");
     for (filter, nodes) in [
-        ("-t IDLE,alloc", "n[1,3]"),
+        ("-t IDLE,alloc", "n[1-3]"),
         ("-t mix&drain", "n2"),
         ("-t drained", ""),
         ("-t ~down", "n[1-3]"),
@@ -110,7 +110,7 @@ fn states_filter_and_sort() {
     }
     assert_eq!(
         listed(&cluster, "-t alloc -ho %R:%D:%t"),
-        "debug:1:alloc gpu:0:n/a"
+        "debug:1:drng debug:1:alloc gpu:0:n/a"
     );
 }
 
@@ -146,6 +146,7 @@ fn json_has_the_recorded_shape() {
         partition_view: &partitions[1],
         nodes: vec![&cluster.nodes[2]],
         clock: &clock,
+        cluster: None,
     };
     let ours = json::describe(&line, &partitions[1].json());
     let slurms = &slalom_test_data::recorded_json("sinfo")["sinfo"][0];

@@ -12,7 +12,7 @@ use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
 use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_render::cell::Cell;
-use slalom_render::layout::{Field, Fields, Format, Layout};
+use slalom_render::layout::{AllStyle, Field, Fields, Format, Layout};
 use slalom_render::names;
 use slalom_render::order::Order;
 use slalom_render::page::Page;
@@ -140,6 +140,7 @@ const fn field(letter: &'static str, title: &'static str, value: Value) -> Field
 const FIELDS: Fields<Value> = Fields {
     unknown: "Invalid job format specification",
     unknown_letter: None,
+    all_style: AllStyle::BarBetween,
     rows: &[
         field("a", "AGE", |row| row.factor(row.weights.age, |factors| factors.age, Scale::Normalized)),
         field("A", "AGE", |row| row.factor(row.weights.age, |factors| factors.age, Scale::Weighted)),

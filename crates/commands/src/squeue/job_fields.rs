@@ -1,10 +1,10 @@
 //! The columns that squeue can show for a job.
 
-use slalom_model::paths::{self, Stream};
+use slalom_model::paths::Stream;
 use slalom_model::{ExitStatus, KeptOption, Phase, TimeLimit, Timestamp};
 use slalom_render::cell::{Cell, NULL};
 use slalom_render::job::{self, JobView, count_or_any};
-use slalom_render::layout::{Field, Fields};
+use slalom_render::layout::{AllStyle, Field, Fields};
 
 /// Computes one column's cell for a job.
 pub type Getter = for<'a> fn(JobView<'a>) -> Cell<'a>;
@@ -31,6 +31,7 @@ pub const FIELDS: Fields<Getter> = Fields {
     rows: ROWS,
     unknown: "Invalid job format specification",
     unknown_letter: None,
+    all_style: AllStyle::BarBetween,
 };
 
 #[rustfmt::skip]
@@ -53,8 +54,8 @@ const ROWS: &[Field<Getter>] = &[
     field("o", "Command", "COMMAND", |view| Cell::or(view.job.request.command.as_deref(), NULL)),
     field("k", "Comment", "COMMENT", |view| Cell::or(view.job.request.comment.as_ref(), NULL)),
     field("", "Container", "CONTAINER", |view| Cell::or(view.kept(KeptOption::Container), NULL)),
-    field("", "ContainerID", "CONTAINER_ID", |view| Cell::or(view.kept(KeptOption::ContainerId), NULL)),
-    field("", "ContainerType", "CONTAINER_TYPE", |view| Cell::or(view.kept(KeptOption::ContainerType), NULL)),
+    field("", "ContainerID", "CONTAINERID", |view| Cell::or(view.kept(KeptOption::ContainerId), NULL)),
+    field("", "ContainerType", "CONTAINERTYPE", |view| Cell::or(view.kept(KeptOption::ContainerType), NULL)),
     field("O", "Contiguous", "CONTIGUOUS", |view| view.resources().contiguous.into()),
     field("I", "Cores", "CORES_PER_SOCKET", |view| Cell::or(view.resources().cores_per_socket, "*")),
     field("X", "CoreSpec", "CORE_SPEC", |view| Cell::or(view.kept_number(KeptOption::CoreSpec), NOT_AVAILABLE)),
@@ -108,7 +109,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "PreemptTime", "PREEMPT_TIME", |view| Cell::moment(&view.context.clock, view.preempted_at(), NOT_AVAILABLE)),
     field("", "Prefer", "PREFER", |view| Cell::or(view.preferred_features(), NULL)),
     field("p", "Priority", "PRIORITY", priority_fraction),
-    field("Q", "PriorityLong", "PRIORITY", |view| view.job.priority().into()),
+    field("Q", "PriorityLong", "PRIORITY", |view| view.priority().into()),
     field("", "Profile", "PROFILE", |view| Cell::or(view.kept(KeptOption::Profile), "NotSet")),
     field("q", "QOS", "QOS", |view| Cell::or(view.job.admitted.qos.as_ref(), NULL)),
     field("r", "Reason", "REASON", |view| view.reason().into()),
@@ -122,20 +123,20 @@ const ROWS: &[Field<Getter>] = &[
     field("", "RestartCnt", "RESTART_COUNT", |view| view.job.attempt.into()),
     field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::or(view.job.planned_nodes(), NULL)),
     field("z", "SCT", "S:C:T", sockets_cores_threads),
-    field("", "SegmentSize", "SEGMENT_SIZE", |view| view.kept_number(KeptOption::Segment).unwrap_or(0).into()),
+    field("", "SegmentSize", "SEGMENT_SIZE", |view| Cell::or(view.kept_number(KeptOption::Segment), NOT_AVAILABLE)),
     field("", "SiblingsActive", "ACTIVE_SIBLINGS", |_| "NA".into()),
     field("", "SiblingsActiveRaw", "ACTIVE_SIBLINGS_RAW", |_| "NA".into()),
     field("", "SiblingsViable", "VIABLE_SIBLINGS", |_| "NA".into()),
     field("", "SiblingsViableRaw", "VIABLE_SIBLINGS_RAW", |_| "NA".into()),
-    field("s", "SLUID", "SLUID", |_| NOT_AVAILABLE.into()),
+    field("s", "SLUID", "SLUID", |view| view.job.sluid().to_string().into()),
     field("H", "Sockets", "SOCKETS_PER_NODE", |view| Cell::or(view.resources().sockets_per_node, "*")),
     field("", "SPerBoard", "SOCKETS_PER_BOARD", |_| 0.into()),
     field("S", "StartTime", "START_TIME", |view| moment(view, view.start())),
     field("T", "State", "STATE", |view| view.job.phase().name().into()),
     field("t", "StateCompact", "ST", |view| view.job.phase().code().into()),
-    field("", "StdErr", "STDERR", |view| path(view, Stream::Error)),
-    field("", "StdIn", "STDIN", |view| path(view, Stream::Input)),
-    field("", "StdOut", "STDOUT", |view| path(view, Stream::Output)),
+    field("", "StdErr", "STDERR", |view| Cell::or(view.listed_path(Stream::Error), NULL)),
+    field("", "StdIn", "STDIN", |view| Cell::or(view.listed_path(Stream::Input), NULL)),
+    field("", "StdOut", "STDOUT", |view| Cell::or(view.listed_path(Stream::Output), NULL)),
     field("V", "SubmitTime", "SUBMIT_TIME", |view| moment(view, Some(view.job.submitted_at))),
     field("", "system_comment", "SYSTEM_COMMENT", |view| Cell::or(view.system_comment(), NULL)),
     field("J", "Threads", "THREADS_PER_CORE", |view| Cell::or(view.resources().threads_per_core, "*")),
@@ -179,9 +180,11 @@ fn array_tasks(view: JobView) -> Cell {
 }
 
 fn end_time(view: JobView) -> Cell {
-    let has_started = view.job.run().is_some();
-    let if_unknown = if has_started { "NONE" } else { NOT_AVAILABLE };
-    Cell::moment(&view.context.clock, view.end(), if_unknown)
+    match view.end() {
+        // It sorts before every time.
+        None if view.job.run().is_none() => Cell::ranked(0, NOT_AVAILABLE),
+        end => Cell::moment(&view.context.clock, end, "NONE"),
+    }
 }
 
 /// From submission to the job's start, or to now if it still waits.
@@ -203,7 +206,7 @@ fn time_left(view: JobView) -> Cell {
 
 /// The priority, scaled to between 0 and 1.
 fn priority_fraction(view: JobView) -> Cell {
-    let priority = view.job.priority();
+    let priority = view.priority();
     let fraction = f64::from(priority) / f64::from(u32::MAX);
     Cell::ranked(priority, format!("{fraction:.14}"))
 }
@@ -228,13 +231,4 @@ fn sockets_cores_threads(view: JobView) -> Cell {
         resources.threads_per_core,
     ];
     counts.map(count_or_any).join(":").into()
-}
-
-fn path(view: JobView, stream: Stream) -> Cell {
-    let path = if view.context.expand_patterns {
-        paths::expanded_for_task(view.job, view.first_task(), stream)
-    } else {
-        paths::unexpanded(view.job, stream)
-    };
-    Cell::or(path, NOT_AVAILABLE)
 }

@@ -44,6 +44,7 @@ const STEPS_FORMAT: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 const DEFAULT_SORT: &str = "P,t,-Q";
 /// By expected start time.
 const START_SORT: &str = "S";
+const ONLY_STATE_SORT: &str = "t";
 /// By partition, then step id.
 const STEPS_SORT: &str = "P,i";
 
@@ -87,6 +88,7 @@ fn choose_sort(options: &Options) -> &str {
         Some(sort) => sort,
         None if options.steps.is_some() => STEPS_SORT,
         None if options.start => START_SORT,
+        None if options.only_state => ONLY_STATE_SORT,
         None => DEFAULT_SORT,
     }
 }
@@ -113,6 +115,11 @@ fn list_jobs(
     let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, &context)).collect();
     if options.each_partition {
         views = split_by_partition(&views, &options.filter.partitions);
+        let priorities = query::priorities_by_partition(client, &jobs)?;
+        for view in &mut views {
+            let key = (view.job.id, view.partition().into_owned());
+            view.partition_priority = priorities.get(&key).copied();
+        }
     }
     let mut page = start_table(options, &context, layout);
     rows::for_each_in_order(&views, order, options.each_task, |view| {
@@ -164,7 +171,8 @@ fn list_steps(
 }
 
 fn step_or_job_is_named(view: &StepView, name: &str) -> bool {
-    name == view.step.name() || name == view.of.job.request.name
+    name.eq_ignore_ascii_case(view.step.name())
+        || name.eq_ignore_ascii_case(&view.of.job.request.name)
 }
 
 /// Prints what comes before the first row, and returns the page for the rows.

@@ -73,6 +73,12 @@ impl Options {
     }
 }
 
+/// As the error for an unknown state lists them.
+const STATES: &str = "pending,running,suspended,completed,cancelled,failed,timeout,node_fail,\
+    preempted,boot_fail,deadline,out_of_memory,completing,configuring,expediting,resizing,\
+    resv_del_hold,requeued,requeue_fed,requeue_hold,revoked,signaling,special_exit,stage_out,\
+    stopped";
+
 const NO_FEDERATION: &str = "changes nothing, as a cluster belongs to no federation";
 
 pub fn table() -> Table<Options> {
@@ -179,8 +185,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NODES",
             "only jobs on these nodes",
             |options: &mut Options, given| {
-                let nodes =
-                    hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?;
+                let nodes = names::nodes(given)?;
                 options.set_filter_list(given.long, |filter| &mut filter.nodes, nodes)
             },
         )
@@ -248,7 +253,9 @@ fn selection_rows() -> Vec<Row<Options>> {
             "IDS",
             "list running steps, or only these, in place of jobs",
             |options: &mut Options, given| {
-                set(&mut options.steps, Some(parse_step_list(&given.text())?))
+                let steps = parse_step_list(&given.text())?;
+                options.mark_if_empty(given.long, given.value.is_some() && steps.is_empty());
+                set(&mut options.steps, Some(steps))
             },
         )
         .short('s'),
@@ -300,7 +307,7 @@ fn output_rows() -> Vec<Row<Options>> {
             "iterate",
             "SECONDS",
             "list again at this interval",
-            |options: &mut Options, given| options.frame.iterate(given),
+            |options: &mut Options, given| options.frame.iterate(given, ""),
         )
         .short('i'),
         optional("json", "VERSION", "print JSON", |options, given| {
@@ -361,6 +368,8 @@ pub fn apply_operands(mut options: Options, operands: &[OsString]) -> Result<Opt
             && (!options.has_jobs_option || operand.contains('.'))
         {
             steps.extend(parse_step_list(&operand)?);
+            let is_empty = steps.is_empty();
+            options.mark_if_empty("steps", is_empty);
         } else if options.has_jobs_option {
             options.filter.jobs.extend(parse_job_list(&operand)?);
             options.mark_if_empty("jobs", options.filter.jobs.is_empty());
@@ -369,12 +378,26 @@ pub fn apply_operands(mut options: Options, operands: &[OsString]) -> Result<Opt
             return Err(failure.hint("name jobs with -j, and users with -u"));
         }
     }
-    options.frame.check(options.format.as_ref())?;
+    let by_letter = options.format.as_ref().filter(|format| !format.by_name);
+    options.frame.check(by_letter)?;
+    if options.only_state && asks_for_more_than_states(&options) {
+        return Err(Failure::fatal(
+            "Option --only-job-state only works alone, with -j (--jobs) and/or -t (--states) \
+             parameters, parameters for cluster/federation selection, and the printing options.",
+        ));
+    }
     Ok(options)
 }
 
-fn parse_ids(list: &str, error: &str) -> Result<Vec<JobRef>, Failure> {
-    let invalid = |item| Failure::error(format_args!("{error}: {item}"));
+fn asks_for_more_than_states(options: &Options) -> bool {
+    options.filter.value_count() > 0
+        || options.steps.is_some()
+        || options.frame.long
+        || options.start
+}
+
+fn parse_ids(list: &str, error: fn(&str) -> String) -> Result<Vec<JobRef>, Failure> {
+    let invalid = |item| Failure::error(error(item));
     let mut ids = Vec::new();
     for item in hostlist::split(list) {
         match item.parse::<JobRef>() {
@@ -388,7 +411,7 @@ fn parse_ids(list: &str, error: &str) -> Result<Vec<JobRef>, Failure> {
 
 /// A step's id is taken as its job's.
 fn parse_job_list(list: &str) -> Result<Vec<JobRef>, Failure> {
-    let mut jobs = parse_ids(list, "Invalid job id")?;
+    let mut jobs = parse_ids(list, |item| format!("Invalid job id: {item}"))?;
     for job in &mut jobs {
         job.step = None;
     }
@@ -396,7 +419,10 @@ fn parse_job_list(list: &str) -> Result<Vec<JobRef>, Failure> {
 }
 
 fn parse_step_list(list: &str) -> Result<Vec<JobRef>, Failure> {
-    parse_ids(list, "Invalid job_step id")
+    parse_ids(list, |item| {
+        let missing_step = if item.contains('.') { "" } else { ".??" };
+        format!("Invalid job_step id: {item}{missing_step}")
+    })
 }
 
 /// Filters by these users. Like Slurm, it reports an unknown one and goes on with the rest.
@@ -416,20 +442,29 @@ fn parse_states(given: &Given) -> Result<Vec<Phase>, Failure> {
     if names.iter().any(|name| name.eq_ignore_ascii_case("all")) {
         return Ok(Vec::new());
     }
-    let invalid = |name| {
-        let valid: Vec<_> = Phase::ALL.iter().map(|phase| phase.name()).collect();
-        Failure::error(format_args!("Invalid job state specified: {name}")).then_error(
-            format_args!("Valid job states include: {}", valid.join(",")),
-        )
-    };
-    names
-        .iter()
-        .map(|name| name.parse().map_err(|_| invalid(name)))
-        .collect()
+    let mut phases = Vec::new();
+    for name in &names {
+        // No job is ever in that state, nor revoked.
+        if name.eq_ignore_ascii_case("expediting") {
+            phases.push(Phase::Revoked);
+            continue;
+        }
+        let Ok(phase) = name.parse() else {
+            let failure = Failure::error(format_args!("Invalid job state specified: {name}"));
+            return Err(failure.then_error(format_args!("Valid job states include: {STATES}")));
+        };
+        phases.push(phase);
+    }
+    Ok(phases)
 }
 
 fn parse_seconds(given: &Given) -> Result<i64, Failure> {
-    let seconds = duration::parse_seconds(&given.text()).map_err(|cause| given.invalid(cause))?;
-    // `None` is UNLIMITED.
-    Ok(seconds.unwrap_or(i64::MAX))
+    let invalid = || Failure::fatal("Invalid time limit specification");
+    match duration::parse_seconds(&given.text()) {
+        Ok(Some(0)) => Err(invalid().hint(given.locate("it must be more than zero"))),
+        Ok(Some(seconds)) => Ok(seconds),
+        // UNLIMITED.
+        Ok(None) => Ok(i64::MAX),
+        Err(cause) => Err(invalid().hint(given.locate(cause))),
+    }
 }

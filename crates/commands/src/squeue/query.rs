@@ -8,10 +8,10 @@ use nix::unistd::getuid;
 use slalom_client::Client;
 use slalom_config::short_host_name;
 use slalom_console::Failure;
-use slalom_model::{Fault, Job, JobFilter, Phase, Refusal, SizeStyle, Timestamp};
+use slalom_model::{Fault, Job, JobFilter, JobId, Phase, Refusal, SizeStyle, Timestamp};
 use slalom_protocol::{Listing, calls};
 use slalom_render::job::{self, ListingContext};
-use slalom_render::step;
+use slalom_render::{partition, step};
 
 use super::options::Options;
 
@@ -42,12 +42,14 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingConte
     if options.not_me {
         listing.jobs.retain(|job| job.owner.uid != caller.as_raw());
     }
-    let hidden = &context.about.hidden_partitions;
-    let shows_hidden = options.all || names_jobs_or_partitions || caller.is_root();
-    if !shows_hidden && !hidden.is_empty() {
-        listing
-            .jobs
-            .retain(|job| job.partitions().iter().any(|name| !hidden.contains(name)));
+    if !options.all && !names_jobs_or_partitions {
+        let unlisted = partition::unlisted(&context.about);
+        if !unlisted.is_empty() {
+            let is_listed = |name: &String| !unlisted.contains(&name);
+            listing
+                .jobs
+                .retain(|job| job.partitions().iter().any(is_listed));
+        }
     }
     if options.over_seconds.is_some() || options.under_seconds.is_some() {
         listing
@@ -58,9 +60,35 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingConte
     Ok((listing, context))
 }
 
-/// `--running-over` and `--running-under`. A job that has not started matches neither.
+/// For `--priority`: the priority in each partition of those jobs that wait in several.
+pub fn priorities_by_partition(
+    client: &Client,
+    jobs: &[&Job],
+) -> Result<HashMap<(JobId, String), u32>, Failure> {
+    let mut filter = JobFilter::default();
+    for job in jobs.iter().filter(|job| job.partitions().len() > 1) {
+        filter.jobs.push(job.id.into());
+    }
+    let mut priorities = HashMap::new();
+    if filter.jobs.is_empty() {
+        return Ok(priorities);
+    }
+    let (Some(weights), ranked_jobs) = client.call(calls::priorities(filter))? else {
+        return Ok(priorities);
+    };
+    for ranked in ranked_jobs {
+        let request = &ranked.job.request;
+        if ranked.job.hold.is_none() && request.priority.is_none() {
+            let priority = weights.priority(&ranked.factors, request.priority_adjustment());
+            priorities.insert((ranked.job.id, ranked.partition), priority);
+        }
+    }
+    Ok(priorities)
+}
+
+/// `--running-over` and `--running-under`. Only a job that is running matches either.
 fn run_time_matches(options: &Options, job: &Job, now: Timestamp) -> bool {
-    if job.run().is_none() {
+    if job.phase() != Phase::Running {
         return false;
     }
     let elapsed = job.elapsed_seconds(now);
@@ -76,6 +104,9 @@ pub fn check_single_job_exists(
     options: &Options,
     listing: &Listing,
 ) -> Result<(), Failure> {
+    if options.only_state {
+        return Ok(());
+    }
     let ([_], [unmatched]) = (&options.filter.jobs[..], &listing.unknown[..]) else {
         return Ok(());
     };
@@ -88,9 +119,10 @@ pub fn check_single_job_exists(
 
 fn controller_filter(client: &Client, options: &Options) -> Result<JobFilter, Failure> {
     let mut filter = options.filter.clone();
+    filter.names_in_any_case = true;
     filter.phases = match &options.phases {
         Some(phases) => phases.clone(),
-        None if options.start => vec![Phase::Pending],
+        None if options.start && options.steps.is_none() => vec![Phase::Pending],
         None => Phase::LIVE.to_vec(),
     };
     if options.steps.is_some() {

@@ -3,7 +3,7 @@
 use slalom_model::{GresRequest, Resources, StepId};
 use slalom_render::cell::{Cell, NULL};
 use slalom_render::job::{self, gres_list};
-use slalom_render::layout::{Field, Fields};
+use slalom_render::layout::{AllStyle, Field, Fields};
 use slalom_render::step::StepView;
 
 use super::job_fields::time_limit_cell;
@@ -31,6 +31,7 @@ pub const FIELDS: Fields<Getter> = Fields {
     rows: ROWS,
     unknown: "Invalid job step format specification",
     unknown_letter: None,
+    all_style: AllStyle::BarAfter,
 };
 
 #[rustfmt::skip]
@@ -39,9 +40,9 @@ const ROWS: &[Field<Getter>] = &[
     field("", "ArrayTaskID", "ARRAY_TASK_ID", |view| Cell::or(view.of.task, "N/A")),
     field("", "Cluster", "CLUSTER", |view| (&view.of.context.about.cluster_name).into()),
     field("", "Container", "CONTAINER", |_| NULL.into()),
-    field("", "ContainerID", "CONTAINER_ID", |_| NULL.into()),
+    field("", "ContainerID", "CONTAINERID", |_| NULL.into()),
     field("", "ContainerType", "CONTAINER_TYPE", |_| NULL.into()),
-    field("", "CPUFreq", "CPU_FREQ", |_| "Unknown-Unknown:Unknown".into()),
+    field("", "CPUFreq", "CPU_FREQ", |view| if view.spec().is_some() { "Unknown-Unknown:Unknown" } else { "0-0:0" }.into()),
     field("", "cpus-per-tres", "CPUS_PER_TRES", |view| Cell::or(view.asked(job::cpus_per_tres), NULL)),
     field("", "JobID", "JOB_ID", |view| view.of.job.id.0.into()),
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(view.asked(job::memory_per_tres), NULL)),
@@ -52,6 +53,9 @@ const ROWS: &[Field<Getter>] = &[
     field("P", "Partition", "PARTITION", |view| view.of.partition().into()),
     field("", "ResvPorts ResvPort", "RESERVED_PORTS", |_| NULL.into()),
     field("S", "StartTime", "START_TIME", |view| Cell::moment(&view.of.context.clock, Some(view.step.started_at), "N/A")),
+    field("", "StdErr", "STDERR", |_| "".into()),
+    field("", "StdIn", "STDIN", |_| "".into()),
+    field("", "StdOut", "STDOUT", |_| "".into()),
     field("i", "StepID", "STEPID", |view| Cell::ranked(step_sort_key(view), view.label())),
     field("j", "StepName Name", "NAME", |view| view.step.name().into()),
     field("", "StepState", "STATE", |view| view.step.phase().name().into()),

@@ -25,15 +25,28 @@ impl Controller {
     /// What a command needs to know of the cluster to display any listing.
     pub(super) fn about(&self, snapshot: &Snapshot) -> About {
         let config = self.config();
-        let hidden = snapshot
-            .partitions()
-            .iter()
-            .filter(|partition| partition.hidden);
-        About {
+        let mut about = About {
             cluster_name: config.cluster_name.clone(),
             tracked_resources: config.tracked_resources.clone(),
-            hidden_partitions: hidden.map(|partition| partition.name.clone()).collect(),
+            ..About::default()
+        };
+        for partition in snapshot.partitions() {
+            let name = || partition.name.clone();
+            if partition.hidden {
+                about.hidden_partitions.push(name());
+            }
+            if !partition.allow_groups.is_empty() {
+                let groups = partition.allow_groups.clone();
+                about.groups_of_partitions.push((name(), groups));
+            }
+            if matches!(
+                partition.oversubscribe,
+                slalom_model::Oversubscribe::Force(2..)
+            ) {
+                about.oversubscribed_partitions.push(name());
+            }
         }
+        about
     }
 
     /// The queue, and the jobs that ended within MinJobAge.

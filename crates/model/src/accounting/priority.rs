@@ -27,6 +27,12 @@ pub struct JobAccounting {
     /// The id of its wckey, or zero if that is not one of its owner's.
     #[cbor(n(5), default)]
     pub wckey: u32,
+    /// It started ahead of a waiting job that could have used its nodes.
+    #[cbor(n(7), default)]
+    pub was_backfilled: bool,
+    /// The last thing that kept it out of the queue, once that no longer does.
+    #[n(8)]
+    pub waited_for: Option<crate::Obstacle>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

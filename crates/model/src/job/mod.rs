@@ -119,6 +119,18 @@ impl Job {
         }
     }
 
+    /// When it became or will become eligible. A job that has started has been, by then at the
+    /// latest.
+    pub fn became_eligible_at(&self) -> Option<Timestamp> {
+        let started_at = self.run().map(|run| run.started_at);
+        self.eligible_at.into_iter().chain(started_at).min()
+    }
+
+    /// The id of this attempt that no other attempt of any job has.
+    pub fn sluid(&self) -> crate::Sluid {
+        crate::Sluid::new(self.id, self.attempt)
+    }
+
     pub fn planned_start(&self) -> Option<&PlannedStart> {
         match &self.state {
             JobState::Pending { expected_start, .. } => expected_start.as_ref(),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use minicbor::{Decode, Encode};
 
 use super::number::digits;
-use super::{ArraySpec, SyntaxError, TaskSet, hostlist};
+use super::{ArraySpec, Sluid, SyntaxError, TaskSet, hostlist};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
@@ -33,7 +33,8 @@ pub enum StepId {
     Broadcast(#[n(0)] u32),
 }
 
-/// A job as a user names it to a command: `JOB[_TASKS][+COMPONENT][.STEP]`.
+/// A job as a user names it to a command: `JOB[_TASKS][+COMPONENT][.STEP]`. A [`Sluid`] may stand
+/// for `JOB`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct JobRef {
     #[n(0)]
@@ -128,7 +129,11 @@ impl FromStr for JobRef {
         let (rest, component) = split_suffix(rest, '+');
         let (job, tasks) = split_suffix(rest, '_');
 
-        let mut job_ref = Self::from(JobId(digits(job).ok_or_else(wrong)?));
+        let id = match Sluid::parse(job) {
+            Some(sluid) => sluid.job(),
+            None => JobId(digits(job).ok_or_else(wrong)?),
+        };
+        let mut job_ref = Self::from(id);
         if let Some(tasks) = tasks
             && tasks != "*"
         {

@@ -10,7 +10,10 @@ mod times;
 
 use std::borrow::Cow;
 
-use slalom_model::{Ending, ExitStatus, Job, JobState, KeptOption, SizeStyle, TaskSet};
+use slalom_model::paths::{self, Stream};
+use slalom_model::{
+    Bytes, Ending, ExitStatus, Job, JobState, KeptOption, PendingReason, SizeStyle, TaskSet,
+};
 use slalom_protocol::About;
 
 pub use self::resources::{count_or_any, cpus_per_tres, gres_list, memory_per_tres, tres_per_task};
@@ -54,6 +57,8 @@ pub struct JobView<'a> {
     pub job: &'a Job,
     pub task: Option<u32>,
     pub partitions: &'a [String],
+    /// Its priority in that one partition, where that is known.
+    pub partition_priority: Option<u32>,
     pub context: &'a ListingContext,
 }
 
@@ -63,6 +68,7 @@ impl<'a> JobView<'a> {
             job,
             task: job.array_task(),
             partitions: job.partitions(),
+            partition_priority: None,
             context,
         }
     }
@@ -122,9 +128,20 @@ impl<'a> JobView<'a> {
         }
     }
 
+    /// Zero while it is held or suspended.
+    pub fn priority(self) -> u32 {
+        if self.suspended_at().is_some() && self.job.outcome().is_none() {
+            return 0;
+        }
+        self.partition_priority.unwrap_or(self.job.priority())
+    }
+
     pub fn reason(self) -> Cow<'a, str> {
         if let JobState::Pending { reason, .. } = &self.job.state {
             return reason.to_string().into();
+        }
+        if let (None, Some(hold)) = (self.job.run(), self.job.hold) {
+            return PendingReason::Held(hold).to_string().into();
         }
         if let Some(outcome) = self.job.outcome() {
             return outcome.reason().into();
@@ -165,6 +182,22 @@ impl<'a> JobView<'a> {
             .run()
             .map(|run| run.derived_exit)
             .unwrap_or_default()
+    }
+
+    /// Where a stream goes, as squeue and sacct show it.
+    ///
+    /// Standard error has no path if it goes with standard output. The default name of that has no
+    /// folder until it is expanded.
+    pub fn listed_path(self, stream: Stream) -> Option<Bytes> {
+        let pattern = paths::pattern(self.job, stream)?;
+        let is_default = stream == Stream::Output && self.job.request.batch()?.stdout.is_none();
+        if self.context.expand_patterns {
+            paths::expanded_for_task(self.job, self.first_task(), stream)
+        } else if is_default {
+            Some(pattern)
+        } else {
+            paths::unexpanded(self.job, stream)
+        }
     }
 
     pub fn may_requeue(self) -> bool {

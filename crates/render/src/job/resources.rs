@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use slalom_model::{
-    GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing, Totals,
+    GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing, SizeStyle,
+    Totals,
 };
 
 use super::JobView;
@@ -82,11 +83,15 @@ impl<'a> JobView<'a> {
         for_tasks.max(self.resources().min_cpus_per_node.unwrap_or(1))
     }
 
-    /// For each node or each CPU, whichever was asked for.
+    /// For each node, CPU or GPU, whichever was asked for.
     pub fn min_memory(self) -> Megabytes {
         match self.resources().memory {
-            Some(MemoryRequest::PerNode(size) | MemoryRequest::PerCpu(size)) => size,
-            Some(MemoryRequest::PerGpu(_)) | None => Megabytes(0),
+            Some(
+                MemoryRequest::PerNode(size)
+                | MemoryRequest::PerCpu(size)
+                | MemoryRequest::PerGpu(size),
+            ) => size,
+            None => Megabytes(0),
         }
     }
 
@@ -108,7 +113,7 @@ impl<'a> JobView<'a> {
     }
 
     fn tres(self, totals: &Totals, licenses: &[LicenseCount]) -> String {
-        Tres::of(totals, licenses, &self.context.about.tracked_resources).by_id(self.context.sizes)
+        Tres::of(totals, licenses, &self.context.about.tracked_resources).by_id(SizeStyle::Exact)
     }
 
     pub fn features(self) -> Option<String> {
@@ -136,11 +141,12 @@ impl<'a> JobView<'a> {
     }
 
     pub fn oversubscribe(self) -> &'static str {
+        let forced = &self.context.about.oversubscribed_partitions;
+        let is_forced = self.partitions.iter().any(|name| forced.contains(name));
         match self.resources().sharing {
-            Sharing::Unspecified => "OK",
             Sharing::Oversubscribe => "YES",
-            Sharing::Exclusive => "NO",
-            Sharing::ExclusiveUser => "USER",
+            Sharing::Unspecified if is_forced => "OK",
+            Sharing::Unspecified | Sharing::Exclusive | Sharing::ExclusiveUser => "NO",
         }
     }
 

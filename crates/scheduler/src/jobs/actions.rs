@@ -304,7 +304,9 @@ impl Scheduler {
         reach: Reach,
     ) -> Result<(), Refusal> {
         // KILL for the whole job is a cancellation that leaves its processes no time.
-        if signal == Signal::KILL && step.is_none() && reach != Reach::BatchShell {
+        // A job that waits has no shell for `--batch` to single out.
+        let is_for_whole_job = step.is_none() && (reach != Reach::BatchShell || job.is_pending());
+        if signal == Signal::KILL && is_for_whole_job {
             self.records.crontabs.check_may_cancel(
                 &job,
                 request.filter.cancels_cron_jobs,

@@ -6,7 +6,7 @@
 //! it.
 
 use slalom_model::{
-    Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared,
+    Ending, Job, JobState, MailEvents, Obstacle, Outcome, PendingReason, PlannedStart, Shared,
 };
 
 use crate::{Scheduler, reservations};
@@ -81,7 +81,9 @@ impl Scheduler {
             expected_start,
         };
         if state != job.state || eligible_at != job.eligible_at {
+            let former_obstacle = job.pending_reason().and_then(Obstacle::of);
             let changed = job.edit();
+            changed.accounting.waited_for = former_obstacle.or(changed.accounting.waited_for);
             changed.state = state;
             changed.eligible_at = eligible_at;
         }

@@ -73,6 +73,6 @@ impl Scheduler {
             licenses: Vec::new(),
         };
         let limit = job.request.time_limit.unwrap_or(TimeLimit::Unlimited);
-        self.start(job, allocation, limit);
+        self.start(job, allocation, limit, false);
     }
 }

@@ -151,7 +151,7 @@ impl Pass<'_> {
             }
         }
         for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
-            self.scheduler.start(job, allocation, limit);
+            self.scheduler.start(job, allocation, limit, is_backfilled);
         }
         Ok(StartOutcome::Started)
     }

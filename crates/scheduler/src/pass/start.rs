@@ -18,6 +18,7 @@ impl Scheduler {
         record: &Shared<Job>,
         mut allocation: Allocation,
         limit: TimeLimit,
+        is_backfilled: bool,
     ) {
         let Some(mut job) = self.take_first_task(record) else {
             return;
@@ -36,6 +37,7 @@ impl Scheduler {
         let started = job.edit();
         started.state = JobState::Running { run: run.into() };
         started.time_limit = limit;
+        started.accounting.was_backfilled = is_backfilled;
         self.put(job.clone());
 
         self.batch.activity.started.push(job.clone());

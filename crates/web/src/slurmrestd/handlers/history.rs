@@ -60,7 +60,10 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
         let named = NamedIds::new(ids);
         selection::arrange(&mut listing.jobs, ids);
         for job in &listing.jobs {
-            if options.selection.matches(&Record::of_job(&view, job, &[])) {
+            if options
+                .selection
+                .matches(&Record::of_job(&view, job, &[]), &filter)
+            {
                 write_item(sacct::describe(&view, &named, job, &listing.steps))?;
             }
         }
