@@ -175,6 +175,7 @@ impl JobFilter {
             && is_empty_or_any(&self.qos, |name| is_named(name, &job.admitted.qos))
             && is_empty_or_any(&self.reservations, |name| {
                 is_named(name, &job.admitted.reservation)
+                    || request.reservations().any(|listed| listed == name)
             })
             && is_empty_or_any(&self.licenses, |name| {
                 job.admitted

@@ -89,6 +89,9 @@ pub struct Resources {
     pub packs_nodes: Option<bool>,
     #[n(60)]
     pub switches: Option<crate::SwitchLimit>,
+    /// `--nodes=1,5,9`: the only counts within `nodes` that will do.
+    #[n(70)]
+    pub node_counts: Option<crate::IndexSet>,
     /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or
     /// MinNodes.
     #[n(50)]

@@ -25,7 +25,7 @@ impl<T> Row<T> {
     /// Unless the option simply works, its status. Its `help` is then the reason.
     pub fn limit(&self) -> Option<&'static str> {
         match self.effect {
-            Effect::Advisory => Some("advisory"),
+            Effect::Advisory(_) => Some("advisory"),
             Effect::Refused => Some("refused"),
             Effect::Works(_) | Effect::Help | Effect::Version => None,
         }
@@ -44,7 +44,7 @@ impl<T> Table<T> {
         let mut refused = Vec::new();
         for row in &self.rows {
             match row.effect {
-                Effect::Advisory => advisory.push(format!("--{}", row.long)),
+                Effect::Advisory(_) => advisory.push(format!("--{}", row.long)),
                 Effect::Refused => refused.push(format!("--{}", row.long)),
                 Effect::Works(_) | Effect::Help | Effect::Version => {
                     let _ = writeln!(text, "  {:SPELLING_WIDTH$} {}", row.spelling(), row.help);

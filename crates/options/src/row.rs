@@ -43,8 +43,8 @@ pub type Setter<T> = fn(&mut T, &Given) -> Result<(), Failure>;
 
 pub enum Effect<T> {
     Works(Setter<T>),
-    /// Accepted with a warning.
-    Advisory,
+    /// Accepted with a warning. The setter may check the value, and keep it for listings.
+    Advisory(Setter<T>),
     Refused,
     Help,
     Version,
@@ -99,7 +99,7 @@ impl<T> Row<T> {
     pub(crate) fn with_setter<U>(&self, setter: Setter<U>) -> Row<U> {
         let effect = match self.effect {
             Effect::Works(_) => Effect::Works(setter),
-            Effect::Advisory => Effect::Advisory,
+            Effect::Advisory(_) => Effect::Advisory(setter),
             Effect::Refused => Effect::Refused,
             Effect::Help => Effect::Help,
             Effect::Version => Effect::Version,
@@ -144,7 +144,7 @@ pub fn optional<T>(
 
 /// An option of Slurm's that has no effect here, and draws a warning that says `why`.
 pub fn advisory<T>(long: &'static str, takes: Takes, why: &'static str) -> Row<T> {
-    Row::new(long, takes, why, Effect::Advisory)
+    Row::new(long, takes, why, Effect::Advisory(|_, _| Ok(())))
 }
 
 /// An option of Slurm's that ends the command with an error that says `why`.

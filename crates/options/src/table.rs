@@ -101,8 +101,11 @@ impl<T> Table<T> {
             };
             match row.effect {
                 Effect::Works(set) => set(target, given)?,
-                Effect::Advisory => {
-                    warnings.push(given.locate(format_args!("it has no effect: {}", row.help)))
+                Effect::Advisory(set) => {
+                    set(target, given)?;
+                    if !is_left_by_job(given) {
+                        warnings.push(given.locate(format_args!("it has no effect: {}", row.help)));
+                    }
                 }
                 Effect::Refused => {
                     return Err(
@@ -151,6 +154,12 @@ impl<T> Table<T> {
                 .status(self.misuse_status),
         )
     }
+}
+
+/// Whether the option comes from a variable of the surrounding job, whose owner has had the warning.
+fn is_left_by_job(given: &Given) -> bool {
+    matches!(given.origin, Origin::Variable(name) if name.starts_with("SLURM_"))
+        && std::env::var_os("SLURM_JOB_ID").is_some()
 }
 
 /// Prints the text, and gives what ends the command with status 0.

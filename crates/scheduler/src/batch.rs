@@ -63,8 +63,8 @@ pub struct Mail {
     pub job: Shared<Job>,
     /// Exactly one event.
     pub event: MailEvents,
-    /// It speaks for the whole array.
-    pub is_summary: bool,
+    /// If it speaks for a whole array, how that array's tasks have ended so far.
+    pub summary: Option<crate::ArrayExits>,
 }
 
 impl Scheduler {

@@ -43,6 +43,7 @@ mod triggers;
 
 pub use access::{Caller, Operation, authorize};
 pub use accounting::{Private, Rights};
+pub use arrays::ArrayExits;
 pub use batch::{Activity, Conclusion, Mail};
 pub use crontabs::{NewEntry, on_line};
 pub use jobs::{Accepted, Submitter, Trial};

@@ -80,6 +80,7 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
     let mut request = merge_options(&table(), &script, &[], &[], &CliFilters::default())?
         .leader
         .request;
+    request.check_gpu_counts()?;
     if script.text.len() > DEFAULT_SCRIPT_LIMIT_BYTES {
         let hint = "the script is over 4 MB, which needs SchedulerParameters=max_script_size";
         request.hints.push(hint.into());

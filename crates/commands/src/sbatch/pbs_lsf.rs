@@ -16,6 +16,8 @@ struct Dialect {
     /// The options whose value is a comma-separated list. Each item is translated by itself, so
     /// that an unknown one does not lose the rest.
     lists: &'static [&'static str],
+    /// Every option is one letter, so a value may follow it without a blank: `-lnodes=2`.
+    joins_values: bool,
     /// Takes an option's name and value.
     translate: fn(&str, &str) -> Translation,
 }
@@ -25,12 +27,14 @@ const DIALECTS: [Dialect; 2] = [
         marker: "#PBS",
         flags: &["-h", "-V", "-I", "-X", "-z", "-f", "-n"],
         lists: &["-l"],
+        joins_values: true,
         translate: pbs,
     },
     Dialect {
         marker: "#BSUB",
         flags: &["-x", "-B", "-N", "-H", "-r", "-rn", "-K", "-I"],
         lists: &[],
+        joins_values: false,
         translate: lsf,
     },
 ];
@@ -82,12 +86,16 @@ impl Dialect {
     fn names_and_values(&self, words: &[OsString]) -> Vec<(String, String)> {
         let mut pairs = Vec::new();
         let mut words = words.iter().map(|word| word.to_string_lossy().into_owned());
-        while let Some(name) = words.next() {
+        while let Some(mut name) = words.next() {
             if self.flags.contains(&name.as_str()) {
                 pairs.push((name, String::new()));
                 continue;
             }
-            let value = words.next().unwrap_or_default();
+            let value = if self.joins_values && name.len() > 2 && name.is_char_boundary(2) {
+                name.split_off(2)
+            } else {
+                words.next().unwrap_or_default()
+            };
             if self.lists.contains(&name.as_str()) {
                 pairs.extend(value.split(',').map(|item| (name.clone(), item.to_owned())));
             } else {
@@ -121,6 +129,7 @@ fn pbs(name: &str, value: &str) -> Translation {
             let priority: i32 = value.parse().ok()?;
             valued("nice", &priority.checked_neg()?.to_string())
         }
+        ("-a", _) => valued("begin", &pbs_start_time(value)?),
         ("-W", _) => valued("dependency", value.strip_prefix("depend=")?),
         ("-h", _) => flag("hold"),
         ("-r", "y") => flag("requeue"),
@@ -129,6 +138,25 @@ fn pbs(name: &str, value: &str) -> Translation {
         ("-V", _) | ("-j", "oe" | "eo") => Some(Vec::new()),
         ("-m", _) => pbs_mail_events(value),
         ("-l", _) => pbs_resource(value),
+        _ => None,
+    }
+}
+
+/// `hhmm` or `CCYYMMDDhhmm`, or else a time as sbatch takes it.
+fn pbs_start_time(text: &str) -> Option<String> {
+    if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(text.to_owned());
+    }
+    let (date, clock) = text.split_at(text.len().checked_sub("hhmm".len())?);
+    let clock = format!("{}:{}", &clock[..2], &clock[2..]);
+    match date.len() {
+        0 => Some(clock),
+        8 => Some(format!(
+            "{}-{}-{}T{clock}",
+            &date[..4],
+            &date[4..6],
+            &date[6..]
+        )),
         _ => None,
     }
 }
@@ -162,23 +190,81 @@ fn pbs_resource(resource: &str) -> Translation {
         "ompthreads" | "mppdepth" => valued("cpus-per-task", value),
         "gpus" | "ngpus" | "naccelerators" => valued("gpus-per-node", value),
         "nice" => valued("nice", value),
-        "nodes" | "select" => {
-            let mut parts = value.split(':');
-            let node_count: u32 = parts.next()?.parse().ok()?;
-            let mut options = valued("nodes", &node_count.to_string())?;
-            for part in parts {
-                options.extend(pbs_resource(part)?);
-            }
-            Some(options)
-        }
+        "cput" | "pcput" if value.contains(':') => valued("time", value),
+        "mppnodes" => valued("nodelist", value),
+        "proc" => valued("constraint", value),
+        "nodes" => pbs_nodes(value),
+        "select" => pbs_select(value),
         _ => None,
     }
+}
+
+/// Torque's `2:ppn=8+n7:ppn=4`. Each part between `+` is a count or a name, and then what each of
+/// those nodes has.
+fn pbs_nodes(list: &str) -> Translation {
+    let mut options = Vec::new();
+    let mut names = Vec::new();
+    // For each part, its nodes and the tasks on each of them.
+    let mut parts: Vec<(u32, Option<u32>)> = Vec::new();
+    for part in list.split('+') {
+        for (position, item) in part.split(':').enumerate() {
+            if let Some(tasks) = item.strip_prefix("ppn=") {
+                parts.last_mut()?.1 = Some(tasks.parse().ok()?);
+            } else if item.contains('=') {
+                options.extend(pbs_resource(item)?);
+            } else if position > 0 {
+                options.extend(valued("constraint", item)?);
+            } else if let Ok(count) = item.parse() {
+                parts.push((count, None));
+            } else {
+                names.push(item);
+                parts.push((1, None));
+            }
+        }
+    }
+    if !names.is_empty() {
+        options.extend(valued("nodelist", &names.join(","))?);
+    }
+    if parts.len() > names.len() {
+        let nodes: u64 = parts.iter().map(|(nodes, _)| u64::from(*nodes)).sum();
+        options.extend(valued("nodes", &nodes.to_string())?);
+    }
+    // A part that does not say has as many tasks on a node as the first that does.
+    if let Some(usual) = parts.iter().find_map(|(_, tasks)| *tasks) {
+        let mut total = 0_u32;
+        for (nodes, tasks) in parts {
+            total = total.checked_add(nodes.checked_mul(tasks.unwrap_or(usual))?)?;
+        }
+        options.extend(valued("ntasks", &total.to_string())?);
+    }
+    Some(options)
+}
+
+/// PBS Pro's `2:ncpus=8:mpiprocs=4`, in which a node's tasks share its CPUs.
+fn pbs_select(chunk: &str) -> Translation {
+    let mut items = chunk.split(':');
+    let node_count: u32 = items.next()?.parse().ok()?;
+    let mut options = valued("nodes", &node_count.to_string())?;
+    let count_of = |key: &str| {
+        let mut items = chunk.split(':');
+        items.find_map(|item| item.strip_prefix(key)?.parse::<u32>().ok())
+    };
+    if let (Some(cpus), Some(tasks)) = (count_of("ncpus="), count_of("mpiprocs="))
+        && cpus > tasks
+        && cpus.is_multiple_of(tasks)
+    {
+        options.extend(valued("cpus-per-task", &(cpus / tasks).to_string())?);
+    }
+    for item in items {
+        options.extend(pbs_resource(item)?);
+    }
+    Some(options)
 }
 
 fn lsf(name: &str, value: &str) -> Translation {
     let file = || value.replace("%J", "%j").replace("%I", "%a");
     match name {
-        "-cwd" => valued("chdir", value),
+        "-cwd" | "-c" => valued("chdir", value),
         "-e" | "-eo" => valued("error", &file()),
         "-o" | "-oo" => valued("output", &file()),
         "-i" => valued("input", &file()),
@@ -227,10 +313,24 @@ mod tests {
     }
 
     #[test]
+    fn the_parts_of_a_list_of_nodes_add_up() {
+        for (list, expected) in [
+            ("1+1+1", "nodes=3 "),
+            ("n2+n4", "nodelist=n2,n4 "),
+            ("n1+2", "nodelist=n1 nodes=3 "),
+            ("2+ppn=2", "nodes=2 ntasks=4 "),
+            ("1:ppn=2+2:ppn=3", "nodes=3 ntasks=8 "),
+            ("2:ib:gpus=1", "constraint=ib gpus-per-node=1 nodes=2 "),
+        ] {
+            assert_eq!(translate(&format!("#PBS -lnodes={list}")).0, expected);
+        }
+    }
+
+    #[test]
     fn known_options_are_translated_and_others_named() {
         let (options, hints) =
             translate("#PBS -V -l nodes=2:ppn=3,arch=x,walltime=90 -m be\n#BSUB -W 1:30 -J a[1-3]");
-        let expected = "nodes=2 ntasks-per-node=3 time=0:90 mail-type=BEGIN,END \
+        let expected = "nodes=2 ntasks=6 time=0:90 mail-type=BEGIN,END \
                         time=1:30:00 job-name=a array=[1-3] ";
         assert_eq!(options, expected);
         assert_eq!(

@@ -118,7 +118,7 @@ const ROWS: &[Field<Getter>] = &[
     field("n", "ReqNodes", "REQ_NODES", |view| Cell::hosts(view.resources().required_nodes.iter())),
     field("", "ReqSwitch", "REQ_SWITCH", |view| view.switches().unwrap_or(0).into()),
     field("", "Requeue", "REQUEUE", |view| view.may_requeue().into()),
-    field("v", "Reservation", "RESERVATION", |view| Cell::or(view.job.admitted.reservation.as_ref(), NULL)),
+    field("v", "Reservation", "RESERVATION", |view| Cell::or(view.job.shown_reservation(), NULL)),
     field("", "ResizeTime", "RESIZE_TIME", |_| NOT_AVAILABLE.into()),
     field("", "RestartCnt", "RESTART_COUNT", |view| view.job.attempt.into()),
     field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::or(view.job.planned_nodes(), NULL)),

@@ -438,7 +438,7 @@ fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let text = given.text().trim().to_ascii_lowercase();
     if text == "list" {
         output::line("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix");
-        output::line("specific pmix plugin versions available: pmix_v3,pmix_v4,pmix_v5");
+        output::line("specific pmix plugin versions available: pmix_v3,pmix_v4,pmix_v5,pmix_v6");
         return Err(Failure::silent(0));
     }
     for (name, offer) in MpiOffer::NAMED {

@@ -16,6 +16,7 @@ const DEFAULTS: &[Row] = &[
     word!("pmix_v3", agent.mpi_default = MpiOffer::Pmix),
     word!("pmix_v4", agent.mpi_default = MpiOffer::Pmix),
     word!("pmix_v5", agent.mpi_default = MpiOffer::Pmix),
+    word!("pmix_v6", agent.mpi_default = MpiOffer::Pmix),
     Row::unsupported("cray_shasta", "PMI-1, PMI-2 and PMIx are offered"),
 ];
 

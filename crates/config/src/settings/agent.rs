@@ -144,12 +144,13 @@ pub enum MpiOffer {
 impl MpiOffer {
     /// The values of `--mpi`. The version after `pmix` makes no difference, since one server takes
     /// clients of every version.
-    pub const NAMED: [(&str, Self); 6] = [
+    pub const NAMED: [(&str, Self); 7] = [
         ("none", Self::Nothing),
         ("pmi2", Self::Pmi),
         ("pmix", Self::Pmix),
         ("pmix_v3", Self::Pmix),
         ("pmix_v4", Self::Pmix),
         ("pmix_v5", Self::Pmix),
+        ("pmix_v6", Self::Pmix),
     ];
 }

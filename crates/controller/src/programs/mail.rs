@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use slalom_config::{CLUSTER_VARIABLE, Config};
 use slalom_daemon::program::Program;
-use slalom_model::environment::job_variables;
-use slalom_model::{Job, MailEvents, duration};
-use slalom_scheduler::Mail;
+use slalom_model::environment::Environment;
+use slalom_model::{Hook, Job, MailEvents, duration};
+use slalom_scheduler::{ArrayExits, Mail};
 use tokio::sync::mpsc;
 
 use crate::controller::{Controller, now};
@@ -42,8 +42,7 @@ pub(crate) async fn send_all(controller: Arc<Controller>, mut outbox: mpsc::Rece
             .arguments(["-s", &subject(&mail), &recipients(&config, &mail.job)])
             .variable("PATH", SEARCH_PATH)
             .variable(CLUSTER_VARIABLE, config.site.path())
-            .variables(job_variables(&mail.job, &config.cluster_name))
-            .variables(mail_variables(&mail))
+            .environment(&environment(&mail, &config.cluster_name))
             .time_limit(Some(TIME_LIMIT));
         if let Err(failure) = program.run().await {
             tracing::warn!(job = %mail.job.label(), "MailProg {path:?} failed: {failure}");
@@ -74,8 +73,8 @@ fn run_time(job: &Job) -> String {
 fn subject(mail: &Mail) -> String {
     let job = &mail.job;
     let which = match &job.array {
-        Some(array) if mail.is_summary => {
-            format!("Array Summary Job_id={}_* ({})", array.id, job.id)
+        Some(array) if mail.summary.is_some() => {
+            format!("Array Summary Job_id={0}_* ({0})", array.id)
         }
         Some(_) => format!("Array Task Job_id={} ({})", job.label(), job.id),
         None => format!("Job_id={}", job.id),
@@ -88,18 +87,50 @@ fn subject(mail: &Mail) -> String {
     )
 }
 
+fn is_about_end(mail: &Mail) -> bool {
+    mail.event == MailEvents::END || mail.event == MailEvents::FAIL
+}
+
 fn subject_details(mail: &Mail) -> String {
     let job = &mail.job;
-    if mail.is_summary || mail.event == MailEvents::INVALID_DEPEND {
+    match mail.summary {
+        Some(exits) if is_about_end(mail) => return summary_details(exits),
+        Some(_) => return String::new(),
+        None => {}
+    }
+    if mail.event == MailEvents::INVALID_DEPEND {
         return String::new();
     }
     if mail.event == MailEvents::BEGIN {
         return format!(", Queued time {}", queued_time(job));
     }
     let mut details = format!(", Run time {}", run_time(job));
-    let is_end = mail.event == MailEvents::END || mail.event == MailEvents::FAIL;
-    if is_end && let Some(outcome) = job.outcome() {
-        details += &format!(", {}, ExitCode {}", job.phase(), outcome.exit.code);
+    if is_about_end(mail)
+        && let Some(outcome) = job.outcome()
+    {
+        details += &format!(", {}", job.phase());
+        if outcome.exit.signal == 0 {
+            details += &format!(", ExitCode {}", outcome.exit.code);
+        }
+    }
+    details
+}
+
+/// `, Mixed, ExitCode [0-1]`. A signal takes the place of the codes.
+fn summary_details(exits: ArrayExits) -> String {
+    let mut details = match exits.codes {
+        Some((lowest, highest)) if exits.highest_signal == 0 => {
+            let state = match (lowest, highest) {
+                (_, 0) => "COMPLETED",
+                (0, _) => "Mixed",
+                _ => "FAILED",
+            };
+            format!(", {state}, ExitCode [{lowest}-{highest}]")
+        }
+        _ => format!(", Mixed, MaxSignal [{}]", exits.highest_signal),
+    };
+    if exits.has_requeued_tasks {
+        details += ", with requeued tasks";
     }
     details
 }
@@ -114,19 +145,44 @@ fn recipients(config: &Config, job: &Job) -> String {
     addresses.collect::<Vec<_>>().join(",")
 }
 
-fn mail_variables(mail: &Mail) -> [(&'static str, String); 10] {
+/// EpilogSlurmctld's variables, and some about the event.
+fn environment(mail: &Mail, cluster_name: &str) -> Environment {
     let job = &mail.job;
-    let exit = job.outcome().map(|outcome| outcome.exit);
-    [
-        ("SLURM_JOB_ID", job.id.to_string()),
-        ("SLURM_JOB_NAME", printable_name(job)),
-        ("SLURM_JOB_USER", job.owner.user.clone()),
-        ("SLURM_JOB_GROUP", job.owner.group.clone()),
-        ("SLURM_JOB_MAIL_TYPE", event_name(mail).to_owned()),
-        ("SLURM_JOB_STATE", job.phase().to_string()),
-        ("SLURM_JOB_EXIT_CODE2", exit.unwrap_or_default().to_string()),
-        ("SLURM_JOB_QUEUED_TIME", queued_time(job)),
-        ("SLURM_JOB_RUN_TIME", run_time(job)),
-        ("SLURM_JOB_WORK_DIR", job.request.work_dir.to_string()),
-    ]
+    let mut environment = Hook::EpilogSlurmctld.environment(job, cluster_name, None);
+    environment.unset("SLURM_SCRIPT_CONTEXT");
+    let exit = job
+        .outcome()
+        .map(|outcome| outcome.exit)
+        .unwrap_or_default();
+    let mut set = |name: &str, value: String| environment.set(name, value);
+    set("SLURM_JOB_NAME", printable_name(job));
+    set("SLURM_JOB_MAIL_TYPE", event_name(mail).to_owned());
+    set("SLURM_JOB_STATE", job.phase().to_string());
+    set("SLURM_JOB_EXIT_CODE2", exit.to_string());
+    set("SLURM_JOB_QUEUED_TIME", queued_time(job));
+    set("SLURM_JOB_RUN_TIME", run_time(job));
+    if mail.summary.is_some() {
+        let id = job.array_or_own_id();
+        set("SLURM_JOB_ID", id.to_string());
+        set("SLURM_JOBID", id.to_string());
+    }
+    if !is_about_end(mail) {
+        return environment;
+    }
+    match mail.summary {
+        None => set("SLURM_JOB_EXIT_CODE_MAX", exit.code.to_string()),
+        Some(exits) => {
+            if let Some((lowest, highest)) = exits.codes {
+                set("SLURM_JOB_EXIT_CODE_MIN", lowest.to_string());
+                set("SLURM_JOB_EXIT_CODE_MAX", highest.to_string());
+            }
+            if exits.highest_signal > 0 {
+                set(
+                    "SLURM_JOB_TERM_SIGNAL_MAX",
+                    exits.highest_signal.to_string(),
+                );
+            }
+        }
+    }
+    environment
 }

@@ -13,7 +13,7 @@ pub struct Admitted {
     pub partitions: Vec<String>,
     pub account: Option<String>,
     pub qos: Option<String>,
-    /// The one that was asked for, or a MAGNETIC one that took this attempt in.
+    /// One of those that were asked for, or a MAGNETIC one that took this attempt in.
     pub reservation: Option<String>,
     /// With the default memory, and the CPUs that MaxMemPerCPU adds.
     pub resources: Shared<Resources>,
@@ -27,6 +27,12 @@ impl Job {
     /// Whether a MAGNETIC reservation took this attempt in, which the job did not ask for.
     pub fn is_in_magnetic_reservation(&self) -> bool {
         self.admitted.reservation.is_some() && self.request.reservation.is_none()
+    }
+
+    /// As squeue and scontrol show it: a list stays as it was typed, also once the job runs.
+    pub fn shown_reservation(&self) -> Option<&String> {
+        let asked = self.request.reservation.as_ref();
+        asked.or(self.admitted.reservation.as_ref())
     }
 
     /// Has the job do without its reservation from now on, as `scontrol update Reservation=` would.

@@ -56,12 +56,14 @@ impl KeptOption {
 kept_options! {
     // variant:        name,                 the job's variable,           scontrol's key
     AdminComment:      "admin-comment",      None,                         None;
+    BootDelay:         "delay-boot",         None,                         None;
     CpuFrequency:      "cpu-freq",           Some("SLURM_CPU_FREQ_REQ"),   None;
     /// As typed. The scheduler works from the parsed conditions.
     Dependency:        "dependency",         Some("SLURM_JOB_DEPENDENCY"), None;
     Distribution:      "distribution",       None,                         None;
     Extra:             "extra",              None,                         None;
     GpuBind:           "gpu-bind",           Some("SLURM_GPU_BIND"),       None;
+    GpuFrequency:      "gpu-freq",           Some("SLURM_GPU_FREQ"),       None;
     /// SLURM_GPUS_PER_NODE is set only if this was given, but from the job's present resources.
     GpusPerNode:       "gpus-per-node",      None,                         None;
     GresFlags:         "gres-flags",         None,                         None;
@@ -70,6 +72,8 @@ kept_options! {
     Immediate:         "immediate",          None,                         None;
     McsLabel:          "mcs-label",          None,                         None;
     MemoryBind:        "mem-bind",           Some("SLURM_MEM_BIND"),       None;
+    Network:           "network",            Some("SLURM_NETWORK"),        None;
+    Profile:           "profile",            Some("SLURM_PROFILE"),        None;
     SystemComment:     "system-comment",     None,                         None;
     TresBind:          "tres-bind",          Some("SLURM_TRES_BIND"),      None;
     UsageFrequency:    "acctg-freq",         Some("SLURM_ACCTG_FREQ"),     None;
@@ -77,15 +81,11 @@ kept_options! {
 
     // Slurm's listings have a field for each of these, but no command of Slalom's sets it.
     BatchFeatures:     "batch",              None,                         None;
-    BootDelay:         "delay-boot",         None,                         None;
     ClusterConstraint: "cluster-constraint", None,                         None;
     Container:         "container",          None,                         None;
     ContainerId:       "container-id",       None,                         None;
     ContainerType:     "container-type",     None,                         None;
     CoreSpec:          "core-spec",          None,                         None;
-    GpuFrequency:      "gpu-freq",           None,                         None;
-    Network:           "network",            None,                         None;
-    Profile:           "profile",            None,                         None;
     Reboot:            "reboot",             None,                         None;
     Segment:           "segment",            None,                         None;
     ThreadSpec:        "thread-spec",        None,                         None;

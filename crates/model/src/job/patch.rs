@@ -183,7 +183,10 @@ fn take_over_added_cpus(resources: &mut Resources, job: &Job) {
 fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {
     use ResourceChange::*;
     match change {
-        Nodes(range) => resources.nodes = Some(range),
+        Nodes(range) => {
+            resources.nodes = Some(range);
+            resources.node_counts = None;
+        }
         Tasks(count) => resources.tasks = Some(count),
         Cpus(cpus) => match (resources.tasks, resources.cpus_per_task) {
             (None | Some(1), Some(_)) => resources.cpus_per_task = Some(cpus),

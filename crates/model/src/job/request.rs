@@ -50,6 +50,7 @@ pub struct JobOptions {
     pub account: Option<String>,
     #[n(2)]
     pub qos: Option<String>,
+    /// One name, or several with commas between them. See [`JobRequest::reservations`].
     #[n(3)]
     pub reservation: Option<String>,
     #[n(4)]
@@ -203,6 +204,12 @@ impl JobRequest {
             JobKind::Batch(batch) => Some(batch),
             JobKind::Attended | JobKind::Detached => None,
         }
+    }
+
+    /// The reservations that it names, in the order in which to try them.
+    pub fn reservations(&self) -> impl Iterator<Item = &str> {
+        let names = self.reservation.iter().flat_map(|list| list.split(','));
+        names.filter(|name| !name.is_empty())
     }
 
     /// The shortest time limit that the job would accept: `--time-min`, or else `--time`.

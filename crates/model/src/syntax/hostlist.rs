@@ -211,9 +211,12 @@ impl<'a> Pattern<'a> {
         counts.fold(1, u64::saturating_mul)
     }
 
-    /// The groups count like the wheels of an odometer: the last turns fastest.
+    /// The groups count like the wheels of an odometer. As in Slurm, the last turns fastest, and
+    /// the others follow from the first on.
     fn into_names(self) -> impl Iterator<Item = String> {
         let mut cursors: Vec<Cursor> = self.groups.iter().map(Group::start).collect();
+        let last = self.groups.len().checked_sub(1);
+        let fastest_first = last.into_iter().chain(0..last.unwrap_or(0));
         (0..self.count()).map(move |_| {
             let mut name = String::new();
             for (group, cursor) in self.groups.iter().zip(&cursors) {
@@ -221,11 +224,12 @@ impl<'a> Pattern<'a> {
                 let _ = write!(name, "{}{:0width$}", group.prefix, cursor.number);
             }
             name.push_str(self.suffix);
-            for (group, cursor) in self.groups.iter().zip(&mut cursors).rev() {
-                if group.advance(cursor) {
+            for index in fastest_first.clone() {
+                let group = &self.groups[index];
+                if group.advance(&mut cursors[index]) {
                     break;
                 }
-                *cursor = group.start();
+                cursors[index] = group.start();
             }
             name
         })

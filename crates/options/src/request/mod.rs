@@ -158,6 +158,7 @@ impl Request {
         default_name: &str,
         program: Option<Bytes>,
     ) -> Result<Submission, Failure> {
+        self.check_gpu_counts()?;
         let options = JobOptions {
             resources: self.resources.clone().into(),
             submit_host: nix::unistd::gethostname()

@@ -191,7 +191,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("requeue", json!(view.may_requeue())),
         ("resize_time", moment(None)),
         ("restart_cnt", json!(job.attempt)),
-        ("resv_name", text(job.admitted.reservation.as_ref())),
+        ("resv_name", text(job.shown_reservation())),
         ("scheduled_nodes",             json!(job.planned_nodes().map_or("", String::as_str))),
         ("segment_size",             json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),
         ("selinux_context", blank()),

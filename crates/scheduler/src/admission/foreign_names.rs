@@ -38,10 +38,12 @@ pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobRequest
     if let Some(name) = &request.qos {
         unknown.check("QOS", name, directory.qos.contains_key(name));
     }
-    request.reservation.take_if(|name| {
+    let is_reservation = |name: &&str| {
         let exists = cluster.records.reservation(name).is_some();
-        !unknown.check("reservation", name, exists)
-    });
+        unknown.check("reservation", name, exists)
+    };
+    let names = Vec::from_iter(request.reservations().filter(is_reservation)).join(",");
+    request.reservation = (!names.is_empty()).then_some(names);
 
     let resources = request.resources.edit();
     for constraint in [&mut resources.constraint, &mut resources.prefer] {

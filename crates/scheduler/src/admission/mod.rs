@@ -88,7 +88,7 @@ pub(crate) fn admit(
         partitions: partitions::names(cluster, &candidates),
         account: chosen.account,
         qos: Some(chosen.qos),
-        reservation: request.reservation.clone(),
+        reservation: request.reservations().next().map(str::to_owned),
         resources: resources::with_memory(cluster, &request.resources, partition),
         totals: Totals::default(),
         requeue: earlier.requeue(request).unwrap_or(cluster.policy.requeue),
@@ -99,7 +99,7 @@ pub(crate) fn admit(
     let totals = demand.totals(largest_node.map(|node| cluster.nodes.get(node)));
     job.admitted.edit().totals = totals;
     job.time_limit = time_limit(cluster, &job, partition)?;
-    hints.extend(reservations::check_membership(cluster, &job, groups)?);
+    hints.extend(reservations::join_reservation(cluster, &mut job, groups)?);
 
     let suitable = partitions::suitable(cluster, &job, &candidates, groups)?;
     hints.extend(suitable.hint);

@@ -130,7 +130,7 @@ fn default_partition<'a>(
     cluster: &ClusterView<'a>,
     request: &JobRequest,
 ) -> Result<&'a String, Refusal> {
-    if let Some(name) = &request.reservation
+    if let Some(name) = request.reservations().next()
         && let Some(reservation) = cluster.records.reservation(name)
         && let Some(partition) = &reservation.partition
     {
@@ -194,15 +194,23 @@ fn check(
         groups.get_or_insert(&[]);
     }
     check_access(job, partition, cluster.records.directory(), groups)?;
-    check_size(cluster, job, candidate.index)?;
-    cluster.check_limits(job, partition)
+    check_memory_limit(cluster, job, candidate.index)?;
+    let size_hint = match check_size(cluster, job, candidate.index) {
+        Ok(()) => None,
+        // Its owner can still mend it with `scontrol update` before releasing it.
+        Err(refusal) if job.hold.is_some() => {
+            let cause = refusal.hint.unwrap_or_default();
+            Some(format!("the job cannot start as it is: {cause}"))
+        }
+        Err(refusal) => return Err(refusal),
+    };
+    check_enforced_limits(cluster, job, candidate.index)?;
+    Ok(cluster.check_limits(job, partition)?.or(size_hint))
 }
 
-/// Whether the job fits the partition's nodes and, where those are enforced, its limits.
-fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
+/// MaxMemPerNode, unless the job can spread over enough nodes to keep within it.
+fn check_memory_limit(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
     let demand = Demand::new(cluster, &job.admitted.resources, index);
-    let fits_idle_nodes = || select_nodes(cluster, &demand, all_empty).is_some();
-
     let totals = &job.admitted.totals;
     let memory_per_node = Megabytes(totals.memory.0 / u64::from(totals.nodes.max(1)));
     let takes_what_there_is = matches!(
@@ -212,29 +220,41 @@ fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refu
     if let Some(most) = demand.max_memory_per_node()
         && !takes_what_there_is
         && memory_per_node > most
-        && !fits_idle_nodes()
+        && select_nodes(cluster, &demand, all_empty).is_none()
     {
         let cause = format!("{memory_per_node} on one node is over MaxMemPerNode, which is {most}");
         return Err(Fault::MEMORY_UNAVAILABLE.because(cause));
     }
+    Ok(())
+}
 
+/// Whether the job fits the partition's nodes.
+fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
+    let demand = Demand::new(cluster, &job.admitted.resources, index);
     // A job that needs more nodes than the partition gives may wait for it to grow, if a single
     // node could do its part.
     let exceeded = cluster.exceeded_limit(job, index);
     if let Some(PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit) = exceeded {
         impossible::check_one_node(cluster, job, index)?;
-    } else if !fits_idle_nodes() {
+    } else if select_nodes(cluster, &demand, all_empty).is_none() {
         impossible::check_one_node(cluster, job, index)?;
         let name = &cluster.records.partitions[index].name;
         let cause = format!("no set of nodes in {name:?} has all of: {}", describe(job));
         return Err(Fault::NODE_CONFIGURATION.because(cause));
     }
+    Ok(())
+}
 
+/// The partition's limits, under EnforcePartLimits.
+fn check_enforced_limits(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
     let policy = cluster.policy;
     let is_enforced = policy.mode.always_enforces_partition_limits
         || policy.enforce_partition_limits != EnforceLimits::No;
-    match exceeded {
-        Some(reason) if is_enforced => {
+    if !is_enforced {
+        return Ok(());
+    }
+    match cluster.exceeded_limit(job, index) {
+        Some(reason) => {
             let fault = match reason {
                 PendingReason::PartitionTimeLimit => Fault::INVALID_TIME_LIMIT,
                 PendingReason::PartitionNodeLimit => Fault::INVALID_NODE_COUNT,
@@ -242,6 +262,6 @@ fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refu
             };
             Err(fault.because(explain_reason(cluster, job, &reason)))
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }

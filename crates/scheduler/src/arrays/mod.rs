@@ -7,6 +7,7 @@
 //!
 //! Start with [`Array`].
 
+mod exits;
 mod settings;
 mod split;
 mod task_index;
@@ -17,6 +18,7 @@ use slalom_model::{
     ArraySettings, EndedAttempt, ExitStatus, Job, JobId, JobState, Progress, TaskSet, Timestamp,
 };
 
+pub use exits::ArrayExits;
 pub(crate) use settings::take_throttle;
 use task_index::TaskIndex;
 pub(crate) use throttle::ThrottledTasks;
@@ -38,6 +40,7 @@ pub(crate) struct Array {
     succeeded: OrdSet<u32>,
     failed: OrdSet<u32>,
     worst_exit: ExitStatus,
+    exits: ArrayExits,
     last_began_at: Timestamp,
 }
 
@@ -161,6 +164,10 @@ impl Array {
         self.last_began_at
     }
 
+    pub fn exits(&self) -> ArrayExits {
+        self.exits
+    }
+
     pub fn progress(&self) -> Progress {
         let mut progress = Progress {
             pending: self.pending_tasks,
@@ -223,6 +230,7 @@ impl Array {
                 other_end.remove(&task);
             }
         }
+        self.exits.add(ended);
         if !ended.succeeded {
             self.worst_exit = self.worst_exit.worst(reported_exit(ended.exit));
         }

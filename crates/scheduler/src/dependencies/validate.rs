@@ -1,9 +1,11 @@
-//! Checks a dependency when it is given: its parents must exist, and no job may wait for itself.
+//! Checks a dependency when it is given: no job may wait for itself, or for the
+//! success or failure of a job that is unknown.
 
 use std::collections::BTreeSet;
 
 use slalom_model::{
-    Awaited, AwaitedCondition, Condition, Dependency, Fault, Job, JobId, JobRef, Refusal, TaskSet,
+    Awaited, AwaitedCondition, Condition, Dependency, DependencyKind, Fault, Job, JobId, JobRef,
+    Refusal, TaskSet,
 };
 
 use super::Parents;
@@ -39,12 +41,21 @@ impl Parents<'_> {
             any: dependency.any,
             conditions: Vec::new(),
         };
+        let mut has_unknown_parent = false;
         for &condition in &dependency.conditions {
             let mut whole_array = false;
-            if let Condition::On { job, task, .. } = condition {
+            if let Condition::On {
+                kind, job, task, ..
+            } = condition
+            {
                 if self.state(job, task).is_none() {
-                    let cause = format!("there has never been a job {}", reference(job, task));
-                    return Err(Fault::DEPENDENCY.because(cause));
+                    if matches!(kind, DependencyKind::AfterOk | DependencyKind::AfterNotOk) {
+                        let cause = format!("there has never been a job {}", reference(job, task));
+                        return Err(Fault::DEPENDENCY.because(cause));
+                    }
+                    // It counts as long over. Chains are often seeded with a made-up id.
+                    has_unknown_parent = true;
+                    continue;
                 }
                 whole_array = task.is_none() && self.array(job).is_some();
             }
@@ -55,6 +66,9 @@ impl Parents<'_> {
                 met_at: None,
             });
         }
+        if has_unknown_parent && dependency.any {
+            awaited.conditions.clear();
+        }
         if let Some(waiter) = waiter
             && self.leads_back_to(&awaited, waiter)
         {
@@ -62,6 +76,21 @@ impl Parents<'_> {
             return Err(Fault::CIRCULAR_DEPENDENCY.because(cause));
         }
         Ok(awaited)
+    }
+
+    /// Names the first parent that is unknown, since its id may be a slip of the hand.
+    pub fn hint_on_unknown(self, dependency: &Dependency) -> Option<String> {
+        for &condition in &dependency.conditions {
+            if let Condition::On { job, task, .. } = condition
+                && self.state(job, task).is_none()
+            {
+                let parent = reference(job, task);
+                return Some(format!(
+                    "there is no job {parent}, so the job does not wait for it"
+                ));
+            }
+        }
+        None
     }
 
     /// Whether `waiter` is among the parents, or their parents, and so on.

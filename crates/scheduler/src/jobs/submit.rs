@@ -57,9 +57,9 @@ pub(crate) fn draft(
     if array.is_some() && request.batch().is_none() {
         return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
     }
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(parents.hint_on_unknown(&dependency));
     if cluster.policy.mode.drops_foreign_names && !request.is_unallocated {
-        notes = drop_foreign_names(cluster, &mut request);
+        notes.extend(drop_foreign_names(cluster, &mut request));
     }
     cluster.complete_names(&submitter.owner, &mut request)?;
     let mut job = Job {

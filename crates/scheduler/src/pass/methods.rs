@@ -22,9 +22,10 @@ pub(super) enum StartOutcome {
 /// It fails if it finds resources, but the job would pass a limit by having them.
 pub(super) type StartResult = Result<StartOutcome, PendingReason>;
 
-const START_METHODS: [fn(&mut Pass, LineFront) -> StartResult; 5] = [
+const START_METHODS: [fn(&mut Pass, LineFront) -> StartResult; 6] = [
     in_magnetic_reservation,
     on_idle_cpus,
+    in_other_listed_reservation,
     before_reservation,
     on_shared_cpus,
     super::preempt::by_preemption,
@@ -37,13 +38,28 @@ pub(super) fn has_only_idle_cpus_to_hope_for(cluster: &ClusterView, applicant: A
         preemption::may_preempt(cluster, applicant.leader(), tier)
     };
     reservations::in_magnetic_reservations(cluster, applicant).is_empty()
+        && reservations::in_other_listed_reservations(cluster, applicant).is_empty()
         && !may_share(cluster, applicant)
         && !applicant.partitions.iter().any(may_preempt_in)
 }
 
 /// A MAGNETIC reservation takes in its users' jobs, though they do not name it.
 fn in_magnetic_reservation(pass: &mut Pass, front: LineFront) -> StartResult {
-    for job in reservations::in_magnetic_reservations(&pass.scheduler.cluster(), front.applicant) {
+    let cluster = pass.scheduler.cluster();
+    let variants = reservations::in_magnetic_reservations(&cluster, front.applicant);
+    as_one_of(pass, front, variants)
+}
+
+/// `--reservation` may name several.
+fn in_other_listed_reservation(pass: &mut Pass, front: LineFront) -> StartResult {
+    let cluster = pass.scheduler.cluster();
+    let variants = reservations::in_other_listed_reservations(&cluster, front.applicant);
+    as_one_of(pass, front, variants)
+}
+
+/// Starts the first of these variants of the job for which there are idle CPUs.
+fn as_one_of(pass: &mut Pass, front: LineFront, variants: Vec<Shared<Job>>) -> StartResult {
+    for job in variants {
         let applicant = Applicant::new(std::slice::from_ref(&job), front.applicant.partitions);
         if on_idle_cpus(pass, LineFront { applicant, ..front })? == StartOutcome::Started {
             return Ok(StartOutcome::Started);

@@ -9,7 +9,7 @@ use slalom_model::{
 
 use super::capacity::Arithmetic;
 use super::offers::{JobOffers, Offers, restrict};
-use super::{Demand, selection, switches};
+use super::{Demand, node_counts, selection, switches};
 use crate::cluster::ClusterView;
 use crate::nodes::NodeState;
 use crate::planning::{Window, time_limit_under};
@@ -74,11 +74,13 @@ pub(crate) fn select_nodes<'a>(
     demand: &Demand,
     offers: impl Offers<'a>,
 ) -> Option<Vec<NodeShare>> {
-    if cluster.switches.is_flat() {
-        selection::select_anywhere(cluster, demand, &offers)
-    } else {
-        switches::select_under_one_switch(cluster, demand, &offers)
-    }
+    node_counts::select_usable_count(cluster, demand, |demand| {
+        if cluster.switches.is_flat() {
+            selection::select_anywhere(cluster, demand, &offers)
+        } else {
+            switches::select_under_one_switch(cluster, demand, &offers)
+        }
+    })
 }
 
 fn allocation_for<'a>(

@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `demand.rs` | How many nodes, tasks and GPUs do the options amount to? |
 //! | `offers.rs` | What does a node offer, after reservations and preemption have had theirs? |
+//! | `node_counts.rs` | Is that a number of nodes that the job can use? |
 //! | `switches.rs` | Under which network switch? |
 //! | `selection.rs` | Which nodes? |
 //! | `division.rs` | How many tasks on each? |
@@ -26,6 +27,7 @@ mod demand;
 mod devices;
 mod division;
 mod feasibility;
+mod node_counts;
 mod offers;
 mod selection;
 mod share;

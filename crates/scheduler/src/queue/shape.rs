@@ -29,6 +29,7 @@ impl Shape {
         let resources = (
             &admitted.partitions,
             &admitted.reservation,
+            &request.reservation,
             &admitted.resources,
         );
         // A job that names no time limit is given what its deadline and its budgets leave.

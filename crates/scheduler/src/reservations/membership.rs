@@ -75,6 +75,7 @@ pub(crate) fn leave_ended_reservation(cluster: &ClusterView, job: &mut Shared<Jo
     if job.admitted.reservation.is_none() {
         return;
     }
+    super::alternatives::choose_again(cluster, job);
     if job.is_in_magnetic_reservation() {
         job.edit().admitted.edit().reservation = None;
     } else if cluster.records.reservation_of(job).is_none() {

@@ -8,11 +8,13 @@
 //! |---|---|
 //! | `calendar.rs` | the index. Start reading here. |
 //! | `restrictions.rs` | keeps other jobs off what is reserved, and a reservation's jobs on it |
+//! | `alternatives.rs` | a job that names several reservations |
 //! | `membership.rs` | which jobs may be in a reservation, and what that means for them |
 //! | `settings.rs` | applies and checks scontrol's settings |
 //! | `selection.rs` | chooses a reservation's nodes and cores |
 //! | `life_cycle.rs` | creates, changes, repairs and ends them. Only this file changes anything. |
 
+mod alternatives;
 mod calendar;
 mod life_cycle;
 mod membership;
@@ -20,6 +22,7 @@ mod restrictions;
 mod selection;
 mod settings;
 
+pub(crate) use alternatives::{in_other_listed_reservations, join_reservation};
 pub(crate) use calendar::Calendar;
 pub(crate) use membership::{
     check_membership, in_magnetic_reservations, job_ends_at, job_waits_until,

@@ -159,9 +159,10 @@ fn add_placement(out: &mut Record, view: JobView) {
     let totals = view.totals();
     let hosts = |names: &slalom_model::HostList| (!names.is_empty()).then(|| names.to_string());
     let submitted_from = format!("{}:{}", request.submit_host, request.submit_session);
-    let node_count = match view.max_nodes() {
-        Some(max) => format!("{}-{max}", totals.nodes),
-        None => view.node_count().to_string(),
+    let node_count = match (view.max_nodes(), &resources.node_counts) {
+        (Some(_), Some(counts)) => counts.to_string(),
+        (Some(max), None) => format!("{}-{max}", totals.nodes),
+        (None, _) => view.node_count().to_string(),
     };
     let cores = count_or_any(resources.cores_per_socket);
     let threads = count_or_any(resources.threads_per_core);
@@ -235,7 +236,7 @@ fn add_requirements(out: &mut Record, view: JobView) {
         .pair("DelayBoot", duration::long(view.boot_delay_seconds()));
     out.line().maybe("Prefer", view.preferred_features());
     out.line()
-        .maybe("Reservation", view.job.admitted.reservation.as_ref());
+        .maybe("Reservation", view.job.shown_reservation());
     out.line()
         .pair("OverSubscribe", view.oversubscribe())
         .pair("Exclusive", view.exclusive())

@@ -7,6 +7,21 @@ use slalom_model::KeptOption;
 use crate::request::Request;
 use crate::{Given, Origin};
 
+const CPU_COUNTS_CONFLICT: &str =
+    "--cpus-per-task, --tres-per-task=cpu:#, and --cpus-per-gpu are mutually exclusive";
+
+/// A resource in `--tres-per-task`, an option that it excludes, and Slurm's line.
+#[rustfmt::skip]
+const BESIDE_TRES_PER_TASK: [(&str, &str, &str); 4] = [
+    ("cpu", "cpus-per-task",
+        "You can not have --tres-per-task=cpu= and --cpus-per-task please use one or the other"),
+    ("cpu", "cpus-per-gpu", CPU_COUNTS_CONFLICT),
+    ("gres/gpu", "gpus-per-task",
+        "You can not have --tres-per-task=gres/gpu= and --gpus-per-task please use one or the other"),
+    ("gres/gpu", "ntasks-per-gpu",
+        "--tres-per-task is mutually exclusive with --ntasks-per-gpu and SLURM_NTASKS_PER_GPU"),
+];
+
 /// A higher layer overrides a lower one.
 fn layer(given: &Given) -> u8 {
     match given.origin {
@@ -18,12 +33,12 @@ fn layer(given: &Given) -> u8 {
     }
 }
 
-fn is_from_slurm_variable(given: &Given) -> bool {
+pub(super) fn is_from_slurm_variable(given: &Given) -> bool {
     matches!(given.origin, Origin::Variable(name) if name.starts_with("SLURM_"))
 }
 
 /// Slurm's fatal line, with a hint for each of the options.
-fn conflict(line: &str, options: &[&Given]) -> Failure {
+pub(super) fn conflict(line: &str, options: &[&Given]) -> Failure {
     let mut failure = Failure::fatal(line);
     for given in options {
         failure = failure.hint(given.locate("keep only one of these"));
@@ -52,11 +67,43 @@ impl Request {
     pub(super) fn resolve_conflicts(&mut self) -> Result<(), Failure> {
         let memory = self.strongest_of(&["mem", "mem-per-cpu", "mem-per-gpu"]);
         if memory.len() > 1 {
-            let line = "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.";
+            let line = match memory[0].origin {
+                Origin::Variable(_) => {
+                    "SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE are mutually exclusive."
+                }
+                _ => "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.",
+            };
             return Err(conflict(line, &memory));
         }
+        let sharing = self.strongest_of(&["exclusive", "oversubscribe"]);
+        if sharing.len() > 1 {
+            let line = "--exclusive and --oversubscribe options are mutually exclusive";
+            return Err(conflict(line, &sharing));
+        }
+        if self.quiet && self.was_typed("verbose") {
+            return Err(Failure::error(
+                "don't specify both --verbose (-v) and --quiet (-Q)",
+            ));
+        }
+        self.check_tres_per_task()?;
         self.resolve_cpu_counts()?;
         self.resolve_tasks_per_gpu()
+    }
+
+    /// `--tres-per-task` cannot count what another option counts.
+    fn check_tres_per_task(&self) -> Result<(), Failure> {
+        let Some(tres) = self.given("tres-per-task") else {
+            return Ok(());
+        };
+        let items = tres.list();
+        for (resource, other, line) in BESIDE_TRES_PER_TASK {
+            let is_counted = items.iter().any(|item| item.starts_with(resource));
+            let both = self.strongest_of(&["tres-per-task", other]);
+            if is_counted && both.len() > 1 {
+                return Err(conflict(line, &both));
+            }
+        }
+        Ok(())
     }
 
     fn resolve_cpu_counts(&mut self) -> Result<(), Failure> {
@@ -64,10 +111,7 @@ impl Request {
             [] => {}
             [given] if given.long == "cpus-per-task" => self.resources.cpus_per_gpu = None,
             [_] => self.resources.cpus_per_task = None,
-            ref both => {
-                let line = "--cpus-per-task, --tres-per-task=cpu:#, and --cpus-per-gpu are mutually exclusive";
-                return Err(conflict(line, both));
-            }
+            ref both => return Err(conflict(CPU_COUNTS_CONFLICT, both)),
         }
         Ok(())
     }

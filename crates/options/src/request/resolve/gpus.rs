@@ -1,26 +1,45 @@
-//! GPU options that override each other, or that mean nothing without another.
+//! GPU options that exclude each other, or that mean nothing without another.
 
-use slalom_model::{Fault, GPU, KeptOption, MemoryRequest, Refusal};
+use slalom_console::Failure;
+use slalom_model::{Fault, GPU, GresRequest, KeptOption};
 
-use crate::request::{Command, Request};
+use super::conflicts::{conflict, is_from_slurm_variable};
+use super::gpu_counts;
+use crate::request::Request;
 
 impl Request {
-    pub(super) fn resolve_gpus(&mut self, command: Command) -> Result<(), Refusal> {
+    pub(super) fn resolve_gpus(&mut self) -> Result<(), Failure> {
+        self.check_gres_beside_gpus_per_node()?;
         self.resolve_gpus_per_node();
-        let has_gpus = self.resources.all_gres().any(|gres| gres.name == GPU)
-            || self.resources.tasks_per_gpu.is_some();
-        // A step may use its job's GPUs without asking for any.
-        if !has_gpus && command != Command::Srun {
-            self.check_job_without_gpus()?;
-        }
         if self.resources.sockets_per_node.is_none()
+            && !self.resources.gres_per_socket.is_empty()
             && let Some(given) = self.typed("gpus-per-socket")
         {
-            return Err(Fault::INVALID_GRES
+            let refusal = Fault::INVALID_GRES
                 .because(given.locate("say how many sockets that is for"))
-                .with_preface(
-                    "--gpus-per-socket option requires --sockets-per-node specification",
-                ));
+                .with_preface("--gpus-per-socket option requires --sockets-per-node specification");
+            return Err(refusal.into());
+        }
+        Ok(())
+    }
+
+    /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
+    pub fn check_gpu_counts(&self) -> Result<(), Failure> {
+        Ok(gpu_counts::check(&self.resources)?)
+    }
+
+    /// The variable that the surrounding job has left does not count, so a step of a job with
+    /// `--gpus-per-node` may still use `--gres`.
+    fn check_gres_beside_gpus_per_node(&self) -> Result<(), Failure> {
+        let (Some(gres), Some(per_node)) = (self.given("gres"), self.given("gpus-per-node")) else {
+            return Ok(());
+        };
+        let listed = GresRequest::parse_list(&gres.text()).unwrap_or_default();
+        let names_gpus = listed.iter().any(|gres| gres.name == GPU);
+        let is_inherited = is_from_slurm_variable(gres) || is_from_slurm_variable(per_node);
+        if names_gpus && !per_node.raw().is_empty() && !is_inherited {
+            let line = "--gpus-per-node and --gres=gpu are mutually exclusive.";
+            return Err(conflict(line, &[gres, per_node]));
         }
         Ok(())
     }
@@ -39,21 +58,5 @@ impl Request {
             per_node.append(&mut self.gpus_per_node);
             self.without_gres = false;
         }
-    }
-
-    /// Memory for each GPU is then an error, and CPUs for each GPU draw a warning.
-    fn check_job_without_gpus(&mut self) -> Result<(), Refusal> {
-        if let Some(MemoryRequest::PerGpu(_)) = self.resources.memory
-            && let Some(given) = self.given("mem-per-gpu")
-        {
-            return Err(Fault::INVALID_GRES.because(given.locate("the job asks for no GPU")));
-        }
-        if self.resources.cpus_per_gpu.is_some()
-            && let Some(given) = self.given("cpus-per-gpu")
-        {
-            let hint = given.locate("it has no effect: the job asks for no GPU");
-            self.hints.push(hint);
-        }
-        Ok(())
     }
 }

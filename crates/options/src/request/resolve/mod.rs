@@ -28,11 +28,18 @@ impl Request {
             .map_err(|refusal| self.refused(command, &refusal))?;
         self.resolve_hint();
         self.resolve_node_shape(command)?;
-        self.resolve_gpus(command)?;
+        self.resolve_gpus()?;
         self.resolve_task_count();
+        self.resolve_node_counts();
         self.check_plane_size(command)?;
-        gpu_counts::check(&self.resources)?;
         Ok(())
+    }
+
+    /// A list of node counts gives way if `--ntasks` has lowered the range below all of them.
+    fn resolve_node_counts(&mut self) {
+        let most = self.resources.nodes.map_or(0, |range| range.max);
+        let counts = &mut self.resources.node_counts;
+        counts.take_if(|counts| counts.iter().all(|count| count > most));
     }
 
     fn resolve_plane_size(&mut self, invocation: &Invocation) -> Result<(), Failure> {

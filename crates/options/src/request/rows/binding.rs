@@ -166,13 +166,34 @@ fn frequency(request: &mut Request, given: &Given) -> Result<(), Failure> {
 }
 
 fn check_device_binding(given: &Given, binding: &str) -> Result<(), Failure> {
+    if binding.parse::<GpuBind>().is_ok() {
+        return Ok(());
+    }
     let usage =
         "it takes closest, none, single:COUNT, per_task:COUNT, map_gpu:LIST or mask_gpu:LIST";
-    let line = format!("Invalid --{} argument: {binding}", given.long);
-    binding.parse::<GpuBind>().map(drop).map_err(|_| {
-        Failure::error(line)
-            .hint(given.locate(usage))
-            .status(BAD_VALUE_STATUS)
+    let mut failure = Failure::silent(BAD_VALUE_STATUS).hint(given.locate(usage));
+    if let Some((item, character)) = stray_character(binding) {
+        failure = failure.then_error(format_args!(
+            "Failed to validate {item}, offending character is {character}"
+        ));
+    }
+    Err(failure.then_error(format_args!("Invalid --{} argument: {binding}", given.long)))
+}
+
+/// The first item of a map or a mask that is no number, with the character that spoils it.
+fn stray_character(binding: &str) -> Option<(&str, char)> {
+    let (kind, list) = binding.split_once(':')?;
+    let is_mask = kind.contains("mask");
+    if !is_mask && !kind.contains("map") {
+        return None;
+    }
+    list.split(',').find_map(|item| {
+        let digits = item.trim_start_matches("0x");
+        let radix = if is_mask || digits != item { 16 } else { 10 };
+        let stray = digits
+            .chars()
+            .find(|next| !next.is_digit(radix) && *next != '*')?;
+        Some((item, stray))
     })
 }
 

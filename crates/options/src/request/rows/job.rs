@@ -36,7 +36,7 @@ pub fn rows() -> Vec<SharedRow> {
         valued("qos", "NAME", "the quality of service",
             |request, given| set(&mut request.spec.qos, text(given)))
             .short('q').and_later_components().variables(prefixed!("QOS")),
-        valued("reservation", "NAME", "use the resources of this reservation",
+        valued("reservation", "NAMES", "run in the first of these reservations that has room",
             |request, given| set(&mut request.spec.reservation, text(given)))
             .and_later_components().variables(prefixed!("RESERVATION")),
         valued("clusters", "NAMES", "the cluster to ask, which must be this one", any_value)

@@ -5,6 +5,7 @@
 //! `shared_row.rs` has the words that rows are written in, and `values.rs` reads the usual values.
 //! No setter reads a file, so each can be run twice.
 
+mod advisory;
 mod binding;
 mod devices;
 mod job;
@@ -32,6 +33,7 @@ static ROWS: LazyLock<Vec<SharedRow>> = LazyLock::new(|| {
         devices::rows,
         binding::rows,
         process::rows,
+        advisory::rows,
         unsupported::rows,
     ];
     topics.iter().flat_map(|rows| rows()).collect()
@@ -55,11 +57,12 @@ impl Request {
     fn apply(&mut self, given: &Given) -> Result<(), Failure> {
         self.rejections.remove(given.long);
         if let Some(shared) = ROWS.iter().find(|shared| shared.row.long == given.long) {
-            if let Effect::Works(set) = shared.row.effect {
-                set(self, given)?;
-            }
+            // The setter comes second, since it may keep the value in another spelling.
             if let Some(option) = shared.kept_as {
                 self.spec.keep(option, values::text(given));
+            }
+            if let Effect::Works(set) | Effect::Advisory(set) = shared.row.effect {
+                set(self, given)?;
             }
         }
         self.given.retain(|earlier| earlier.long != given.long);

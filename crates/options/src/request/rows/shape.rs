@@ -1,7 +1,7 @@
 //! Options for how many nodes, tasks, CPUs and megabytes a job needs, and which nodes will do.
 
 use slalom_console::Failure;
-use slalom_model::{Constraint, Fault, Megabytes, MemoryRequest, NodeRange, Sharing};
+use slalom_model::{Constraint, Fault, Megabytes, MemoryRequest, NodeRange, Sharing, TaskSet};
 
 use super::shared_row::{SharedRow, flag, optional, prefixed, valued};
 use super::values::{
@@ -11,10 +11,13 @@ use crate::request::Command::Srun;
 use crate::request::Request;
 use crate::{Given, set};
 
+/// Slurm has the same bound. It keeps a job's list of counts small.
+const MAX_LISTED_NODE_COUNT: u32 = 65_535;
+
 #[rustfmt::skip]
 pub fn rows() -> Vec<SharedRow> {
     vec![
-        valued("nodes", "MIN[-MAX]", "how many nodes", nodes)
+        valued("nodes", "MIN[-MAX]|LIST", "how many nodes, as in 4, 2-8, 1,4,9 or 2-8:2", nodes)
             .short('N').read_by(Srun, &["SLURM_NNODES", "SLURM_JOB_NUM_NODES"]),
         valued("ntasks", "COUNT", "how many tasks",
             |request, given| set_count(&mut request.resources.tasks, given))
@@ -87,11 +90,10 @@ pub fn rows() -> Vec<SharedRow> {
 
 fn nodes(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let typed = given.text();
-    let failure = |line: String, cause: &str| {
-        Failure::error(line)
-            .hint(given.locate(cause))
-            .status(BAD_VALUE_STATUS)
-    };
+    request.resources.node_counts = None;
+    if typed.contains([',', ':']) {
+        return node_counts(request, given);
+    }
     let (low, high) = typed.split_once('-').unwrap_or((&typed, &typed));
     // The controller refuses a job with no nodes, and a step takes it for no count.
     if low == "0" {
@@ -101,18 +103,36 @@ fn nodes(request: &mut Request, given: &Given) -> Result<(), Failure> {
         );
     }
     let Some((min, max)) = scaled(low).zip(scaled(high)) else {
-        let cause =
-            "write a count above zero, or a range such as 2-4; lists and steps are not supported";
-        return Err(failure(
-            format!("\"{typed}\" is not a valid node count"),
-            cause,
-        ));
+        return Err(not_a_node_count(given));
     };
     if max < min {
         let line = format!("Maximum node count {max} is less than minimum node count {min}");
-        return Err(failure(line, "the lower count comes first"));
+        return Err(Failure::error(line)
+            .hint(given.locate("the lower count comes first"))
+            .status(BAD_VALUE_STATUS));
     }
     set(&mut request.resources.nodes, Some(NodeRange { min, max }))
+}
+
+/// `1,4-6` or `1-15:4`, which are written as an array's indices are.
+fn node_counts(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let counts: TaskSet = given.text().parse().map_err(|_| not_a_node_count(given))?;
+    let (Some(min @ 1..), Some(max @ ..=MAX_LISTED_NODE_COUNT)) = (counts.first(), counts.last())
+    else {
+        return Err(not_a_node_count(given));
+    };
+    request.resources.node_counts = Some(counts.iter().collect());
+    set(&mut request.resources.nodes, Some(NodeRange { min, max }))
+}
+
+fn not_a_node_count(given: &Given) -> Failure {
+    let cause = "write a count above zero, a range such as 2-4, or a list such as 1,4,9 or 2-8:2";
+    Failure::error(format_args!(
+        "\"{}\" is not a valid node count",
+        given.text()
+    ))
+    .hint(given.locate(cause))
+    .status(BAD_VALUE_STATUS)
 }
 
 fn node_info(request: &mut Request, given: &Given) -> Result<(), Failure> {

@@ -4,7 +4,7 @@
 use slalom_model::KeptOption;
 
 use crate::request::{Command, Request};
-use crate::{Row, Setter, Takes};
+use crate::{Effect, Row, Setter, Takes};
 
 type VariableNames = &'static [&'static str];
 
@@ -123,6 +123,18 @@ pub fn kept(
         kept_as: Some(option),
         ..valued(option.name(), value, help, check)
     }
+}
+
+/// An [`advisory`] option whose value the job keeps for listings, once `check` has accepted it.
+pub fn kept_advisory(
+    option: KeptOption,
+    value: &'static str,
+    why: &'static str,
+    check: Setter<Request>,
+) -> SharedRow {
+    let mut shared = kept(option, value, why, check);
+    shared.row.effect = Effect::Advisory(check);
+    shared
 }
 
 pub fn advisory(long: &'static str, takes: Takes, why: &'static str) -> SharedRow {

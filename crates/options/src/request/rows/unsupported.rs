@@ -21,20 +21,10 @@ pub fn rows() -> Vec<SharedRow> {
             .short('S').variables(prefixed!("CORE_SPEC")),
         advisory("cpu-bind", Required("KIND"), "it is an option of srun")
             .aliases(&["cpu_bind"]).only(&[Sbatch, Salloc]),
-        advisory("delay-boot", Required("MINUTES"),
-            "nodes are never rebooted to change their features")
-            .and_later_components().variables(prefixed!("DELAY_BOOT")),
-        advisory("gpu-freq", Required("FREQUENCY"), "Slalom leaves the clocks of GPUs alone")
-            .variables(prefixed!("GPU_FREQ")),
         advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
-        advisory("network", Required("OPTIONS"), "Slalom does not set up network hardware")
-            .variables(prefixed!("NETWORK")),
         advisory("oom-kill-step", Optional("0|1"),
             "a step that runs out of memory always ends whole"),
         advisory("power", Required("FLAGS"), "Slalom does not cap power"),
-        advisory("profile", Required("KINDS"),
-            "Slalom records each step's totals, not a time series")
-            .and_later_components().variables(prefixed!("PROFILE")),
         advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`").and_later_components(),
         advisory("segment", Required("SIZE"), NO_BLOCKS)
             .variables(prefixed!("SEGMENT_SIZE")).read_by(Srun, &["SRUN_SEGMENT_SIZE"]),
@@ -54,7 +44,8 @@ pub fn rows() -> Vec<SharedRow> {
             .variables(prefixed!("CONTAINER")).read_by(Srun, &["SRUN_CONTAINER"]),
         refused("container-id", Required("ID"), NO_CONTAINERS)
             .variables(prefixed!("CONTAINER_ID")).read_by(Srun, &["SRUN_CONTAINER_ID"]),
-        refused("container-type", Required("TYPE"), NO_CONTAINERS),
+        refused("container-type", Required("TYPE"), NO_CONTAINERS)
+            .read_by(Sbatch, &["SBATCH_CONTAINER_TYPE"]).read_by(Salloc, &["SALLOC_CONTAINER_TYPE"]),
         refused("mcs-label", Required("LABEL"),
             "Slalom has no security labels; --exclusive=user keeps others off")
             .and_later_components(),
