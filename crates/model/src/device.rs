@@ -53,6 +53,9 @@ pub struct Device {
     /// It is configured or was found before, and the last scan did not find it.
     #[cbor(n(9), default)]
     pub is_missing: bool,
+    /// `Flags=env_uuid`: CUDA's and ROCm's variables give its UUID, and not its number.
+    #[cbor(n(10), default)]
+    pub is_named_by_uuid: bool,
 }
 
 /// What an agent has to say about its GPUs, besides which they are.

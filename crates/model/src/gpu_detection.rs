@@ -71,6 +71,7 @@ fn combine(configured: &Device, card: &Device, core_counts_agree: bool) -> Devic
     let mut device = card.clone();
     device.kind = configured.kind.clone();
     device.parts = configured.parts.clone();
+    device.is_named_by_uuid = configured.is_named_by_uuid;
     if !configured.cores.is_empty() || !core_counts_agree {
         device.cores = configured.cores.clone();
     }

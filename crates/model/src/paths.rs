@@ -41,10 +41,11 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         job: Some(job.id),
         array_job: Some(job.array_or_own_id()),
         array_task,
+        restart_count: Some(job.attempt),
         step: Some(StepId::Batch),
         node_name: job
-            .allocation()
-            .and_then(|allocation| allocation.nodes.first())
+            .run()
+            .and_then(|run| run.batch_share())
             .map(|share| share.node.as_str()),
         node_index: Some(0),
         task_rank: Some(0),

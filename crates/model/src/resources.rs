@@ -92,6 +92,10 @@ pub struct Resources {
     /// `--nodes=1,5,9`: the only counts within `nodes` that will do.
     #[n(70)]
     pub node_counts: Option<crate::IndexSet>,
+    /// `--licenses=a|b`: any one of these will do. `licenses` is then the first of them, or the one
+    /// that the job has got.
+    #[n(71)]
+    pub license_choices: Option<Vec<LicenseCount>>,
     /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or
     /// MinNodes.
     #[n(50)]

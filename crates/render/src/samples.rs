@@ -116,6 +116,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         has_lent_cpus: false,
         released_nodes: Default::default(),
         seconds_short_of_limit: 0,
+        batch_host: None,
         steps_started: 0,
         broadcasts_started: 0,
         has_started_interactive_step: false,

@@ -66,6 +66,9 @@ impl WaitMessages {
 
     pub fn on_signal(&self) {
         self.say_revoked();
+        if self.command == Command::Salloc {
+            self.say("Job aborted due to signal");
+        }
     }
 
     pub fn on_end_before_start(&self) {

@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 
 use slalom_client::Client;
 use slalom_console::{Failure, output};
-use slalom_model::{Fault, Job, JobAction, JobFilter, JobState, Refusal, Shared, Submission};
+use slalom_model::{
+    Fault, Job, JobAction, JobFilter, JobState, PendingReason, Refusal, Shared, Submission,
+};
 use slalom_options::request::{Command, Request};
 use slalom_protocol::Submit;
 use slalom_protocol::calls::{self, Remarks};
@@ -23,6 +25,9 @@ use self::messages::WaitMessages;
 pub use self::messages::report_test_only;
 pub use self::signals::{ENDING_SIGNALS, Signals};
 use crate::exit_status::{with_error_status, with_immediate_status};
+
+/// What salloc says when the seconds of `--immediate` are over.
+const TIMED_OUT: Fault = Fault::from_text("Connection timed out");
 
 /// Submits a job and waits until it runs. It returns `None` for `--test-only`.
 ///
@@ -92,13 +97,18 @@ fn wait_until_running(
             None
         };
         let failure = match granted.next_event(&signals, deadline)? {
-            Event::Changed(job) if job.is_pending() && must_start_at_once => nodes_busy(&job),
+            Event::Changed(job) if job.is_pending() && must_start_at_once => {
+                not_at_once(request, command, &job)
+            }
             Event::Changed(job) => {
                 messages.on_change(&job);
                 granted.job = job;
                 continue;
             }
-            Event::DeadlinePassed => nodes_busy(&granted.job),
+            Event::DeadlinePassed if command == Command::Salloc && !must_start_at_once => {
+                gave_up(TIMED_OUT, &granted.job)
+            }
+            Event::DeadlinePassed => gave_up(Fault::NODES_BUSY, &granted.job),
             Event::Lost(refusal) => refused(request, command, &refusal),
             Event::Signal(_) => {
                 messages.on_signal();
@@ -135,9 +145,28 @@ fn refused(request: &Request, command: Command, refusal: &Refusal) -> Failure {
     with_error_status(request.refused(command, refusal))
 }
 
-/// The failure of `--immediate`.
-fn nodes_busy(job: &Job) -> Failure {
-    let mut failure = Failure::refused("Unable to allocate resources", &Fault::NODES_BUSY.into());
+/// The failure of a bare `--immediate`. Slurm refuses a job that waits for more than resources.
+fn not_at_once(request: &Request, command: Command, job: &Job) -> Failure {
+    let JobState::Pending { reason, .. } = &job.state else {
+        return gave_up(Fault::NODES_BUSY, job);
+    };
+    let fault = match reason {
+        PendingReason::Held(_) | PendingReason::Dependency | PendingReason::BeginTime => {
+            Fault::DEPENDENCY
+        }
+        PendingReason::PartitionConfig => Fault::PARTITION_CONFIGURATION,
+        _ => return gave_up(Fault::NODES_BUSY, job),
+    };
+    let refusal = fault.because(format!(
+        "--immediate gave up on job {}, whose reason was {reason}",
+        job.id
+    ));
+    with_immediate_status(request.refused(command, &refusal))
+}
+
+/// The failure of `--immediate` when resources do not come in time.
+fn gave_up(fault: Fault, job: &Job) -> Failure {
+    let mut failure = Failure::refused("Unable to allocate resources", &fault.into());
     if let JobState::Pending { reason, .. } = &job.state {
         failure = failure.hint(format_args!(
             "--immediate gave up on job {}, whose reason was {reason}",

@@ -41,6 +41,14 @@ pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, F
     let id = granted.job.id;
     options.say(format_args!("Granted job allocation {id}"));
     arguments.filters.after_submit(component_count, id, None);
+    for component in std::iter::once(&granted.job).chain(granted.components.iter().skip(1)) {
+        if let Some(allocation) = component.allocation() {
+            options.say(format_args!(
+                "Nodes {} are ready for job",
+                allocation.node_list()
+            ));
+        }
+    }
     let rings_bell = options.bell.unwrap_or(asked_at.elapsed() > BELL_AFTER);
     if rings_bell && std::io::stdout().is_terminal() {
         output::print("\x07");
@@ -50,7 +58,9 @@ pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, F
     }
 
     let result = spawn::start(&arguments.command, options, &granted, &client)
-        .and_then(|child| supervise::wait_for(child, options, &granted));
+        .and_then(|child| supervise::wait_for(child, options, &granted))
+        // The cause comes before the line about giving the job back.
+        .map_err(|failure| Failure::silent(with_error_status(failure).report()));
     let job_has_ended = result.as_ref().is_ok_and(|end| end.job_has_ended);
     if !job_has_ended {
         options.say(format_args!("Relinquishing job allocation {id}"));

@@ -140,6 +140,7 @@ impl Arguments {
             let warnings = table.apply(&mut options, &component)?;
             let request = &mut options.request;
             request.hints.extend(warnings);
+            request.all_options = component;
             request.resolve(Command::Salloc, &Invocation::ThisProcess)?;
             followers.push(options);
         }

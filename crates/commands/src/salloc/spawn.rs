@@ -49,9 +49,12 @@ pub fn start(
         result => result,
     };
     result.map_err(|error| {
-        let line = format!("Unable to exec command \"{}\": {error}", program.display());
-        Failure::error(line)
-            .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
+        let name = program.display();
+        Failure::error(format_args!(
+            "_fork_command: Unable to find command \"{name}\""
+        ))
+        .hint(format_args!("{name}: {error}"))
+        .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
     })
 }
 

@@ -94,5 +94,6 @@ fn apply(
 ) -> Result<(), Failure> {
     hints.extend(table.apply(options, component)?);
     let request = &mut options.request;
+    request.all_options = component.to_vec();
     request.resolve(Command::Sbatch, &Invocation::ThisProcess)
 }

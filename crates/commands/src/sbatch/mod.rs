@@ -60,7 +60,9 @@ pub fn main(arguments: Vec<OsString>, load_filter: ScriptLoader) -> Result<u8, F
     if options.request.test_only {
         let answer = client.call(calls::test_submission(message));
         let trial = show_remarks(&mut options, answer).map_err(with_error_status)?;
-        report_test_only(&trial);
+        if !options.request.quiet {
+            report_test_only(&trial);
+        }
         return Ok(0);
     }
     let answer = client.call(calls::submit(message));

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use nix::unistd::{Group, User};
+use nix::unistd::{Group, User, getuid};
 use slalom_console::Failure;
 use slalom_options::request::{self, Command, Request};
 use slalom_options::{Given, Operands, Origin, Row, Table, flag, optional, set, standard, valued};
@@ -132,6 +132,10 @@ fn gid(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn number_or_name(given: &Given, look_up: fn(&str) -> Option<u32>) -> Result<u32, Failure> {
+    if !getuid().is_root() {
+        let line = format!("--{} only permitted by root user", given.long);
+        return Err(Failure::error(line).status(MISUSE_STATUS));
+    }
     let name = given.text();
     if let Ok(number) = name.parse() {
         return Ok(number);

@@ -77,7 +77,8 @@ pub fn parse(text: &[u8]) -> Result<Vec<Program>, BadLine> {
     let mut programs = Vec::new();
     let mut for_other_ranks = None;
     let mut named_ranks = IndexSet::default();
-    for (number, line) in logical_lines(text) {
+    let text = crate::sbatch::normalize_text(text.to_vec());
+    for (number, line) in logical_lines(&text) {
         let program = parse_line(&line).map_err(|cause| BadLine { number, cause })?;
         let Some(ranks) = &program.ranks else {
             if for_other_ranks.is_some() {
@@ -101,7 +102,6 @@ pub fn parse(text: &[u8]) -> Result<Vec<Program>, BadLine> {
 
 /// The lines that are neither blank nor comments, with their numbers. A `\` joins on the next line.
 fn logical_lines(text: &[u8]) -> impl Iterator<Item = (usize, Vec<u8>)> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let mut lines = (1..).zip(text.split(|byte| *byte == b'\n'));
     std::iter::from_fn(move || {
         let (number, first) =

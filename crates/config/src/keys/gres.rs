@@ -23,6 +23,8 @@ pub(crate) struct GresLine {
     pub auto_detect: Option<bool>,
     /// The variables that tell a job its devices, if `Flags` chooses them.
     pub variables: Option<Vec<String>>,
+    /// `Flags=env_uuid`.
+    pub is_named_by_uuid: bool,
 }
 
 const LINKS: &str = "GPUs are chosen without regard to the links between them";
@@ -66,6 +68,7 @@ const FLAGS: &[Row] = &[
     Row::honoured("amd_gpu_env", |line, _| add_variable(line, "ROCR_VISIBLE_DEVICES")),
     Row::honoured("intel_gpu_env", |line, _| add_variable(line, "ZE_AFFINITY_MASK")),
     Row::honoured("opencl_env", |line, _| add_variable(line, "GPU_DEVICE_ORDINAL")),
+    word!("env_uuid", is_named_by_uuid = true),
     word!("no_gpu_env", variables = Some(Vec::new())),
     Row::not_needed("CountOnly", "no resource needs a plugin"),
     Row::not_needed("all_sharing", "any number of a node's GPUs can be shared at once"),

@@ -96,7 +96,13 @@ impl GresConf {
     /// numbers it. Otherwise they are numbered in the order of the file.
     fn listed_devices(&self, node: &str, name: &str) -> Vec<Device> {
         let mut devices = Vec::new();
+        // For each type, the last line that has flags about variables. They hold for those below.
+        let mut flags_by_type = HashMap::new();
         for line in self.lines_about(node, name) {
+            if line.variables.is_some() || line.is_named_by_uuid {
+                flags_by_type.insert(&line.kind, line);
+            }
+            let flags = flags_by_type.get(&line.kind).unwrap_or(&line);
             for files in &line.device_files {
                 devices.push(Device {
                     name: name.to_owned(),
@@ -104,7 +110,8 @@ impl GresConf {
                     kind: line.kind.clone(),
                     files: files.clone(),
                     cores: line.cores.clone(),
-                    variables: line.variables.clone(),
+                    variables: flags.variables.clone(),
+                    is_named_by_uuid: flags.is_named_by_uuid,
                     ..Device::default()
                 });
             }
@@ -136,7 +143,9 @@ impl GresConf {
             if name == GPU || count <= listed.len() as u64 {
                 let indices = choose_devices(&mut types, &listed);
                 for index in indices.iter() {
-                    let device = describe_device(name, index, &types, &listed, hardware.cores());
+                    let mut device =
+                        describe_device(name, index, &types, &listed, hardware.cores());
+                    self.apply_flags_without_files(node, &mut device);
                     hardware.devices.push(device);
                 }
             }
@@ -146,6 +155,17 @@ impl GresConf {
             self.divide_gpus(node, parts, &mut hardware.devices, &mut next_part);
         }
         hardware.gres = shares;
+    }
+
+    /// Under AutoDetect a line need name no files. Its flags are then for all devices of its type.
+    fn apply_flags_without_files(&self, node: &str, device: &mut Device) {
+        let name = device.name.clone();
+        for line in self.lines_about(node, &name) {
+            if line.device_files.is_empty() && (line.kind.is_none() || line.kind == device.kind) {
+                device.variables = device.variables.take().or(line.variables.clone());
+                device.is_named_by_uuid |= line.is_named_by_uuid;
+            }
+        }
     }
 
     /// Spreads shards or units of MPS over the GPUs of their type, and numbers them from

@@ -144,9 +144,12 @@ fn gres_conf_gives_each_gpu_its_cores_parts_and_variables() {
     };
     assert_eq!(
         gpus(0),
-        ["1 0-3 0-3 Some([\"CUDA_VISIBLE_DEVICES\"])", "2 4-7 4 None"]
+        [
+            "1 0-3 0-3 Some([\"CUDA_VISIBLE_DEVICES\"])",
+            "2 4-7 4 Some([\"CUDA_VISIBLE_DEVICES\"])"
+        ]
     );
-    assert_eq!(gpus(1)[1], "2 4-7 3-4 None");
+    assert_eq!(gpus(1)[1], "2 4-7 3-4 Some([\"CUDA_VISIBLE_DEVICES\"])");
     assert_eq!(
         config
             .nodes
@@ -236,4 +239,18 @@ fn scontrol_changes_a_partition_with_the_keys_of_the_file() {
         );
     }
     assert_eq!(partition, before);
+}
+
+#[test]
+fn flags_about_variables_carry_on_to_later_lines_of_the_same_type() {
+    let gres_conf = "Name=gpu Type=a File=/dev/a0 Flags=amd_gpu_env,env_uuid\n\
+        Name=gpu Type=a File=/dev/a1\nName=gpu Type=b File=/dev/b0\nName=gpu Type=c Flags=env_uuid";
+    let slurm_conf = "NodeName=n Gres=gpu:a:2,gpu:b:1,gpu:c:1";
+    let config = load_with(slurm_conf, &[("gres.conf", gres_conf)]).unwrap();
+    let gpus = config.nodes[0].hardware.gpus();
+    let flags = Vec::from_iter(gpus.map(|gpu| (gpu.variables.is_some(), gpu.is_named_by_uuid)));
+    assert_eq!(
+        flags,
+        [(true, true), (true, true), (false, false), (false, true)]
+    );
 }

@@ -6,6 +6,9 @@ use super::list::comma_separated;
 use super::{GPU_VARIABLES, Variables};
 use crate::{Device, GPU, Hardware, IndexSet, MPS, NodeShare, SHARD};
 
+/// The variables in which `Flags=env_uuid` puts UUIDs.
+const TAKE_UUIDS: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+
 /// The GPUs that a step holds on a node, or holds parts of. Sets here hold positions in `devices`.
 pub struct Gpus<'a> {
     hardware: &'a Hardware,
@@ -86,9 +89,15 @@ impl<'a> Gpus<'a> {
                 }
                 // The variable is set even if it stays empty, which hides the step's other GPUs.
                 let list = lists.entry(variable).or_default();
-                if shown.contains(position) {
-                    list.push(self.name(position));
+                if !shown.contains(position) {
+                    continue;
                 }
+                list.push(match &device.uuid {
+                    Some(uuid) if device.is_named_by_uuid && TAKE_UUIDS.contains(&variable) => {
+                        uuid.clone()
+                    }
+                    _ => self.name(position),
+                });
             }
         }
         let mut variables: Variables = lists
@@ -157,5 +166,30 @@ impl<'a> Gpus<'a> {
             self.variables(&self.all(), "SLURM_JOB_GPUS"),
         ]
         .concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn env_uuid_puts_uuids_only_where_a_driver_takes_them() {
+        let device = Device {
+            name: GPU.into(),
+            number: Some(0),
+            uuid: Some("GPU-1234".into()),
+            is_named_by_uuid: true,
+            ..Device::default()
+        };
+        let gpus = Gpus {
+            hardware: &Hardware::default(),
+            share: &NodeShare::default(),
+            devices: vec![&device],
+            is_confined: false,
+        };
+        let variables = BTreeMap::from_iter(gpus.variables(&gpus.all(), "SLURM_JOB_GPUS"));
+        assert_eq!(variables["CUDA_VISIBLE_DEVICES"], "GPU-1234");
+        assert_eq!(variables["GPU_DEVICE_ORDINAL"], "0");
     }
 }

@@ -56,7 +56,10 @@ impl KeptOption {
 kept_options! {
     // variant:        name,                 the job's variable,           scontrol's key
     AdminComment:      "admin-comment",      None,                         None;
+    /// The scheduler reads it once, when the job starts.
+    BatchFeatures:     "batch",              None,                         None;
     BootDelay:         "delay-boot",         None,                         None;
+    ClusterConstraint: "cluster-constraint", None,                         None;
     CpuFrequency:      "cpu-freq",           Some("SLURM_CPU_FREQ_REQ"),   None;
     /// As typed. The scheduler works from the parsed conditions.
     Dependency:        "dependency",         Some("SLURM_JOB_DEPENDENCY"), None;
@@ -80,8 +83,6 @@ kept_options! {
     Wckey:             "wckey",              Some("SLURM_WCKEY"),          None;
 
     // Slurm's listings have a field for each of these, but no command of Slalom's sets it.
-    BatchFeatures:     "batch",              None,                         None;
-    ClusterConstraint: "cluster-constraint", None,                         None;
     Container:         "container",          None,                         None;
     ContainerId:       "container-id",       None,                         None;
     ContainerType:     "container-type",     None,                         None;

@@ -200,7 +200,10 @@ fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {
         Memory(request) => resources.memory = Some(request),
         TmpDisk(size) => resources.tmp_disk = Some(size),
         GresPerNode(gres) => resources.gres_per_node = gres,
-        Licenses(licenses) => resources.licenses = licenses,
+        Licenses(licenses) => {
+            resources.licenses = licenses;
+            resources.license_choices = None;
+        }
         Constraint(constraint) => resources.constraint = constraint,
         Prefer(constraint) => resources.prefer = constraint,
         RequiredNodes(names) => resources.required_nodes = names,

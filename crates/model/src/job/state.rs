@@ -103,9 +103,20 @@ pub struct Run {
     /// `EndTime` that scontrol gave it.
     #[cbor(n(25), default)]
     pub seconds_short_of_limit: u8,
+    /// The node that `--batch` chose for the script. `None` means the first.
+    #[n(30)]
+    pub batch_host: Option<Box<str>>,
 }
 
 impl Run {
+    /// The job's share of the node that runs its script, if it has one.
+    pub fn batch_share(&self) -> Option<&crate::NodeShare> {
+        let nodes = &self.allocation.nodes;
+        let chosen = self.batch_host.as_deref();
+        let named = chosen.and_then(|name| nodes.iter().find(|share| share.node == name));
+        named.or(nodes.first())
+    }
+
     /// The positions in the allocation of the nodes that have not been given back.
     pub fn held_positions(&self) -> crate::IndexSet {
         crate::IndexSet::below(self.allocation.nodes.len() as u32).difference(&self.released_nodes)

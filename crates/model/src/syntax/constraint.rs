@@ -123,6 +123,12 @@ impl Constraint {
         names
     }
 
+    /// Whether one node with these features would do.
+    pub fn is_met_by(&self, features: &[String]) -> bool {
+        let mut alternatives = self.alternatives.iter();
+        alternatives.any(|alternative| alternative.matches(features))
+    }
+
     /// The alternatives, of which one must hold for the whole job. There is at least one.
     pub fn alternatives(&self) -> Vec<ConstraintAlternative> {
         self.alternatives.clone()

@@ -6,7 +6,10 @@ use std::str::FromStr;
 use minicbor::{Decode, Encode};
 
 use super::number::digits;
-use super::{JobId, SyntaxError};
+use super::{JobId, SyntaxError, TaskSet};
+
+/// The most conditions of a dependency with ranges of tasks, which a short text can make many of.
+const MAX_LISTED_TASKS: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Dependency {
@@ -99,21 +102,34 @@ impl fmt::Display for DependencyKind {
 }
 
 impl Condition {
-    /// Parses `JOB[_TASK][+MINUTES]`.
-    fn parse_target(kind: DependencyKind, text: &str) -> Option<Self> {
+    /// Parses `JOB[_TASK][+MINUTES]`. `JOB_[1-3]` gives a condition for each of those tasks.
+    fn parse_target(kind: DependencyKind, text: &str) -> Option<Vec<Self>> {
         let (target, delay) = text.split_once('+').unwrap_or((text, "0"));
         let (job, task) = target.split_once('_').unwrap_or((target, "*"));
-        let task = if task == "*" {
-            None
-        } else {
-            Some(digits(task)?)
-        };
-        Some(Self::On {
+        let job = JobId(digits(job)?);
+        let delay_minutes = digits(delay)?;
+        let on = |task| Self::On {
             kind,
-            job: JobId(digits(job)?),
+            job,
             task,
-            delay_minutes: digits(delay)?,
-        })
+            delay_minutes,
+        };
+        if task == "*" {
+            return Some(vec![on(None)]);
+        }
+        let Some(list) = task.strip_prefix('[') else {
+            return Some(vec![on(Some(digits(task)?))]);
+        };
+        let tasks: TaskSet = list.strip_suffix(']')?.parse().ok()?;
+        // One more than the limit is enough for the caller to refuse it.
+        Some(
+            tasks
+                .iter()
+                .take(MAX_LISTED_TASKS + 1)
+                .map(Some)
+                .map(on)
+                .collect(),
+        )
     }
 }
 
@@ -145,6 +161,15 @@ impl Dependency {
     }
 }
 
+/// Each item with the `,` or `?` that ends it. A comma in brackets separates only tasks.
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    text.split_inclusive(move |character: char| {
+        in_brackets = character == '[' || (in_brackets && character != ']');
+        !in_brackets && matches!(character, ',' | '?')
+    })
+}
+
 impl FromStr for Dependency {
     type Err = SyntaxError;
 
@@ -154,14 +179,15 @@ impl FromStr for Dependency {
             return Ok(Self::default());
         }
         let any = text.contains('?');
-        if any && text.contains(',') {
+        if any && items(text).any(|item| item.ends_with(',')) {
             return Err(SyntaxError::not(
                 text,
                 "a dependency: join conditions with , (all) or ? (any), not both",
             ));
         }
         let mut conditions = Vec::new();
-        for item in text.split_terminator([',', '?']).map(str::trim) {
+        for item in items(text) {
+            let item = item.trim_end_matches([',', '?']).trim();
             if item.eq_ignore_ascii_case("singleton") {
                 conditions.push(Condition::Singleton);
                 continue;
@@ -174,11 +200,15 @@ impl FromStr for Dependency {
                 (kind.parse()?, targets)
             };
             for target in targets.split(':') {
-                let Some(condition) = Condition::parse_target(kind, target) else {
+                let Some(more) = Condition::parse_target(kind, target) else {
                     let expected = format_args!("a dependency: write job ids, as in {kind}:12:13");
                     return Err(SyntaxError::not(item, expected));
                 };
-                conditions.push(condition);
+                conditions.extend(more);
+                if target.contains('[') && conditions.len() > MAX_LISTED_TASKS {
+                    let expected = format_args!("a dependency on at most {MAX_LISTED_TASKS} tasks");
+                    return Err(SyntaxError::not(item, expected));
+                }
             }
         }
         Ok(Self {

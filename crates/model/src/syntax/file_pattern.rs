@@ -11,6 +11,8 @@ pub struct PatternValues<'a> {
     pub array_job: Option<JobId>,
     /// `%a` and `%b`. For a known job outside an array they show [`NO_ARRAY_TASK`].
     pub array_task: Option<u32>,
+    /// `%r`.
+    pub restart_count: Option<u32>,
     /// `%s`.
     pub step: Option<StepId>,
     /// `%N`.
@@ -154,6 +156,7 @@ impl PatternValues<'_> {
             b'j' => padded(self.job?.0),
             b'N' => self.node_name?.split('.').next()?.to_owned(),
             b'n' => padded(self.node_index?),
+            b'r' => padded(self.restart_count?),
             b's' => match self.step? {
                 StepId::Numbered(step) => padded(step),
                 named => named.to_string(),

@@ -9,6 +9,8 @@ use minicbor::{Decode, Encode};
 use super::SyntaxError;
 use super::number::digits;
 
+const MAX_CHOICES: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct LicenseCount {
     #[n(0)]
@@ -42,6 +44,15 @@ impl LicenseCount {
         }
         Ok(licenses)
     }
+
+    /// Parses `a:2|b`, of which a job needs one. There is at least one.
+    pub fn parse_choices(text: &str) -> Result<Vec<Self>, SyntaxError> {
+        if text.contains([',', ';']) || text.split('|').count() > MAX_CHOICES {
+            let expected = format!("a choice of licenses: at most {MAX_CHOICES}, with no comma");
+            return Err(SyntaxError::not(text, expected));
+        }
+        text.split('|').map(|item| item.trim().parse()).collect()
+    }
 }
 
 impl FromStr for LicenseCount {
@@ -51,7 +62,7 @@ impl FromStr for LicenseCount {
         if text.contains('|') {
             return Err(SyntaxError::not(
                 text,
-                "a license that Slalom can reserve: a choice with | is not supported",
+                "a license: a choice with | is only for a new job, and cannot be mixed with commas",
             ));
         }
         let (name, count) = text.split_once([':', '*', '=']).unwrap_or((text, "1"));

@@ -26,6 +26,7 @@ mod size;
 mod sluid;
 mod task_set;
 mod time_limit;
+mod time_zone;
 mod timestamp;
 
 pub use array::ArraySpec;
@@ -46,4 +47,5 @@ pub use size::{Megabytes, SizeStyle, SizeUnit};
 pub use sluid::Sluid;
 pub use task_set::TaskSet;
 pub use time_limit::TimeLimit;
+pub use time_zone::local_zone;
 pub use timestamp::{TimeDirection, Timestamp};

@@ -136,17 +136,25 @@ fn parse_day_and_time(
     Some(Timestamp(moment.as_millisecond()))
 }
 
-/// `T`, `-` or a space separates the two. Each may also occur inside a day or a time, so every
-/// position is tried.
+/// `T`, `-` or a space may separate the two, and a word needs no separator: `tomorrow18:00`. Each of
+/// those may also occur inside a day or a time, so every position is tried.
 fn split_day_and_time(text: &str, today: Date, lean: TimeDirection) -> Option<(Date, Time)> {
-    for (at, _) in text
+    let separated = text
         .match_indices(['t', '-', ' '])
         .take(MAX_SEPARATORS_TRIED)
-    {
-        let (left, right) = (text[..at].trim(), text[at + 1..].trim());
+        .map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let words = NAMED_HOURS
+        .map(|(name, _)| name)
+        .into_iter()
+        .chain(["today", "tomorrow"]);
+    let joined = words.filter_map(|word| {
+        let rest = text.strip_prefix(word).or(text.strip_suffix(word))?;
+        Some((word, rest))
+    });
+    for (left, right) in separated.chain(joined) {
         for (day, time) in [(left, right), (right, left)] {
-            if let Some(day) = parse_day(day, today, lean)
-                && let Some(time) = parse_time_of_day(time)
+            if let Some(day) = parse_day(day.trim(), today, lean)
+                && let Some(time) = parse_time_of_day(time.trim())
             {
                 return Some((day, time));
             }

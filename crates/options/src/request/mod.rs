@@ -66,6 +66,8 @@ pub struct Request {
     pub test_only: bool,
     pub quiet: bool,
     pub verbosity: u8,
+    /// For `--verbose` to list: every use of an option, also of those that are the command's own.
+    pub all_options: Vec<Given>,
     /// What Slalom warns of, for hint lines.
     pub hints: Vec<String>,
     /// What Slurm warns of, in its words.
@@ -104,11 +106,10 @@ impl Request {
         self.typed(long).is_some()
     }
 
-    /// Prints the warnings so far, unless `--quiet`, and, with `--verbose`, the options in force.
+    /// Prints the warnings so far, the hints unless `--quiet`, and with `--verbose` the options.
     pub fn warn(&mut self) {
         if self.quiet {
             self.hints.clear();
-            self.warnings.clear();
         }
         if self.verbosity > 0 {
             self.print_options();
@@ -121,16 +122,22 @@ impl Request {
         }
     }
 
+    /// The last use of each option, in order of name.
     fn print_options(&self) {
+        const RULE: &str = "-------------------- --------------------";
+        let uses = self.all_options.iter().chain(&self.given);
+        let by_name = BTreeMap::from_iter(uses.map(|given| (given.long, given)));
         output::say("defined options");
-        for given in &self.given {
-            let value = match given.value {
-                Some(_) => given.text(),
-                None if given.long == "verbose" => self.verbosity.to_string(),
-                None => "set".to_owned(),
+        output::say(RULE);
+        for (name, given) in by_name {
+            let value = match name {
+                "verbose" => self.verbosity.to_string(),
+                "mail-type" => self.spec.mail_events.to_string(),
+                _ => given.normal_form(),
             };
-            output::say(format_args!("{:20}: {value}", given.long));
+            output::say(format_args!("{name:20}: {value}"));
         }
+        output::say(RULE);
         output::say("end of defined options");
     }
 

@@ -73,8 +73,9 @@ fn a_remote_callers_paths_start_from_the_callers_folder() {
 
 #[test]
 fn no_file_is_read_for_a_remote_caller() {
-    assert!(sbatch("--nodefile=/dev/null", &Invocation::ThisProcess).is_ok());
-    assert!(sbatch("--nodefile=/dev/null", &remote_caller()).is_err());
+    let host_name = "--nodefile=/proc/sys/kernel/hostname";
+    assert!(sbatch(host_name, &Invocation::ThisProcess).is_ok());
+    assert!(sbatch(host_name, &remote_caller()).is_err());
     let request = sbatch("--export-file=/dev/null", &remote_caller()).unwrap();
     assert!(
         request

@@ -68,7 +68,7 @@ fn parse_frequency(text: &str) -> Option<Frequency> {
     };
     let speeds: Vec<Speed> = range.split('-').map(parse_speed).collect::<Option<_>>()?;
     let is_valid = match speeds[..] {
-        [_] => governor.is_none(),
+        [_] => governor.as_deref().is_none_or(|name| name == "userspace"),
         [Speed::Level(low), Speed::Level(high)] => low <= high,
         [Speed::Kilohertz(low), Speed::Kilohertz(high)] => low <= high,
         [_, _] => true,

@@ -165,6 +165,7 @@ pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
         job: Some(job.id),
         array_job: Some(job.array_or_own_id()),
         array_task: job.array_task(),
+        restart_count: Some(job.attempt),
         step: Some(step),
         user: Some(&job.owner.user),
         job_name: Some(&job.request.name),

@@ -35,9 +35,9 @@ impl<'a> JobView<'a> {
             })
     }
 
-    /// The first node that it was given.
+    /// The first node that it was given, or the one that `--batch` chose.
     pub fn first_node(self) -> Option<&'a String> {
-        Some(&self.job.allocation()?.nodes.first()?.node)
+        Some(&self.job.run()?.batch_share()?.node)
     }
 
     /// Where the script runs, or where srun or salloc does.
@@ -128,7 +128,10 @@ impl<'a> JobView<'a> {
     }
 
     pub fn licenses(self) -> Option<String> {
-        joined(&self.resources().licenses)
+        let Some(choices) = &self.resources().license_choices else {
+            return joined(&self.resources().licenses);
+        };
+        Some(Vec::from_iter(choices.iter().map(ToString::to_string)).join("|"))
     }
 
     /// Each with its count, also one that was asked for without.

@@ -8,7 +8,7 @@
 use slalom_model::{Job, JobChange, JobRequest};
 
 /// The default is for a new job, for which nothing has been chosen.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct EarlierChoices {
     partitions: Vec<String>,
     /// The job is in the queue of `partitions`, so it may stay in one that takes no new jobs.
@@ -45,6 +45,13 @@ impl EarlierChoices {
             JobChange::Qos(_) => self.qos = None,
 
             _ => {}
+        }
+    }
+
+    pub(super) fn with_qos(&self, name: &str) -> Self {
+        Self {
+            qos: Some(name.to_owned()),
+            ..self.clone()
         }
     }
 

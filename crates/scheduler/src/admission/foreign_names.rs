@@ -3,7 +3,7 @@
 //!
 //! This happens to a submission before it becomes a job's request, as a site's job_submit.lua does.
 
-use slalom_model::{GPU, JobRequest, Resources};
+use slalom_model::{GPU, JobRequest, KeptOption, LicenseCount, Resources};
 
 use crate::cluster::ClusterView;
 
@@ -53,11 +53,19 @@ pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobRequest
             !unknown.check("feature", &constraint.to_string(), exists)
         });
     }
-    resources.licenses.retain(|wanted| {
+    let mut is_license = |wanted: &LicenseCount| {
         let mut licenses = cluster.records.licenses().iter();
         let exists = licenses.any(|license| license.name == wanted.name);
         unknown.check("license", &wanted.name, exists)
-    });
+    };
+    if let Some(choices) = &mut resources.license_choices {
+        choices.retain(&mut is_license);
+        resources.licenses = Vec::from_iter(choices.first().cloned());
+    }
+    resources
+        .license_choices
+        .take_if(|choices| choices.is_empty());
+    resources.licenses.retain(is_license);
     let is_node = |name: &String| cluster.nodes.find(name).is_some();
     resources
         .required_nodes
@@ -65,6 +73,8 @@ pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobRequest
     resources.excluded_nodes.retain(is_node);
 
     let mut hints = translate_gpu_types(cluster, resources);
+    // There is only one node for the script to run on.
+    request.keep(KeptOption::BatchFeatures, None);
     if !unknown.0.is_empty() {
         unknown.0.truncate(NAMES_LISTED);
         let names = unknown.0.join(", no ");

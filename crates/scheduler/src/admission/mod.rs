@@ -10,6 +10,7 @@
 //! | `earlier_choices.rs` | what stays as it was when a job is admitted again |
 //! | `partitions.rs` | chooses the partitions, and checks that each can take the job |
 //! | `partition_access.rs` | whom a partition is for |
+//! | `qos_list.rs` | chooses among several QOS |
 //! | `resources.rs` | checks names and counts, and fills in the memory |
 //! | `impossible.rs` | names the part of a request that no node could meet |
 //! | `foreign_names.rs` | lets another site's script run on a personal cluster |
@@ -21,6 +22,7 @@ mod foreign_names;
 mod impossible;
 mod partition_access;
 mod partitions;
+mod qos_list;
 mod resources;
 
 use slalom_model::accounting::{JobAccounting, QosFlag};
@@ -63,6 +65,20 @@ pub(crate) fn admit(
     groups: Option<&[String]>,
     earlier: &EarlierChoices,
 ) -> Result<Admission, Refusal> {
+    match earlier.qos(&job.request) {
+        Some(list) if list.contains(',') => {
+            qos_list::admit_with_best_qos(cluster, job, groups, earlier, list)
+        }
+        _ => admit_with_one_qos(cluster, job, groups, earlier),
+    }
+}
+
+fn admit_with_one_qos(
+    cluster: &ClusterView,
+    job: &Job,
+    groups: Option<&[String]>,
+    earlier: &EarlierChoices,
+) -> Result<Admission, Refusal> {
     let request = &*job.request;
     let mut hints = Vec::new();
     if request.mail_user.is_some() || !request.mail_events.is_empty() {
@@ -71,6 +87,7 @@ pub(crate) fn admit(
 
     let candidates = partitions::candidates(cluster, request, earlier)?;
     resources::check_names_and_counts(cluster, &request.resources)?;
+    resources::check_batch_features(request)?;
 
     let first = partitions::source_of_defaults(&candidates);
     let partition = &*cluster.records.partitions[first];
@@ -146,7 +163,7 @@ fn time_limit(
         default.min(cluster.longest_time(job, partition))
     });
     if request.time_min.is_some_and(|least| least > limit) {
-        return Err(Fault::INVALID_TIME_LIMIT.because("--time-min is longer than the time limit"));
+        return Err(Fault::INVALID_TIME_MIN.because("--time-min is longer than the time limit"));
     }
     let earliest_start = request.begin.unwrap_or(cluster.now).max(cluster.now);
     if latest_start(job).is_some_and(|latest| latest < earliest_start) {

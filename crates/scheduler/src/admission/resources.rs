@@ -1,7 +1,8 @@
 //! Checks the names and counts among the resources that a job asks for, and fills in its memory.
 
 use slalom_model::{
-    Constraint, Fault, GPU, Megabytes, MemoryRequest, Partition, Refusal, Resources, Shared,
+    Constraint, Fault, GPU, JobRequest, KeptOption, Megabytes, MemoryRequest, Partition, Refusal,
+    Resources, Shared,
 };
 
 use crate::cluster::ClusterView;
@@ -20,16 +21,27 @@ pub(super) fn check_names_and_counts(
             return Err(Fault::INVALID_NODE.because(cause));
         }
     }
-    let constraints = resources.constraint.iter().chain(&resources.prefer);
-    for name in constraints.flat_map(Constraint::features) {
-        if !cluster.nodes.has_feature(name) {
+    for (constraint, fault) in [
+        (&resources.constraint, Fault::INVALID_FEATURE),
+        (&resources.prefer, Fault::INVALID_PREFERENCE),
+    ] {
+        let mut names = constraint.iter().flat_map(Constraint::features);
+        if let Some(name) = names.find(|name| !cluster.nodes.has_feature(name)) {
             let cause = format!("no node has the feature {name:?}; `sinfo -o '%N %f'` lists them");
-            return Err(Fault::INVALID_FEATURE.because(cause));
+            return Err(fault.because(cause));
         }
     }
-    if let Some((name, total)) = cluster.records.lacking_license(&resources.licenses) {
-        let cause = format!("the cluster has {total} licenses called {name:?}");
-        return Err(Fault::INVALID_LICENSE.because(cause));
+    let choices = resources.license_choices.as_deref().unwrap_or_default();
+    if choices.len() > cluster.records.licenses().len() {
+        return Err(
+            Fault::INVALID_LICENSE.because("the cluster does not have that many to choose from")
+        );
+    }
+    for wanted in choices.chunks(1).chain([&resources.licenses[..]]) {
+        if let Some((name, total)) = cluster.records.lacking_license(wanted) {
+            let cause = format!("the cluster has {total} licenses called {name:?}");
+            return Err(Fault::INVALID_LICENSE.because(cause));
+        }
     }
     for gres in resources.all_gres() {
         if gres.name != GPU && !cluster.policy.gres_types.contains(&gres.name) {
@@ -54,6 +66,27 @@ pub(super) fn check_names_and_counts(
     Ok(())
 }
 
+/// `--batch` chooses among the nodes that `--constraint` or `--prefer` brings.
+pub(super) fn check_batch_features(request: &JobRequest) -> Result<(), Refusal> {
+    let Some(text) = request.kept(KeptOption::BatchFeatures) else {
+        return Ok(());
+    };
+    let resources = &request.resources;
+    let constraints = resources.constraint.iter().chain(&resources.prefer);
+    let named = Vec::from_iter(
+        constraints
+            .flat_map(Constraint::features)
+            .map(str::to_owned),
+    );
+    match text.parse::<Constraint>() {
+        Ok(wanted) if wanted.is_met_by(&named) => Ok(()),
+        Ok(_) => {
+            Err(Fault::INVALID_BATCH_FEATURES.because("name its features in --constraint too"))
+        }
+        Err(cause) => Err(Fault::INVALID_BATCH_FEATURES.because(cause.to_string())),
+    }
+}
+
 /// The resources that were asked for, with the default memory if they name none, and with the CPUs
 /// that their memory needs under MaxMemPerCPU.
 pub(super) fn with_memory(
@@ -66,6 +99,10 @@ pub(super) fn with_memory(
         resources.memory = default_memory(cluster, asked, partition);
     }
     resources.memory_is_default = resources.memory != asked.memory;
+    if let Some(switches) = &mut resources.switches {
+        let longest = cluster.policy.max_switch_wait_seconds;
+        switches.wait_seconds = Some(switches.wait_seconds.unwrap_or(longest).min(longest));
+    }
     let most = partition.max_memory.or(cluster.policy.max_memory);
     if let Some(MemoryRequest::PerCpu(most_per_cpu @ Megabytes(1..))) = most {
         add_cpus_for_memory(&mut resources, most_per_cpu);

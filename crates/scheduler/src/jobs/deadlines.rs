@@ -137,7 +137,11 @@ impl Scheduler {
     fn wake_running(&mut self, job: Shared<Job>, run: &Run) {
         // The script may have finished in good time while its node could not say so. The return of
         // the node's agent wakes the job again.
-        if job.runs_script() && !self.nodes.is_up(&run.allocation.nodes[0].node) {
+        if job.runs_script()
+            && run
+                .batch_share()
+                .is_some_and(|share| !self.nodes.is_up(&share.node))
+        {
             return;
         }
         let now = self.now;

@@ -215,7 +215,8 @@ impl Scheduler {
         let attempt = job.current_attempt();
         if let JobState::Running { run } = &job.state {
             let nodes = &run.allocation.nodes;
-            let is_batch_host = job.runs_script() && nodes[0].node == node;
+            let is_batch_host =
+                job.runs_script() && run.batch_share().is_some_and(|share| share.node == node);
             let survives = job.request.survives_node_failure && nodes.len() > 1 && !is_batch_host;
             if !survives {
                 let requeue = job.can_be_requeued();

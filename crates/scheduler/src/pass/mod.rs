@@ -18,6 +18,7 @@
 //! Start reading at [`Pass::go_through`].
 
 mod forecast;
+mod license_choice;
 mod methods;
 mod preempt;
 mod schedule;
@@ -197,13 +198,21 @@ impl<'a> Pass<'a> {
         // A job that its limits hold back has neither nodes nor licenses kept for it.
         let allowed_partitions = cluster.allowed_by_limits(&jobs, &open_partitions)?;
         let applicant = Applicant::new(&jobs, &allowed_partitions);
+        let mut has_licenses = self.planner.leaves_licenses_for(&cluster, applicant);
+        let mut variant = None;
+        if !has_licenses {
+            variant = self.with_other_license(applicant);
+            has_licenses = variant.is_some();
+        }
+        let applicant = match &variant {
+            Some(jobs) => Applicant::new(jobs, &allowed_partitions),
+            None => applicant,
+        };
         let front = LineFront {
             applicant,
             rank,
             shape,
         };
-
-        let has_licenses = self.planner.leaves_licenses_for(&cluster, applicant);
         if has_licenses && self.try_start_methods(front)? == StartOutcome::Started {
             return Ok(());
         }

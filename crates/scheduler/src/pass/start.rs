@@ -1,8 +1,8 @@
 //! Turns a waiting job into a running one, on the resources that a pass has found.
 
 use slalom_model::{
-    Allocation, ExitStatus, IndexSet, Job, JobState, MailEvents, Run, Shared, Step, StepId,
-    StepKey, StepNode, TaskSet, TimeLimit,
+    Allocation, Constraint, ExitStatus, IndexSet, Job, JobState, KeptOption, MailEvents, Run,
+    Shared, Step, StepId, StepKey, StepNode, TaskSet, TimeLimit,
 };
 
 use crate::placement::sharing::jobs_per_cpu;
@@ -33,7 +33,7 @@ impl Scheduler {
         self.cluster()
             .record_accounting(job.edit(), Some(&allocation));
         let run = self.new_run(&job, allocation);
-        let first_share = run.allocation.nodes.first().cloned();
+        let batch_share = run.batch_share().cloned();
         let started = job.edit();
         started.state = JobState::Running { run: run.into() };
         started.time_limit = limit;
@@ -43,7 +43,7 @@ impl Scheduler {
         self.batch.activity.started.push(job.clone());
         self.mail(&job, MailEvents::BEGIN);
         if job.runs_script()
-            && let Some(share) = first_share
+            && let Some(share) = batch_share
         {
             let key = StepKey {
                 attempt: job.current_attempt(),
@@ -62,15 +62,26 @@ impl Scheduler {
     fn take_first_task(&mut self, record: &Shared<Job>) -> Option<Shared<Job>> {
         let first_task = record.folded_tasks().and_then(TaskSet::first);
         let first_task = first_task.map(TaskSet::single).unwrap_or_default();
-        // The tasks that stay behind have not been taken into the reservation.
-        let queued = if record.is_in_magnetic_reservation() {
-            self.records.jobs[&record.id].clone()
-        } else {
-            record.clone()
+        // The pass may have tried the job in another reservation, or with another license. That
+        // does not hold for the tasks that stay behind.
+        let queued = match self.records.jobs.get(&record.id) {
+            Some(queued) if queued.admitted != record.admitted => queued.clone(),
+            _ => record.clone(),
         };
         let mut job = self.split_off(&queued, &first_task)?;
         job.edit().admitted = record.admitted.clone();
         Some(job)
+    }
+
+    /// The first of the job's nodes that has the features of `--batch`.
+    fn choose_batch_host(&self, job: &Job, allocation: &Allocation) -> Option<Box<str>> {
+        let wanted: Constraint = job.request.kept(KeptOption::BatchFeatures)?.parse().ok()?;
+        let has_features = |name: &&str| {
+            let node = self.nodes.find(name).map(|id| self.nodes.get(id));
+            node.is_some_and(|state| wanted.is_met_by(&state.node.spec.features))
+        };
+        let mut names = allocation.nodes.iter().map(|share| share.node.as_str());
+        names.find(has_features).map(Box::from)
     }
 
     fn new_run(&self, job: &Job, allocation: Allocation) -> Run {
@@ -82,6 +93,7 @@ impl Scheduler {
             self.preparation_for(&allocation)
         };
         Run {
+            batch_host: self.choose_batch_host(job, &allocation),
             allocation: allocation.into(),
             preparation,
             started_at: self.now,

@@ -201,3 +201,14 @@ fn the_encoding_keeps_the_request_apart_from_what_was_admitted() {
     let decoded: Job = minicbor::decode(&minicbor::to_vec(&*job).unwrap()).unwrap();
     assert_eq!(decoded, *job);
 }
+
+#[test]
+fn a_held_job_that_is_too_large_waits_after_its_release_until_it_is_mended() {
+    let mut cluster = Bench::new(cluster(1));
+    assert!(cluster.try_submit_as(&ANN, "mem=70G").is_err());
+    let job = cluster.submit("hold mem=70G");
+    cluster.act(&ANN, job, JobAction::Release).unwrap();
+    assert_eq!(cluster.state(job), "BadConstraints");
+    update(&mut cluster, &ANN, job, memory_per_node(500));
+    assert_eq!(cluster.state(job), "RUNNING");
+}

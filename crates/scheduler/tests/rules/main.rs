@@ -5,6 +5,7 @@ mod admission;
 mod arrays;
 mod backfill;
 mod bench;
+mod choices;
 mod completing;
 mod crontabs;
 mod dependencies;

@@ -42,7 +42,8 @@ fn the_command_is_signalled_on_request_when_the_job_is_cancelled() {
         cluster.run("salloc --kill-command=KILL sh -c 'scancel $SLURM_JOB_ID; exec sleep 600'");
     assert_eq!(
         ran.stderr,
-        "salloc: Granted job allocation 1\nsalloc: Job allocation 1 has been revoked.\n"
+        "salloc: Granted job allocation 1\nsalloc: Nodes n1 are ready for job\n\
+         salloc: Job allocation 1 has been revoked.\n"
     );
 }
 

@@ -182,7 +182,9 @@ fn add_placement(out: &mut Record, view: JobView) {
     out.line()
         .pair("NodeList", hostlist::fold(view.nodes()))
         .maybe("SchedNodeList", view.job.planned_nodes());
-    out.line().maybe("BatchHost", view.first_node());
+    out.line()
+        .maybe("BatchFeatures", view.kept(KeptOption::BatchFeatures))
+        .maybe("BatchHost", view.first_node());
     out.line()
         .pair("NumNodes", node_count)
         .pair("NumCPUs", totals.cpus)

@@ -11,6 +11,11 @@ impl Request {
     pub(super) fn resolve_gpus(&mut self) -> Result<(), Failure> {
         self.check_gres_beside_gpus_per_node()?;
         self.resolve_gpus_per_node();
+        Ok(())
+    }
+
+    /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
+    pub fn check_gpu_counts(&self) -> Result<(), Failure> {
         if self.resources.sockets_per_node.is_none()
             && !self.resources.gres_per_socket.is_empty()
             && let Some(given) = self.typed("gpus-per-socket")
@@ -20,11 +25,6 @@ impl Request {
                 .with_preface("--gpus-per-socket option requires --sockets-per-node specification");
             return Err(refusal.into());
         }
-        Ok(())
-    }
-
-    /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
-    pub fn check_gpu_counts(&self) -> Result<(), Failure> {
         Ok(gpu_counts::check(&self.resources)?)
     }
 

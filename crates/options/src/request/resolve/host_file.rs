@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use slalom_model::{SyntaxError, hostlist};
+use slalom_console::Failure;
+use slalom_model::{Fault, SyntaxError, hostlist};
 
 use crate::request::Invocation;
 
@@ -10,18 +11,28 @@ use crate::request::Invocation;
 const LIMIT_BYTES: u64 = 32 << 20;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// In the order written, with repeats.
-pub fn read(path: &Path, invocation: &Invocation) -> Result<Vec<String>, String> {
-    let bytes = invocation
-        .read_file(path, LIMIT_BYTES)
-        .map_err(|error| format!("{}: {error}", path.display()))?;
+/// In the order written, with repeats. A file that names no node is a mistake, since the job would
+/// run on any. The failure has Slurm's first line, and the cause as its hint.
+pub fn read(path: &Path, invocation: &Invocation) -> Result<Vec<String>, Failure> {
+    let name = path.display();
+    let bytes = invocation.read_file(path, LIMIT_BYTES).map_err(|error| {
+        Failure::error(format_args!(
+            "slurm_allocate_resources error opening file {name}, {error}"
+        ))
+    })?;
     let mut names = Vec::new();
     let text = String::from_utf8_lossy(&bytes);
     let lines = text.trim_start_matches(BYTE_ORDER_MARK).lines();
-    for (index, line) in lines.enumerate() {
+    for (index, line) in lines.flat_map(|line| line.split('\r')).enumerate() {
         let list = line.split_once('#').map_or(line, |(list, _)| list);
-        add(list, &mut names)
-            .map_err(|cause| format!("{}, line {}: {cause}", path.display(), index + 1))?;
+        add(list, &mut names).map_err(|cause| {
+            Failure::from(
+                Fault::INVALID_NODE.because(format!("{name}, line {}: {cause}", index + 1)),
+            )
+        })?;
+    }
+    if names.is_empty() {
+        return Err(Failure::error("Hostlist is empty!").hint(format_args!("{name} names no node")));
     }
     Ok(names)
 }

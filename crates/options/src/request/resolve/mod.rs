@@ -15,17 +15,18 @@ mod tasks;
 use slalom_console::Failure;
 
 use super::{Command, Invocation, Request, rows};
+use crate::{Given, Origin};
 
 impl Request {
     /// Call it once, after the last option.
     pub fn resolve(&mut self, command: Command, invocation: &Invocation) -> Result<(), Failure> {
         self.resolve_plane_size(invocation)?;
+        self.resolve_switch_wait(command, invocation)?;
         self.resolve_conflicts()?;
         if let Some(refusal) = self.rejections.values().next() {
             return Err(self.refused(command, refusal));
         }
-        self.resolve_node_lists(invocation)
-            .map_err(|refusal| self.refused(command, &refusal))?;
+        self.resolve_node_lists(command, invocation)?;
         self.resolve_hint();
         self.resolve_node_shape(command)?;
         self.resolve_gpus()?;
@@ -40,6 +41,32 @@ impl Request {
         let most = self.resources.nodes.map_or(0, |range| range.max);
         let counts = &mut self.resources.node_counts;
         counts.take_if(|counts| counts.iter().all(|count| count > most));
+    }
+
+    /// SBATCH_WAIT4SWITCH and its kin give the time that `--switches` leaves out.
+    fn resolve_switch_wait(
+        &mut self,
+        command: Command,
+        invocation: &Invocation,
+    ) -> Result<(), Failure> {
+        let Some(switches) = &mut self.resources.switches else {
+            return Ok(());
+        };
+        let name = match command {
+            Command::Sbatch => "SBATCH_WAIT4SWITCH",
+            Command::Salloc => "SALLOC_WAIT4SWITCH",
+            Command::Srun => "SLURM_WAIT4SWITCH",
+        };
+        let wait = invocation.variable(name).unwrap_or_default();
+        if switches.wait_seconds.is_none() && !wait.is_empty() {
+            let given = Given {
+                long: "switches",
+                value: Some(format!("{}@{}", switches.count, wait.display()).into()),
+                origin: Origin::Variable(name),
+            };
+            *switches = given.parse()?;
+        }
+        Ok(())
     }
 
     fn resolve_plane_size(&mut self, invocation: &Invocation) -> Result<(), Failure> {

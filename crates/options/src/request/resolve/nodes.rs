@@ -3,21 +3,13 @@
 
 use std::path::Path;
 
-use slalom_model::{Distribution, Fault, Refusal, hostlist};
+use slalom_console::Failure;
+use slalom_model::{Distribution, Fault, hostlist};
 
 use super::host_file;
 use crate::Given;
-use crate::request::{Invocation, Request};
-
-/// A value with a `/` in it names a file.
-fn names_in(given: &Given, invocation: &Invocation) -> Result<Vec<String>, Refusal> {
-    let names = if given.long == "nodefile" || given.text().contains('/') {
-        host_file::read(Path::new(given.raw()), invocation)
-    } else {
-        host_file::expand(&given.text()).map_err(|cause| cause.to_string())
-    };
-    names.map_err(|cause| Fault::INVALID_NODE.because(given.locate(cause)))
-}
+use crate::request::rows::BAD_VALUE_STATUS;
+use crate::request::{Command, Invocation, Request};
 
 fn sort_and_dedup(names: &mut Vec<String>) {
     names.sort_by(|left, right| hostlist::natural_order(left, right));
@@ -25,18 +17,45 @@ fn sort_and_dedup(names: &mut Vec<String>) {
 }
 
 impl Request {
-    pub(super) fn resolve_node_lists(&mut self, invocation: &Invocation) -> Result<(), Refusal> {
+    /// A value with a `/` in it names a file.
+    fn names_in(
+        &self,
+        given: &Given,
+        command: Command,
+        invocation: &Invocation,
+    ) -> Result<Vec<String>, Failure> {
+        let read = || host_file::read(Path::new(given.raw()), invocation);
+        if given.long == "nodefile" {
+            return read().map_err(|failure| {
+                failure
+                    .then_error("Invalid --nodefile node file")
+                    .status(BAD_VALUE_STATUS)
+            });
+        }
+        if given.text().contains('/') {
+            return read();
+        }
+        host_file::expand(&given.text()).map_err(|cause| {
+            self.refused(command, &Fault::INVALID_NODE.because(given.locate(cause)))
+        })
+    }
+
+    pub(super) fn resolve_node_lists(
+        &mut self,
+        command: Command,
+        invocation: &Invocation,
+    ) -> Result<(), Failure> {
         let mut excluded = match self.given("exclude") {
-            Some(given) => names_in(given, invocation)?,
+            Some(given) => self.names_in(given, command, invocation)?,
             None => Vec::new(),
         };
-        let mut required = self.read_required_nodes(invocation)?;
+        let mut required = self.read_required_nodes(command, invocation)?;
         sort_and_dedup(&mut excluded);
         for name in &required {
             let search = excluded.binary_search_by(|other| hostlist::natural_order(other, name));
             if search.is_ok() {
                 let cause = format!("{name} is both asked for and excluded");
-                return Err(Fault::INVALID_NODE.because(cause));
+                return Err(self.refused(command, &Fault::INVALID_NODE.because(cause)));
             }
         }
         if self.resources.distribution == Some(Distribution::Arbitrary) {
@@ -50,9 +69,13 @@ impl Request {
     }
 
     /// In the order written, with repeats. SLURM_HOSTFILE also makes the distribution arbitrary.
-    fn read_required_nodes(&mut self, invocation: &Invocation) -> Result<Vec<String>, Refusal> {
+    fn read_required_nodes(
+        &mut self,
+        command: Command,
+        invocation: &Invocation,
+    ) -> Result<Vec<String>, Failure> {
         if let Some(given) = self.last_of(&["nodelist", "nodefile"]) {
-            return names_in(given, invocation);
+            return self.names_in(given, command, invocation);
         }
         let file = invocation.variable("SLURM_HOSTFILE").unwrap_or_default();
         if file.is_empty() {
@@ -60,14 +83,15 @@ impl Request {
         }
         self.resources.distribution = Some(Distribution::Arbitrary);
         host_file::read(Path::new(&file), invocation)
-            .map_err(|cause| Fault::INVALID_NODE.because(format!("SLURM_HOSTFILE: {cause}")))
+            .map_err(|failure| failure.then_error("Failure getting NodeNames from hostfile"))
     }
 
     /// Under an arbitrary distribution the list names the node of each task.
-    fn match_tasks_to_list(&mut self, nodes: &mut Vec<String>) -> Result<(), Refusal> {
+    fn match_tasks_to_list(&mut self, nodes: &mut Vec<String>) -> Result<(), Failure> {
         if nodes.is_empty() {
             let cause = "--distribution=arbitrary needs a node for each task, from --nodelist or SLURM_HOSTFILE";
-            return Err(Fault::INVALID_NODE.because(cause));
+            let line = "With Arbitrary distribution you need to specify a nodelist or hostfile with the -w option";
+            return Err(Failure::error(line).hint(cause));
         }
         if !self.was_typed("ntasks") {
             self.resources.tasks = nodes.len().try_into().ok();

@@ -1,13 +1,13 @@
-//! Options that have no effect here, but that the job's record shows, as it does in Slurm. A site's
-//! prolog or job_submit.lua may act on them.
+//! Options that have no effect here, but whose values are checked. The job's record shows most of
+//! them, as it does in Slurm, so a site's prolog or job_submit.lua may act on them.
 
 use slalom_console::Failure;
 use slalom_model::{KeptOption, duration};
 
-use super::shared_row::{SharedRow, kept_advisory, prefixed};
-use super::values::{BAD_VALUE_STATUS, any_value, invalid};
-use crate::Given;
+use super::shared_row::{SharedRow, advisory, kept_advisory, prefixed};
+use super::values::{BAD_VALUE_STATUS, any_value, choice, invalid};
 use crate::request::Request;
+use crate::{Given, Takes};
 
 const GPU_FREQUENCIES: [&str; 4] = ["low", "medium", "high", "highm1"];
 /// In the order and spelling in which Slurm prints them.
@@ -19,12 +19,18 @@ pub fn rows() -> Vec<SharedRow> {
         kept_advisory(KeptOption::BootDelay, "MINUTES",
             "nodes are never rebooted to change their features", check_boot_delay)
             .and_later_components().variables(prefixed!("DELAY_BOOT")),
+        kept_advisory(KeptOption::ClusterConstraint, "FEATURES",
+            "Slalom has no federations of clusters", any_value)
+            .and_later_components(),
         kept_advisory(KeptOption::GpuFrequency, "FREQUENCY",
             "Slalom leaves the clocks of GPUs alone", check_gpu_frequency)
             .variables(prefixed!("GPU_FREQ")),
         kept_advisory(KeptOption::Network, "OPTIONS",
             "Slalom does not set up network hardware", any_value)
             .variables(prefixed!("NETWORK")),
+        advisory("oom-kill-step", Takes::Optional("0|1"),
+            "a step that runs out of memory always ends whole")
+            .checked_by(|_, given| choice(given, &[("", ()), ("0", ()), ("1", ())])),
         kept_advisory(KeptOption::Profile, "KINDS",
             "Slalom records each step's totals, not a time series", profile)
             .and_later_components().variables(prefixed!("PROFILE")),

@@ -6,7 +6,7 @@ use slalom_protocol::step::binding::{GpuBind, MemoryBind};
 use slalom_protocol::step::frequency::Frequency;
 
 use super::shared_row::{SharedRow, kept, prefixed, valued};
-use super::values::{BAD_VALUE_STATUS, invalid, not_numeric, parsed, scaled};
+use super::values::{BAD_VALUE_STATUS, invalid, invalid_with_value, not_numeric, parsed, scaled};
 use crate::request::Command::{Salloc, Sbatch, Srun};
 use crate::request::Request;
 use crate::{Given, set};
@@ -64,10 +64,7 @@ const DISTRIBUTION_FORM: &str =
 pub fn plane(given: &Given, size: &str) -> Result<Distribution, Failure> {
     scaled(size).map(Distribution::Plane).ok_or_else(|| {
         Failure::error("Invalid plane size or size not specified")
-            .then(format_args!(
-                "{}: error: Invalid --distribution specification",
-                output::name()
-            ))
+            .then_error("Invalid --distribution specification")
             .hint(given.locate(DISTRIBUTION_FORM))
             .status(BAD_VALUE_STATUS)
     })
@@ -218,17 +215,17 @@ fn tres_binding(request: &mut Request, given: &Given) -> Result<(), Failure> {
 fn gres_flags(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let flags = given.list();
     if let Some(flag) = flags.iter().find(|flag| !is_one_of(GRES_FLAGS, flag)) {
-        return Err(invalid(
+        return Err(invalid_with_value(
             given,
             format_args!("{flag:?} is not one of: {}", GRES_FLAGS.join(", ")),
         ));
     }
     let has = |name: &str| flags.iter().any(|flag| flag.eq_ignore_ascii_case(name));
     let choice = |on, off| match (has(on), has(off)) {
-        (true, true) => Err(invalid(
-            given,
-            format_args!("{on} and {off} are mutually exclusive"),
-        )),
+        (true, true) => Err(Failure::error(format_args!(
+            "Invalid --gres-flags combo: {off} and {on} are mutually exclusive."
+        ))
+        .status(BAD_VALUE_STATUS)),
         (is_on, is_off) => Ok((is_on || is_off).then_some(is_on)),
     };
     request.resources.cpus_near_gpus = choice("enforce-binding", "disable-binding")?;

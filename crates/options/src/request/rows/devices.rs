@@ -33,7 +33,7 @@ pub fn rows() -> Vec<SharedRow> {
         valued("ntasks-per-gpu", "COUNT", "tasks for each GPU",
             |request, given| set_count(&mut request.resources.tasks_per_gpu, given))
             .aliases(&["ntasks-per-tres"]).read_by(Srun, &["SLURM_NTASKS_PER_GPU"]),
-        valued("licenses", "NAME[:COUNT],...", "licenses to hold while the job runs", licenses)
+        valued("licenses", "NAME[:COUNT],...", "licenses to hold; with |, any one of them", licenses)
             .short('L'),
     ]
 }
@@ -80,12 +80,21 @@ fn gpus_per_task(request: &mut Request, given: &Given) -> Result<(), Failure> {
 }
 
 fn licenses(request: &mut Request, given: &Given) -> Result<(), Failure> {
-    let list = LicenseCount::parse_list(&given.text());
-    let licenses = request.or_reject(given, Fault::INVALID_LICENSE, list);
-    set(
-        &mut request.resources.licenses,
-        licenses.unwrap_or_default(),
-    )
+    let typed = given.text();
+    let is_choice = typed.contains('|');
+    let list = if is_choice {
+        LicenseCount::parse_choices(&typed)
+    } else {
+        LicenseCount::parse_list(&typed)
+    };
+    let mut licenses = request
+        .or_reject(given, Fault::INVALID_LICENSE, list)
+        .unwrap_or_default();
+    request.resources.license_choices = is_choice.then(|| licenses.clone());
+    if is_choice {
+        licenses.truncate(1);
+    }
+    set(&mut request.resources.licenses, licenses)
 }
 
 fn gres(request: &mut Request, given: &Given) -> Result<(), Failure> {

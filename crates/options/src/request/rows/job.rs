@@ -1,9 +1,8 @@
 //! Options for what a job is called, where and when it may run, and who hears of it.
 
-use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::{
-    ArraySpec, Dependency, Fault, KeptOption, MailEvents, TimeDirection, Timestamp,
+    ArraySpec, Dependency, Fault, KeptOption, MailEvents, TimeDirection, Timestamp, local_zone,
 };
 use slalom_os::clock;
 
@@ -13,10 +12,12 @@ use super::values::{
 };
 use crate::request::Command::{Salloc, Sbatch, Srun};
 use crate::request::Request;
-use crate::{Given, set};
+use crate::{Given, Origin, set};
 
 /// For a bare `--nice`.
 const DEFAULT_NICE: i32 = 100;
+/// How far a wrong time is searched for a part that is right.
+const LONGEST_TIME_BYTES: usize = 40;
 const MAX_NICE: i32 = i32::MAX - 2;
 const TOP_PRIORITY: u32 = u32::MAX - 2;
 
@@ -33,7 +34,7 @@ pub fn rows() -> Vec<SharedRow> {
         valued("account", "NAME", "the account to charge",
             |request, given| set(&mut request.spec.account, text(given)))
             .short('A').and_later_components().variables(prefixed!("ACCOUNT")),
-        valued("qos", "NAME", "the quality of service",
+        valued("qos", "NAMES", "the quality of service, or the best of several",
             |request, given| set(&mut request.spec.qos, text(given)))
             .short('q').and_later_components().variables(prefixed!("QOS")),
         valued("reservation", "NAMES", "run in the first of these reservations that has room",
@@ -104,13 +105,21 @@ pub fn rows() -> Vec<SharedRow> {
 }
 
 fn moment(given: &Given) -> Result<Timestamp, Failure> {
-    Timestamp::parse(
-        &given.text(),
-        clock::now(),
-        &TimeZone::system(),
-        TimeDirection::Future,
-    )
-    .map_err(|cause| invalid(given, cause))
+    let zone = local_zone();
+    let parse = |text: &str| Timestamp::parse(text, clock::now(), &zone, TimeDirection::Future);
+    let typed = given.text();
+    parse(&typed).map_err(|cause| {
+        let mut ends = (1..typed.len().min(LONGEST_TIME_BYTES)).rev();
+        let understood =
+            ends.find(|end| typed.get(..*end).is_some_and(|start| parse(start).is_ok()));
+        let line = format!(
+            "Invalid time specification (pos={}): {typed}",
+            understood.unwrap_or(0)
+        );
+        let mut failure = invalid(given, cause);
+        failure.lines.insert(0, line);
+        failure
+    })
 }
 
 fn array(request: &mut Request, given: &Given) -> Result<(), Failure> {
@@ -165,9 +174,13 @@ fn priority(request: &mut Request, given: &Given) -> Result<(), Failure> {
     if given.raw().eq_ignore_ascii_case("top") {
         return set(&mut request.spec.priority, Some(TOP_PRIORITY));
     }
-    match parsed::<u32>(given)? {
-        0 => set(&mut request.hold, true),
-        priority => set(&mut request.spec.priority, Some(priority.min(TOP_PRIORITY))),
+    let out_of_range = |line: String| Err(Failure::error(line).status(BAD_VALUE_STATUS));
+    let priority: i64 = parsed(given)?;
+    match u32::try_from(priority) {
+        Ok(0) => set(&mut request.hold, true),
+        Ok(priority @ ..=TOP_PRIORITY) => set(&mut request.spec.priority, Some(priority)),
+        _ if priority < 0 => out_of_range("Priority must be >= 0".to_owned()),
+        _ => out_of_range(format!("Priority must be < {}", TOP_PRIORITY + 1)),
     }
 }
 
@@ -207,7 +220,13 @@ fn mail_type(request: &mut Request, given: &Given) -> Result<(), Failure> {
     Ok(())
 }
 
-fn verbose(request: &mut Request, _: &Given) -> Result<(), Failure> {
-    request.verbosity = request.verbosity.saturating_add(1);
+/// `SBATCH_DEBUG=2` is `-vv`.
+fn verbose(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let mut levels = 1;
+    if let Origin::Variable(name) = given.origin {
+        let value = std::env::var(name).unwrap_or_default();
+        levels = value.parse().unwrap_or(levels);
+    }
+    request.verbosity = request.verbosity.saturating_add(levels);
     Ok(())
 }

@@ -23,6 +23,7 @@ use slalom_model::Fault;
 
 pub(super) use self::binding::plane;
 use self::shared_row::SharedRow;
+pub(super) use self::values::BAD_VALUE_STATUS;
 use super::{Command, Request};
 use crate::{Effect, Given, Row};
 

@@ -6,10 +6,12 @@ use slalom_console::Failure;
 use slalom_model::{Bytes, KeptOption};
 
 use super::shared_row::{SharedRow, kept, optional, prefixed, valued};
-use super::values::{any_value, choice, invalid, switched};
+use super::values::{any_value, choice, invalid, invalid_with_value, switched};
 use crate::request::Command::{Sbatch, Srun};
 use crate::request::{Request, context};
 use crate::{Given, Origin, set};
+
+const SAMPLED_KINDS: [&str; 5] = ["task", "energy", "network", "filesystem", "lustre"];
 
 #[rustfmt::skip]
 pub fn rows() -> Vec<SharedRow> {
@@ -91,9 +93,15 @@ fn pattern(given: &Given) -> Option<Bytes> {
 fn usage_frequency(request: &mut Request, given: &Given) -> Result<(), Failure> {
     for item in given.list() {
         let (kind, seconds) = item.split_once('=').unwrap_or(("task", &item));
-        seconds
-            .parse::<u32>()
-            .map_err(|_| invalid(given, format_args!("{item:?} is not like task=30")))?;
+        let is_kind = SAMPLED_KINDS
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(kind));
+        if !is_kind || seconds.parse::<u32>().is_err() {
+            return Err(invalid_with_value(
+                given,
+                format_args!("{item:?} is not like task=30"),
+            ));
+        }
         if !kind.eq_ignore_ascii_case("task") {
             request
                 .hints

@@ -1,13 +1,15 @@
 //! Options for how many nodes, tasks, CPUs and megabytes a job needs, and which nodes will do.
 
 use slalom_console::Failure;
-use slalom_model::{Constraint, Fault, Megabytes, MemoryRequest, NodeRange, Sharing, TaskSet};
+use slalom_model::{
+    Constraint, Fault, KeptOption, Megabytes, MemoryRequest, NodeRange, Sharing, TaskSet,
+};
 
-use super::shared_row::{SharedRow, flag, optional, prefixed, valued};
+use super::shared_row::{SharedRow, flag, kept, optional, prefixed, valued};
 use super::values::{
     BAD_VALUE_STATUS, any_value, choice, invalid, parsed, scaled, set_count, switched, text,
 };
-use crate::request::Command::Srun;
+use crate::request::Command::{Sbatch, Srun};
 use crate::request::Request;
 use crate::{Given, set};
 
@@ -64,6 +66,9 @@ pub fn rows() -> Vec<SharedRow> {
             .short('C').variables(prefixed!("CONSTRAINT")),
         valued("prefer", "FEATURES", "nodes with these features if they are free",
             preferred_features),
+        kept(KeptOption::BatchFeatures, "FEATURES",
+            "run the script on one of the job's nodes that has these", any_value)
+            .only(&[Sbatch]).read_by(Sbatch, &["SBATCH_BATCH"]),
         // These three may name files, which are read after the last option.
         valued("nodelist", "NODES|FILE", "use these nodes", any_value).short('w'),
         valued("nodefile", "FILE", "use the nodes that this file lists", any_value).short('F'),
@@ -172,21 +177,17 @@ fn memory(
 }
 
 fn required_features(request: &mut Request, given: &Given) -> Result<(), Failure> {
-    request.resources.constraint = features(request, given);
+    request.resources.constraint = features(request, given, Fault::INVALID_FEATURE);
     Ok(())
 }
 
 fn preferred_features(request: &mut Request, given: &Given) -> Result<(), Failure> {
-    request.resources.prefer = features(request, given);
+    request.resources.prefer = features(request, given, Fault::INVALID_PREFERENCE);
     Ok(())
 }
 
-fn features(request: &mut Request, given: &Given) -> Option<Constraint> {
-    request.or_reject(
-        given,
-        Fault::INVALID_FEATURE,
-        text(given)?.parse::<Constraint>(),
-    )
+fn features(request: &mut Request, given: &Given, fault: Fault) -> Option<Constraint> {
+    request.or_reject(given, fault, text(given)?.parse::<Constraint>())
 }
 
 fn exclusive(request: &mut Request, given: &Given) -> Result<(), Failure> {

@@ -68,6 +68,12 @@ impl SharedRow {
         }
     }
 
+    /// For an advisory option whose value must still be one that Slurm takes.
+    pub fn checked_by(mut self, check: Setter<Request>) -> Self {
+        self.row.effect = Effect::Advisory(check);
+        self
+    }
+
     /// The other commands do not know the option.
     pub fn only(self, commands: &'static [Command]) -> Self {
         Self { commands, ..self }
@@ -132,9 +138,10 @@ pub fn kept_advisory(
     why: &'static str,
     check: Setter<Request>,
 ) -> SharedRow {
-    let mut shared = kept(option, value, why, check);
-    shared.row.effect = Effect::Advisory(check);
-    shared
+    SharedRow {
+        kept_as: Some(option),
+        ..advisory(option.name(), Takes::Required(value), why).checked_by(check)
+    }
 }
 
 pub fn advisory(long: &'static str, takes: Takes, why: &'static str) -> SharedRow {

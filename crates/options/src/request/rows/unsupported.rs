@@ -14,16 +14,12 @@ const NO_BLOCKS: &str = "Slalom does not place jobs by network blocks";
 #[rustfmt::skip]
 pub fn rows() -> Vec<SharedRow> {
     vec![
-        advisory("batch", Required("FEATURES"), "the script runs on the job's first node")
-            .only(&[Sbatch]).read_by(Sbatch, &["SBATCH_BATCH"]),
         advisory("consolidate-segments", Nothing, NO_BLOCKS),
         advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES)
             .short('S').variables(prefixed!("CORE_SPEC")),
         advisory("cpu-bind", Required("KIND"), "it is an option of srun")
             .aliases(&["cpu_bind"]).only(&[Sbatch, Salloc]),
         advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
-        advisory("oom-kill-step", Optional("0|1"),
-            "a step that runs out of memory always ends whole"),
         advisory("power", Required("FLAGS"), "Slalom does not cap power"),
         advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`").and_later_components(),
         advisory("segment", Required("SIZE"), NO_BLOCKS)
@@ -38,8 +34,6 @@ pub fn rows() -> Vec<SharedRow> {
         refused("bb", Required("SPECIFICATION"), NO_BURST_BUFFERS)
             .variables(prefixed!("BURST_BUFFER")),
         refused("bbf", Required("FILE"), NO_BURST_BUFFERS),
-        refused("cluster-constraint", Required("FEATURES"), "Slalom has no federations of clusters")
-            .and_later_components(),
         refused("container", Required("BUNDLE"), NO_CONTAINERS)
             .variables(prefixed!("CONTAINER")).read_by(Srun, &["SRUN_CONTAINER"]),
         refused("container-id", Required("ID"), NO_CONTAINERS)

@@ -25,6 +25,14 @@ pub fn invalid(given: &Given, cause: impl Display) -> Failure {
     given.invalid(cause).status(BAD_VALUE_STATUS)
 }
 
+/// Like [`invalid`], for the options of which Slurm repeats the value.
+pub fn invalid_with_value(given: &Given, cause: impl Display) -> Failure {
+    let line = format!("Invalid --{} specification: {}", given.long, given.text());
+    Failure::error(line)
+        .hint(given.locate(cause))
+        .status(BAD_VALUE_STATUS)
+}
+
 pub fn parsed<V: FromStr<Err: Display>>(given: &Given) -> Result<V, Failure> {
     given.text().parse().map_err(|cause| invalid(given, cause))
 }
