@@ -1,16 +1,18 @@
-//! Turns jobs, steps, nodes, partitions and reservations into the text and JSON that commands
-//! print.
+//! Turns jobs, steps, nodes, partitions, reservations and accounts into the text and JSON that
+//! commands print.
 //!
 //! The model's records come in, and strings go out. `job/`, `node.rs` and their like compute the
 //! values that several commands show. `layout.rs` (squeue's and sinfo's `-o`) and `columns.rs`
 //! (sacct's `--format`) arrange them in tables, and `json.rs` writes `--json`. Start at `cell.rs`.
 
+pub mod accounting_json;
 pub mod cell;
 pub mod columns;
 pub mod job;
 pub mod job_json;
 pub mod json;
 pub mod layout;
+pub mod license;
 pub mod names;
 pub mod node;
 pub mod order;

@@ -1,5 +1,9 @@
 //! Jobs and a cluster for tests, and for the schemas of the OpenAPI document.
 
+use slalom_model::accounting::{
+    Account, Association, AssociationKey, CPU, DEFAULT_QOS, Directory, Entry, Limit, Limits, Qos,
+    QosFlag, ROOT, User,
+};
 use slalom_model::*;
 use slalom_protocol::{About, Cluster};
 
@@ -15,6 +19,32 @@ pub fn about() -> About {
         tracked_resources: vec!["gres/gpu".into()],
         ..About::default()
     }
+}
+
+/// That of a new cluster, but with something in every list that its JSON has.
+pub fn directory() -> Directory {
+    let mut directory = Directory::default();
+    let mut limits = Limits::default();
+    for limit in Limit::ALL.iter().filter(|limit| limit.is_by_resource()) {
+        limits.set(*limit, CPU, Some(1));
+    }
+    let mut account = Account::clone(&directory.accounts[ROOT]);
+    account.coordinators.insert(ROOT.into());
+    account.users_are_coordinators = true;
+    let mut user = User::clone(&directory.users[ROOT]);
+    user.wckeys.insert("sample".into(), 1);
+    let mut qos = Qos::clone(&directory.qos[DEFAULT_QOS]);
+    qos.flags.insert(QosFlag::NoDecay);
+    qos.preempts.insert(DEFAULT_QOS.into());
+    qos.limits = limits.clone();
+    let mut association =
+        Association::clone(&directory.associations[&AssociationKey::of_account(ROOT)]);
+    association.limits = limits;
+    directory.put(Entry::Account(account.into()));
+    directory.put(Entry::User(user.into()));
+    directory.put(Entry::Qos(qos.into()));
+    directory.put(Entry::Association(association.into()));
+    directory
 }
 
 pub fn context() -> ListingContext {

@@ -20,6 +20,20 @@ pub fn every_resource(about: &About) -> impl Iterator<Item = &str> {
         .chain(about.tracked_resources.iter().map(String::as_str))
 }
 
+/// The same, each with its id.
+pub fn numbered(about: &About) -> impl Iterator<Item = (u32, &str)> {
+    let configured = about.tracked_resources.iter().map(String::as_str);
+    (CPU..)
+        .zip(BUILT_IN_RESOURCES)
+        .chain((FIRST_CONFIGURED..).zip(configured))
+}
+
+/// An item of a list of resources in JSON, where `gres/gpu` is a type and a name.
+pub fn entry_json(id: u32, resource: &str, count: u64) -> Value {
+    let (kind, name) = resource.split_once('/').unwrap_or((resource, ""));
+    json!({"type": kind, "name": name, "id": id, "count": count})
+}
+
 /// The resources of which there is some, in the order of their ids.
 #[derive(Clone, Debug)]
 pub struct Tres<'a>(Vec<Entry<'a>>);
@@ -74,10 +88,7 @@ impl<'a> Tres<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let object = |entry: &Entry| {
-            let (kind, name) = entry.name.split_once('/').unwrap_or((entry.name, ""));
-            json!({"type": kind, "name": name, "id": entry.id, "count": entry.count})
-        };
+        let object = |entry: &Entry| entry_json(entry.id, entry.name, entry.count);
         self.0.iter().map(object).collect()
     }
 }

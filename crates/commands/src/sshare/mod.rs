@@ -9,9 +9,13 @@ use nix::unistd::getuid;
 use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::accounting::{Amounts, AssociationShares, BILLING, Limit};
-use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
+use slalom_options::{
+    Given, Operands, Table, Takes, advisory, flag, optional, set, standard, valued,
+};
 use slalom_protocol::{About, calls};
+use slalom_render::accounting_json::shares;
 use slalom_render::columns::{self, Field, Layout, Overflow};
+use slalom_render::json::{self, Notation};
 use slalom_render::page::Page;
 use slalom_render::tres::every_resource;
 use slalom_render::{names, tree};
@@ -28,6 +32,7 @@ pub struct Options {
     is_long: bool,
     with_partitions: bool,
     lists_fields: bool,
+    notation: Option<Notation>,
 }
 
 impl AsMut<Layout> for Options {
@@ -58,8 +63,8 @@ pub fn table() -> Table<Options> {
         }).short('u'),
         flag("Users", "no lines for accounts", |o: &mut Options, _| set(&mut o.only_users, true)).short('U'),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
-        refused("json", Takes::Optional("VERSION"), "use --parsable2"),
-        refused("yaml", Takes::Optional("VERSION"), "use --parsable2"),
+        optional("json", "VERSION", "print JSON", choose_notation),
+        optional("yaml", "VERSION", "print YAML", choose_notation),
     ];
     Table {
         usage: "[OPTIONS]",
@@ -69,6 +74,10 @@ pub fn table() -> Table<Options> {
         misuse_status: 1,
         rows: rows.into_iter().chain(columns::options()).chain(standard(false)).collect(),
     }
+}
+
+fn choose_notation(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    set(&mut options.notation, Some(Notation::chosen(given)?))
 }
 
 struct Row<'a> {
@@ -169,6 +178,11 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut holders = listing.holders;
     if options.only_users {
         holders.retain(|holder| holder.association.key.is_user());
+    }
+    if let Some(notation) = options.notation {
+        let shares = shares::listing(&holders, &listing.about);
+        json::print_one(notation, &listing.about.cluster_name, "shares", shares, &[])?;
+        return Ok(0);
     }
     let format = match &options.format {
         Some(format) => format.clone(),

@@ -30,6 +30,7 @@ mod personal;
 mod policy;
 mod queries;
 mod rest;
+mod rest_accounting;
 mod salloc;
 mod sandbox;
 mod sattach;

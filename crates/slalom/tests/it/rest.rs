@@ -7,14 +7,14 @@ use crate::harness::Cluster;
 const SLURM: &str = "/slurm/v0.0.45";
 const CURL: &str = "curl -sS --unix-socket rest.sock";
 
-fn serving(settings: &str) -> Cluster {
+pub fn serving(settings: &str) -> Cluster {
     let mut cluster = Cluster::with_settings(settings);
     cluster.start_daemon("slurmrestd unix:rest.sock");
     cluster.await_success(&format!("{CURL} -f http://rest/openapi.json"));
     cluster
 }
 
-struct User<'a> {
+pub struct User<'a> {
     cluster: &'a Cluster,
     /// Options of curl.
     headers: String,
@@ -22,7 +22,7 @@ struct User<'a> {
 
 impl<'a> User<'a> {
     /// With the words of `scontrol token`.
-    fn with_token(cluster: &'a Cluster, words: &str) -> Self {
+    pub fn with_token(cluster: &'a Cluster, words: &str) -> Self {
         Self::bearing(cluster, &token(cluster, words))
     }
 
@@ -66,7 +66,7 @@ impl<'a> User<'a> {
     }
 
     #[track_caller]
-    fn ask(&self, method: &str, path: &str, body: Value) -> Value {
+    pub fn ask(&self, method: &str, path: &str, body: Value) -> Value {
         let (status, reply) = self.send(
             method,
             path,
@@ -85,12 +85,12 @@ impl<'a> User<'a> {
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         self.ask("GET", path, Value::Null)
     }
 
     #[track_caller]
-    fn is_refused(&self, method: &str, path: &str, body: &str, status: u16, cause: &str) {
+    pub fn is_refused(&self, method: &str, path: &str, body: &str, status: u16, cause: &str) {
         let (given, reply) = self.send(method, path, body);
         assert!(
             given == status && reply["errors"][0].to_string().contains(cause),
@@ -132,7 +132,7 @@ fn job(cluster: &Cluster, fields: Value) -> Value {
     json!({"job": job})
 }
 
-fn each(list: &Value, key: &str) -> Value {
+pub fn each(list: &Value, key: &str) -> Value {
     list.as_array()
         .unwrap()
         .iter()

@@ -4,6 +4,7 @@ use axum::http::Method;
 
 use self::Handler::{Events, Json, Probe};
 use super::fields::{Field, FieldType, field};
+use super::handlers::accounting::{accounts, associations, cluster, qos, users, wckeys};
 use super::handlers::{cancel, controller, history, jobs, nodes, partitions, reservations, submit};
 use super::job_description::JOB_FIELDS;
 use super::router::RouteRequest;
@@ -54,6 +55,22 @@ pub enum ReplyKind {
     Reservations,
     Reserved,
     History,
+    Licenses,
+    Shares,
+    Accounts,
+    AddedAccounts,
+    RemovedAccounts,
+    Users,
+    AddedUsers,
+    RemovedUsers,
+    Associations,
+    RemovedAssociations,
+    Qos,
+    RemovedQos,
+    Wckeys,
+    RemovedWckeys,
+    Tres,
+    Clusters,
     Events,
 }
 
@@ -169,6 +186,13 @@ routes! {
         "Remove a reservation",
         &[], &[], Nothing, Json(reservations::delete);
 
+    GET "/slurm/{version}/licenses/" "get_licenses"
+        "List the licenses, and how many are in use",
+        &[], &[], Licenses, Json(cluster::licenses);
+    GET "/slurm/{version}/shares" "get_shares"
+        "Show what sshare does",
+        cluster::SHARES_QUERY, &[], Shares, Json(cluster::shares);
+
     GET "/slurmdb/{version}/ping/" "get_ping"
         "Say whether history can be asked for: the controller keeps it",
         &[], &[], Pings, Probe(controller::ping);
@@ -178,6 +202,90 @@ routes! {
     GET "/slurmdb/{version}/job/{job_id}" "get_job"
         "Show a job of any age, with its steps",
         &[], &[], History, Json(history::list);
+
+    GET "/slurmdb/{version}/accounts/" "get_accounts"
+        "List the accounts",
+        accounts::QUERY, &[], Accounts, Json(accounts::list);
+    POST "/slurmdb/{version}/accounts/" "post_accounts"
+        "Add or change accounts",
+        &[], accounts::BODY, Nothing, Json(accounts::add_or_change);
+    POST "/slurmdb/{version}/accounts_association/" "post_accounts_association"
+        "Add accounts, each with a parent and limits",
+        &[], accounts::ADD_BODY, AddedAccounts, Json(accounts::add_with_associations);
+    GET "/slurmdb/{version}/account/{account_name}" "get_account"
+        "Show an account",
+        accounts::QUERY, &[], Accounts, Json(accounts::list);
+    DELETE "/slurmdb/{version}/account/{account_name}" "delete_account"
+        "Remove an account, with its users' associations",
+        &[], &[], RemovedAccounts, Json(accounts::remove);
+
+    GET "/slurmdb/{version}/users/" "get_users"
+        "List the users",
+        users::QUERY, &[], Users, Json(users::list);
+    POST "/slurmdb/{version}/users/" "post_users"
+        "Add, change or rename users",
+        &[], users::BODY, Nothing, Json(users::add_or_change);
+    POST "/slurmdb/{version}/users_association/" "post_users_association"
+        "Add users to accounts",
+        &[], users::ADD_BODY, AddedUsers, Json(users::add_with_associations);
+    GET "/slurmdb/{version}/user/{name}" "get_user"
+        "Show a user",
+        users::QUERY, &[], Users, Json(users::list);
+    DELETE "/slurmdb/{version}/user/{name}" "delete_user"
+        "Remove a user, with their associations",
+        &[], &[], RemovedUsers, Json(users::remove);
+
+    GET "/slurmdb/{version}/associations/" "get_associations"
+        "List the associations that match every filter",
+        associations::QUERY, &[], Associations, Json(associations::list);
+    POST "/slurmdb/{version}/associations/" "post_associations"
+        "Add or change associations",
+        &[], associations::BODY, Nothing, Json(associations::add_or_change);
+    DELETE "/slurmdb/{version}/associations/" "delete_associations"
+        "Remove the associations that match every filter",
+        associations::QUERY, &[], RemovedAssociations, Json(associations::remove);
+    GET "/slurmdb/{version}/association/" "get_association"
+        "Show the one association that matches",
+        associations::QUERY, &[], Associations, Json(associations::show_one);
+    DELETE "/slurmdb/{version}/association/" "delete_association"
+        "Remove the one association that matches",
+        associations::QUERY, &[], RemovedAssociations, Json(associations::remove_one);
+
+    GET "/slurmdb/{version}/qos/" "get_qos"
+        "List the QOS",
+        qos::QUERY, &[], Qos, Json(qos::list);
+    POST "/slurmdb/{version}/qos/" "post_qos"
+        "Add or change QOS",
+        &[], qos::BODY, Nothing, Json(qos::add_or_change);
+    GET "/slurmdb/{version}/qos/{qos}" "get_single_qos"
+        "Show a QOS",
+        qos::QUERY, &[], Qos, Json(qos::list);
+    DELETE "/slurmdb/{version}/qos/{qos}" "delete_single_qos"
+        "Remove a QOS",
+        &[], &[], RemovedQos, Json(qos::remove);
+
+    GET "/slurmdb/{version}/wckeys/" "get_wckeys"
+        "List the users' wckeys",
+        wckeys::QUERY, &[], Wckeys, Json(wckeys::list);
+    POST "/slurmdb/{version}/wckeys/" "post_wckeys"
+        "Give users wckeys",
+        &[], wckeys::BODY, Nothing, Json(wckeys::add);
+    GET "/slurmdb/{version}/wckey/{id}" "get_wckey"
+        "Show a wckey",
+        &[], &[], Wckeys, Json(wckeys::list);
+    DELETE "/slurmdb/{version}/wckey/{id}" "delete_wckey"
+        "Take a wckey from its user",
+        &[], &[], RemovedWckeys, Json(wckeys::remove);
+
+    GET "/slurmdb/{version}/tres/" "get_tres"
+        "List the resources that accounting counts",
+        &[], &[], Tres, Json(cluster::resources);
+    GET "/slurmdb/{version}/clusters/" "get_clusters"
+        "List this cluster, which is the only one",
+        LISTING_QUERY, &[], Clusters, Json(cluster::list);
+    GET "/slurmdb/{version}/cluster/{cluster_name}" "get_cluster"
+        "Show the cluster",
+        &[], &[], Clusters, Json(cluster::list);
 
     GET "/slalom/v1/events" "get_events"
         "Follow the changes to jobs, as server-sent events",

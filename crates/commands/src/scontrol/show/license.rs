@@ -1,11 +1,11 @@
 //! `scontrol show licenses`.
 
-use serde_json::{Value, json};
 use slalom_console::{Failure, output};
 use slalom_model::License;
 use slalom_os::clock;
 use slalom_protocol::Cluster;
 use slalom_render::json::{self, moment};
+use slalom_render::license::reserved_count;
 use slalom_render::time::Clock;
 
 use super::record::Record;
@@ -23,7 +23,7 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
             &cluster.about.cluster_name,
             "licenses",
             &cluster.licenses,
-            |license| as_json(license, &cluster),
+            |license| slalom_render::license::json(license, &cluster),
             &[("last_update", moment(Some(clock::now())))],
         )?;
         return Ok(0);
@@ -67,30 +67,4 @@ fn describe(license: &License, cluster: &Cluster, style: &Style) -> Record {
             .pair("LastUpdate", Clock::read().show(remote.updated_at));
     }
     out
-}
-
-fn as_json(license: &License, cluster: &Cluster) -> Value {
-    json!({
-        "LicenseName": license.name,
-        "Total": license.total,
-        "Used": license.used,
-        "Free": license.free(),
-        "Remote": license.remote.is_some(),
-        "Reserved": reserved_count(license, cluster),
-        "LastConsumed": license.remote.map_or(0, |remote| remote.last_consumed),
-        "LastDeficit": license.remote.map_or(0, |remote| remote.deficit),
-        "LastUpdate": license.remote.map_or(0, |remote| remote.updated_at.seconds()),
-    })
-}
-
-/// How many the reservations that are active now hold.
-fn reserved_count(license: &License, cluster: &Cluster) -> u32 {
-    let now = clock::now();
-    cluster
-        .reservations
-        .iter()
-        .filter(|reservation| reservation.period.contains(now))
-        .flat_map(|reservation| &reservation.licenses)
-        .filter(|reserved| reserved.name == license.name)
-        .fold(0, |sum, reserved| sum.saturating_add(reserved.count))
 }

@@ -24,7 +24,9 @@ pub enum FieldType {
     /// A whole number, Slurm's `{set, infinite, number}`, or text as on a command line, such as
     /// `"4G"` or `"1:00:00"`.
     Number,
-    /// Such a number of seconds since the epoch, or a time as text.
+    /// Any number, or Slurm's `{set, infinite, number}` with one.
+    Fraction,
+    /// A `Number` of seconds since the epoch, or a time as text.
     Time,
     /// A list of strings, or one string with commas.
     Words,

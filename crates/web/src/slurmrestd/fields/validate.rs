@@ -29,20 +29,32 @@ pub fn body(
 pub fn query(fields: &[Field], query: &str) -> Result<Value, ApiError> {
     let mut object = Map::new();
     for (name, text) in form_urlencoded::parse(query.as_bytes()) {
-        if object.contains_key(&*name) {
-            let cause = format!("{name} is given twice; join the values with a comma");
-            return Err(ApiError::malformed(&name, cause));
+        let field_type = find(fields, &name).map(|field| field.value_type);
+        match (object.get_mut(&*name), field_type) {
+            (None, Some(FieldType::Flag)) => drop(object.insert(name.into_owned(), flag(&text))),
+            (None, _) => drop(object.insert(name.into_owned(), text.into())),
+            // Clients give a list as `state=FAILED&state=TIMEOUT` too.
+            (Some(Value::String(list)), Some(FieldType::Text)) => {
+                list.push(',');
+                list.push_str(&text);
+            }
+            (Some(_), _) => {
+                return Err(ApiError::malformed(&name, format!("{name} is given twice")));
+            }
         }
-        let is_flag = find(fields, &name).is_some_and(Field::is_flag);
-        let value = match text.to_ascii_lowercase().parse() {
-            Ok(flag) if is_flag => Value::Bool(flag),
-            _ => text.into(),
-        };
-        object.insert(name.into_owned(), value);
     }
     let refuses_unknown_fields = true;
     body(fields, &object, refuses_unknown_fields)?;
     Ok(object.into())
+}
+
+/// A flag that is named without a value is set. Any other word stays text, and is refused.
+fn flag(text: &str) -> Value {
+    match text.to_ascii_lowercase().as_str() {
+        "" | "true" | "yes" | "1" => true.into(),
+        "false" | "no" | "0" => false.into(),
+        _ => text.into(),
+    }
 }
 
 fn find<'a>(fields: &'a [Field], name: &str) -> Option<&'a Field> {
@@ -118,8 +130,9 @@ fn has_type(value: &Value, expected: FieldType) -> bool {
         FieldType::Text => value.is_string(),
         FieldType::Flag => value.is_boolean(),
         FieldType::Number | FieldType::Time => {
-            value.is_string() || is_whole_number(value) || is_optional_number(value)
+            value.is_string() || is_whole_number(value) || is_optional(value, is_whole_number)
         }
+        FieldType::Fraction => value.is_number() || is_optional(value, Value::is_number),
         FieldType::Words => value.is_string() || is_list_of_strings(value),
         FieldType::Variables => is_list_of_strings(value) || is_object_of_strings(value),
         FieldType::Object(_) => value.is_object(),
@@ -135,6 +148,7 @@ fn describe(expected: FieldType) -> &'static str {
         FieldType::Number | FieldType::Time => {
             "a whole number, a string, or an object of set, infinite and number"
         }
+        FieldType::Fraction => "a number, or an object of set, infinite and number",
         FieldType::Words => "a list of strings",
         FieldType::Variables => "a list of strings like NAME=VALUE",
         FieldType::Object(_) => "an object",
@@ -147,13 +161,13 @@ fn is_whole_number(value: &Value) -> bool {
 }
 
 /// Slurm's `{set, infinite, number}`, any part of which may be missing or null.
-fn is_optional_number(value: &Value) -> bool {
+fn is_optional(value: &Value, is_number: fn(&Value) -> bool) -> bool {
     let Value::Object(parts) = value else {
         return false;
     };
     parts.iter().all(|(name, part)| match name.as_str() {
         "set" | "infinite" => part.is_null() || part.is_boolean(),
-        "number" => part.is_null() || is_whole_number(part),
+        "number" => part.is_null() || is_number(part),
         _ => false,
     })
 }

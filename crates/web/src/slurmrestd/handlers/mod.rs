@@ -4,6 +4,7 @@
 //! and returns the reply's body. Its file also has the fields of its query and body. The JSON of
 //! jobs, nodes and the rest comes from `slalom-render`, as that of `--json` does.
 
+pub mod accounting;
 pub mod cancel;
 pub mod controller;
 pub mod history;

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use slalom_commands::sacct::selection::NamedIds;
 use slalom_commands::{sacct, scontrol, sdiag};
-use slalom_model::{ArrayTasks, Fault, HistoryFilter, Job, Shared};
+use slalom_model::accounting::{AssociationShares, Consumption, FairShare, ROOT};
+use slalom_model::{ArrayTasks, Fault, HistoryFilter, Job, License, Shared};
 use slalom_protocol::{Acted, Cluster};
+use slalom_render::accounting_json::{self, Details, DirectoryView, Inheritance, shares};
 use slalom_render::job::JobView;
-use slalom_render::{job_json, node, partition, reservation, samples};
+use slalom_render::{job_json, license, node, partition, reservation, samples};
 
 use crate::http::{ApiError, ReplyBody};
 use crate::slurmrestd::handlers::{cancel, jobs, reservations, submit};
@@ -36,6 +38,17 @@ fn sample(kind: ReplyKind) -> ReplyBody {
     let cluster = Cluster {
         reservations: vec![Shared::default()],
         ..samples::cluster()
+    };
+    let directory = samples::directory();
+    let root_user = &directory.users[ROOT];
+    let view = DirectoryView {
+        directory: &directory,
+        about: &cluster.about,
+    };
+    let details = Details {
+        associations: true,
+        coordinators: true,
+        wckeys: true,
     };
     match kind {
         ReplyKind::Nothing | ReplyKind::Events => ReplyBody::default(),
@@ -78,6 +91,52 @@ fn sample(kind: ReplyKind) -> ReplyBody {
                 |job: Shared<Job>| sacct::describe(&view, &NamedIds::new(&[]), &job, &[]);
             list("jobs", sample_jobs().map(describe))
         }
+        ReplyKind::Licenses => {
+            let sample = License {
+                name: String::new(),
+                total: 0,
+                used: 0,
+                remote: None,
+            };
+            list("licenses", [license::json(&sample, &cluster)]).with_last_update()
+        }
+        ReplyKind::Shares => {
+            let holder = AssociationShares {
+                association: Shared::default(),
+                share: FairShare::default(),
+                consumption: Consumption::default(),
+            };
+            ReplyBody::of("shares", shares::listing(&[holder], view.about))
+        }
+        ReplyKind::Accounts => list(
+            "accounts",
+            [view.account(&directory.accounts[ROOT], details)],
+        ),
+        ReplyKind::Users => list("users", [view.user(root_user, details)]),
+        ReplyKind::Associations => {
+            let all = directory.associations.values();
+            list(
+                "associations",
+                all.map(|one| view.association(one, Inheritance::default())),
+            )
+        }
+        ReplyKind::Qos => list("qos", directory.qos.values().map(|qos| view.qos(qos))),
+        ReplyKind::Wckeys => list(
+            "wckeys",
+            root_user
+                .wckeys
+                .keys()
+                .map(|name| view.wckey(root_user, name)),
+        ),
+        ReplyKind::Tres => list("TRES", accounting_json::resources(view.about)),
+        ReplyKind::Clusters => list("clusters", [view.cluster(&cluster, "", 0)]),
+        ReplyKind::AddedAccounts => ReplyBody::of("added_accounts", ""),
+        ReplyKind::AddedUsers => ReplyBody::of("added_users", ""),
+        ReplyKind::RemovedAccounts => ReplyBody::of("removed_accounts", [""]),
+        ReplyKind::RemovedUsers => ReplyBody::of("removed_users", [""]),
+        ReplyKind::RemovedAssociations => ReplyBody::of("removed_associations", [""]),
+        ReplyKind::RemovedQos => ReplyBody::of("removed_qos", [""]),
+        ReplyKind::RemovedWckeys => ReplyBody::of("deleted_wckeys", [""]),
     }
 }
 

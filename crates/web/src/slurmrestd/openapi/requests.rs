@@ -68,15 +68,8 @@ fn type_schema(value_type: FieldType, refuses_unknown_fields: bool) -> Value {
         FieldType::Any => json!({}),
         FieldType::Text => json!({"type": ["string", "null"]}),
         FieldType::Flag => json!({"type": ["boolean", "null"]}),
-        FieldType::Number | FieldType::Time => json!({
-            "type": ["integer", "string", "object", "null"],
-            "properties": {
-                "set": {"type": ["boolean", "null"]},
-                "infinite": {"type": ["boolean", "null"]},
-                "number": {"type": ["integer", "null"]},
-            },
-            "additionalProperties": false,
-        }),
+        FieldType::Number | FieldType::Time => optional_number_schema("integer", &["string"]),
+        FieldType::Fraction => optional_number_schema("number", &[]),
         FieldType::Words => json!({
             "type": ["array", "string", "null"],
             "items": {"type": "string"},
@@ -92,4 +85,17 @@ fn type_schema(value_type: FieldType, refuses_unknown_fields: bool) -> Value {
             "items": object_schema(fields, refuses_unknown_fields),
         }),
     }
+}
+
+/// A number of that JSON type, bare or in Slurm's `{set, infinite, number}`, or one of the others.
+fn optional_number_schema(number_type: &str, other_types: &[&str]) -> Value {
+    json!({
+        "type": ([&[number_type], other_types, &["object", "null"]].concat()),
+        "properties": {
+            "set": {"type": ["boolean", "null"]},
+            "infinite": {"type": ["boolean", "null"]},
+            "number": {"type": [number_type, "null"]},
+        },
+        "additionalProperties": false,
+    })
 }
