@@ -1,9 +1,9 @@
 //! Trackable resources: `cpu=8,mem=4G,node=2,billing=8,gres/gpu=2`.
 
 use serde_json::{Value, json};
-use slalom_model::accounting::BUILT_IN_RESOURCES;
+use slalom_model::accounting::{Amounts, BUILT_IN_RESOURCES};
 use slalom_model::{LicenseCount, Megabytes, SizeStyle, Totals};
-use slalom_protocol::About;
+use slalom_protocol::{About, Cluster};
 
 // Slurm's ids for the resources.
 pub const CPU: u32 = 1;
@@ -26,6 +26,26 @@ pub fn numbered(about: &About) -> impl Iterator<Item = (u32, &str)> {
     (CPU..)
         .zip(BUILT_IN_RESOURCES)
         .chain((FIRST_CONFIGURED..).zip(configured))
+}
+
+/// How much of each resource the cluster has.
+pub fn capacity(cluster: &Cluster) -> Amounts {
+    let mut totals = Totals::default();
+    for node in &cluster.nodes {
+        let hardware = &node.spec.hardware;
+        totals.nodes += 1;
+        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
+        totals.memory.0 = totals.memory.0.saturating_add(hardware.memory.0);
+        for gres in &hardware.gres {
+            totals.add_gres(&gres.name, &gres.kind, gres.count);
+        }
+    }
+    let mut amounts = Amounts::of(&totals, &[]);
+    for license in &cluster.licenses {
+        let name = format!("license/{}", license.name).to_lowercase();
+        amounts.add(&name, license.total.into());
+    }
+    amounts
 }
 
 /// An item of a list of resources in JSON, where `gres/gpu` is a type and a name.

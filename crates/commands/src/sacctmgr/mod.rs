@@ -13,6 +13,7 @@ mod entity;
 mod fetch;
 mod fields;
 mod job;
+mod json;
 mod keys;
 pub mod load;
 mod modify;
@@ -28,8 +29,9 @@ use std::ffi::OsString;
 
 use slalom_console::{Failure, output, prompt};
 use slalom_options::words::{self, Word};
-use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard};
+use slalom_options::{Given, Operands, Table, Takes, advisory, flag, optional, set, standard};
 use slalom_render::columns::{self, Layout};
+use slalom_render::json::Notation;
 
 use self::entity::Entity;
 use self::session::Session;
@@ -41,6 +43,7 @@ pub struct Options {
     is_immediate: bool,
     is_quiet: bool,
     is_read_only: bool,
+    notation: Option<Notation>,
 }
 
 pub fn table() -> Table<Options> {
@@ -70,8 +73,18 @@ pub fn table() -> Table<Options> {
         )
         .short('r'),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
-        refused("json", Takes::Optional("VERSION"), "use --parsable2"),
-        refused("yaml", Takes::Optional("VERSION"), "use --parsable2"),
+        optional(
+            "json",
+            "VERSION",
+            "print a listing as JSON",
+            choose_notation,
+        ),
+        optional(
+            "yaml",
+            "VERSION",
+            "print a listing as YAML",
+            choose_notation,
+        ),
     ];
     Table {
         usage: "[OPTIONS] add|modify|delete|show account|user|qos|... [NAMES] [KEY=VALUE...]",
@@ -91,6 +104,10 @@ pub fn table() -> Table<Options> {
             .chain(standard(true))
             .collect(),
     }
+}
+
+fn choose_notation(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    set(&mut options.notation, Some(Notation::chosen(given)?))
 }
 
 impl AsMut<Layout> for Options {
@@ -196,6 +213,9 @@ fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure
         }
         Verb::Show => {
             let (entity, words) = split_entity("list", words)?;
+            if options.notation.is_some() {
+                json::list_key(entity)?;
+            }
             show::show(&open(None)?, entity, words)
         }
         Verb::Dump => dump::dump(&open(None)?, words),

@@ -6,12 +6,12 @@ use slalom_console::{Failure, output};
 use slalom_model::accounting::{Limit, ListChange, Measure, NO_RESOURCE, Setting};
 use slalom_options::words::{self, Word, items};
 use slalom_protocol::About;
+use slalom_render::tres;
 use slalom_render::tres::every_resource;
 
 use super::Session;
 use super::entity::Entity;
 use super::keys::{KEYS, Reader};
-use super::show::tres_with_ids;
 use super::values::{amount, count, list, seconds, unless_lifted};
 
 /// How much of an unknown key is repeated in the error.
@@ -176,7 +176,7 @@ impl<'a> SettingReader<'a> {
     /// A resource goes by its name, or by the id that `show tres` lists.
     fn resource_named(&self, typed: &str) -> String {
         let id = typed.parse().ok();
-        let mut all = tres_with_ids(self.about);
+        let mut all = tres::numbered(self.about);
         match all.find(|(listed, _)| Some(*listed) == id) {
             Some((_, name)) => name.to_owned(),
             None => typed.to_lowercase(),

@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_console::{Failure, output};
-use slalom_model::accounting::{Amounts, Association, BUILT_IN_RESOURCES};
-use slalom_model::{Totals, hostlist};
+use slalom_model::accounting::{Amounts, Association};
+use slalom_model::hostlist;
 use slalom_options::words::{Word, items};
 use slalom_os::clock;
-use slalom_protocol::{About, calls};
+use slalom_protocol::calls;
 use slalom_render::page::Page;
-use slalom_render::tres::{FIRST_CONFIGURED, every_resource};
+use slalom_render::tres::{self, every_resource};
 use slalom_render::{names, tree};
 
 use super::Session;
 use super::entity::Entity;
 use super::fields::{self, ClusterSize, Field, Row};
+use super::json;
 use super::selection::Selection;
 
 /// The Account column of a tree is aligned left, so that its indents show.
@@ -70,6 +71,9 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
             return Err(Entity::invalid("list").hint("`show account WithCoord` lists coordinators"));
         }
     };
+    if let Some(notation) = session.options.notation {
+        return json::print(session, notation, &selection, &rows);
+    }
     let format = if selection.format.is_empty() {
         default_format(session, &selection)?
     } else {
@@ -194,23 +198,7 @@ fn accounts_or_users<'a>(session: &'a Session, selection: &Selection) -> Vec<Row
 
 fn size_of_cluster(session: &Session) -> Result<ClusterSize, Failure> {
     let cluster = session.client.call(calls::cluster())?;
-    let mut totals = Totals::default();
-    for node in &cluster.nodes {
-        let hardware = &node.spec.hardware;
-        totals.nodes += 1;
-        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
-        totals.memory.0 = totals.memory.0.saturating_add(hardware.memory.0);
-        for gres in &hardware.gres {
-            totals.add_gres(&gres.name, &gres.kind, gres.count);
-        }
-    }
-    let mut all = Amounts::of(&totals, &[]);
-    for license in &cluster.licenses {
-        all.add(
-            &format!("license/{}", license.name).to_lowercase(),
-            license.total.into(),
-        );
-    }
+    let all = tres::capacity(&cluster);
     let tracked = every_resource(&session.about).map(|name| (name.to_owned(), all.get(name)));
     Ok(ClusterSize {
         resources: Amounts(tracked.collect()),
@@ -219,15 +207,8 @@ fn size_of_cluster(session: &Session) -> Result<ClusterSize, Failure> {
     })
 }
 
-/// Each trackable resource, after its id.
-pub(super) fn tres_with_ids(about: &About) -> impl Iterator<Item = (u32, &str)> {
-    let built_in = (1..).zip(BUILT_IN_RESOURCES);
-    let tracked = about.tracked_resources.iter().map(String::as_str);
-    built_in.chain((FIRST_CONFIGURED..).zip(tracked))
-}
-
 fn trackable_resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
-    let rows = tres_with_ids(&session.about).map(|tres| Row {
+    let rows = tres::numbered(&session.about).map(|tres| Row {
         tres: Some(tres),
         ..selection.blank_row(session)
     });

@@ -11,10 +11,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use slalom_model::accounting::{
-    Account, Amounts, Association, AssociationKey, BILLING, CPU, Directory, Factor, MEMORY, NODE,
-    Qos, QosFlag, QosPreemption, ROOT, Shares, User,
+    Account, Association, AssociationKey, Directory, Factor, Qos, QosFlag, QosPreemption, ROOT,
+    Shares, User,
 };
-use slalom_model::{Totals, hostlist};
+use slalom_model::hostlist;
 use slalom_protocol::{About, Cluster};
 
 use self::limits::{ASSOCIATION_LIMITS, QOS_LIMITS};
@@ -171,7 +171,8 @@ impl DirectoryView<'_> {
         })
     }
 
-    fn short_association(self, association: &Association) -> Value {
+    /// As an account or a user lists it.
+    pub fn short_association(self, association: &Association) -> Value {
         let key = &association.key;
         json!({
             "account": key.account,
@@ -298,7 +299,7 @@ impl DirectoryView<'_> {
     pub fn cluster(self, cluster: &Cluster, host: &str, port: u16) -> Value {
         let names = cluster.nodes.iter().map(|node| &node.spec.name);
         let root = self.directory.of_account(ROOT);
-        let capacity = capacity(cluster);
+        let capacity = tres::capacity(cluster);
         let resources = tres::numbered(self.about);
         let counted = resources.map(|(id, name)| tres::entry_json(id, name, capacity.get(name)));
         json!({
@@ -319,29 +320,6 @@ pub fn resources(about: &About) -> Vec<Value> {
     resources
         .map(|(id, name)| tres::entry_json(id, name, 0))
         .collect()
-}
-
-fn capacity(cluster: &Cluster) -> Amounts {
-    let mut gres = Totals::default();
-    let mut amounts = Amounts::default();
-    for node in &cluster.nodes {
-        let hardware = &node.spec.hardware;
-        amounts.add(NODE, 1);
-        amounts.add(CPU, hardware.cpus.into());
-        amounts.add(BILLING, hardware.cpus.into());
-        amounts.add(MEMORY, hardware.memory.0);
-        for share in &hardware.gres {
-            gres.add_gres(&share.name, &share.kind, share.count);
-        }
-    }
-    for (name, count) in Amounts::of(&gres, &[]).iter() {
-        amounts.add(name, count);
-    }
-    for license in &cluster.licenses {
-        let name = format!("license/{}", license.name).to_lowercase();
-        amounts.add(&name, license.total.into());
-    }
-    amounts
 }
 
 fn account_flags(account: Option<&Account>) -> Value {
