@@ -87,10 +87,14 @@ fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
 
 /// `--helpformat`.
 pub fn list<V>(fields: &[Field<V>]) {
+    list_in_width(fields, LISTED_WIDTH);
+}
+
+pub fn list_in_width<V>(fields: &[Field<V>], width: usize) {
     for line in fields.chunks(LISTED_PER_LINE) {
         let names: Vec<_> = line
             .iter()
-            .map(|field| format!("{:LISTED_WIDTH$}", field.name))
+            .map(|field| format!("{:width$}", field.name))
             .collect();
         output::line(names.join(" "));
     }

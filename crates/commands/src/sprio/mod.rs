@@ -9,7 +9,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::JobFilter;
 use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
-use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
+use slalom_options::{Operands, Origin, Table, Takes, advisory, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_render::cell::Cell;
 use slalom_render::layout::{AllStyle, Field, Fields, Format, Layout};
@@ -29,6 +29,9 @@ pub struct Options {
     is_normalized: bool,
     without_header: bool,
     only_weights: bool,
+    with_cluster: bool,
+    /// `format` is SPRIO_FORMAT's, which `--long` overrides.
+    is_format_inherited: bool,
 }
 
 const NO_FEDERATION: &str = "changes nothing, as there are no federations";
@@ -39,7 +42,10 @@ pub fn table() -> Table<Options> {
         valued("clusters", "NAMES", "the cluster to ask, which must be this one",
             |o: &mut Options, given| set(&mut o.clusters, Some(given.text()))).short('M').variables(&["SLURM_CLUSTERS"]),
         valued("format", "FORMAT", "the columns, as in '%.10i %.10Y %.10F'",
-            |o: &mut Options, given| set(&mut o.format, Some(given.text()))).short('o').variables(&["SPRIO_FORMAT"]),
+            |o: &mut Options, given| {
+                o.is_format_inherited = matches!(given.origin, Origin::Variable(_));
+                set(&mut o.format, Some(given.text()))
+            }).short('o').variables(&["SPRIO_FORMAT"]),
         valued("jobs", "IDS", "only these jobs", |o: &mut Options, given| set(&mut o.filter.jobs, job_list(&given.text())?)).short('j'),
         flag("long", "every factor", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
         flag("noheader", "no titles", |o: &mut Options, _| set(&mut o.without_header, true)).short('h'),
@@ -53,7 +59,7 @@ pub fn table() -> Table<Options> {
         flag("weights", "the weights, in place of jobs", |o: &mut Options, _| set(&mut o.only_weights, true)).short('w'),
         flag("federation", NO_FEDERATION, |_, _| Ok(())),
         flag("local", NO_FEDERATION, |_, _| Ok(())),
-        flag("sibling", NO_FEDERATION, |_, _| Ok(())),
+        flag("sibling", "a column for the cluster", |o: &mut Options, _| set(&mut o.with_cluster, true)).variables(&["SPRIO_SIBLING"]),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
     ];
     Table {
@@ -112,7 +118,10 @@ impl<'a> Row<'a> {
     fn resources(self, scale: Scale) -> Cell<'a> {
         let weights = &self.weights.resources;
         let Some(ranked) = self.ranked else {
-            return weights.to_string().into();
+            return match scale {
+                Scale::Weighted => weights.to_string().into(),
+                Scale::Normalized => "".into(),
+            };
         };
         let mut items = Vec::new();
         for ((name, weight), factor) in weights.iter().zip(&ranked.factors.resources) {
@@ -178,7 +187,9 @@ fn default_format(options: &Options, weights: &PriorityWeights) -> String {
     // Each column weighted, the same normalized, and whether it is shown.
     let columns = [
         ("%.15i %9r", "%.15i %9r", true),
-        ("%.8u %.8o", "%.8u %.8o", is_long),
+        ("%.8c", "%.8c", options.with_cluster && !is_long),
+        ("%.8u", "%.8u", is_long || !options.filter.users.is_empty()),
+        ("%.8o", "%.8o", is_long),
         ("%.10Y %.10S", "%10y", true),
         ("%.10A", "%10a", is_long || weights.age > 0),
         ("%.10B", "%10b", is_long || weights.association > 0),
@@ -205,6 +216,11 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .jobs
             .extend(job_list(&operand.to_string_lossy())?);
     }
+    if options.is_long && options.format.take().is_some() && !options.is_format_inherited {
+        return Err(Failure::fatal(
+            "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
+        ));
+    }
     let client = connect::client_for(options.clusters.as_deref())?;
     let (weights, jobs) = client.call(calls::priorities(options.filter.clone()))?;
     let weights = weights.ok_or_else(|| {
@@ -212,9 +228,13 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .then("(priority/basic).")
             .then("Only 'priority/multifactor' is supported.")
     })?;
-    if jobs.is_empty() && !options.only_weights && options.filter != JobFilter::default() {
-        output::line("Unable to find jobs matching user/id(s) specified");
-        return Ok(0);
+    if jobs.is_empty() && !options.only_weights && !options.filter.jobs.is_empty() {
+        // Slurm says so only if no job waits at all, and otherwise prints just the header.
+        let (_, waiting) = client.call(calls::priorities(JobFilter::default()))?;
+        if waiting.is_empty() {
+            output::line("Unable to find jobs matching user/id(s) specified");
+            return Ok(0);
+        }
     }
     let format = options
         .format

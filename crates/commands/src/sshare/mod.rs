@@ -20,6 +20,9 @@ use slalom_render::page::Page;
 use slalom_render::tres::every_resource;
 use slalom_render::{names, tree};
 
+/// How wide `--helpformat` makes the names.
+const LISTED_WIDTH: usize = 17;
+
 #[derive(Default)]
 pub struct Options {
     layout: Layout,
@@ -28,7 +31,7 @@ pub struct Options {
     all_users: bool,
     only_users: bool,
     clusters: Option<String>,
-    format: Option<String>,
+    format: Vec<String>,
     is_long: bool,
     with_partitions: bool,
     lists_fields: bool,
@@ -52,12 +55,15 @@ pub fn table() -> Table<Options> {
         valued("clusters", "NAMES", "the cluster to ask, which must be this one",
             |o: &mut Options, given| set(&mut o.clusters, Some(given.text()))).short('M'),
         valued("format", "FIELDS", "the columns, each as NAME or NAME%WIDTH",
-            |o: &mut Options, given| set(&mut o.format, Some(given.text()))).short('o'),
+            |o: &mut Options, given| {
+                o.format.extend(given.list());
+                Ok(())
+            }).short('o'),
         flag("helpformat", "list the fields", |o: &mut Options, _| set(&mut o.lists_fields, true)).short('e'),
         flag("long", "more columns", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
         flag("partition", "a column for the partition", |o: &mut Options, _| set(&mut o.with_partitions, true)).short('m'),
         valued("users", "NAMES", "these users, in place of you", |o: &mut Options, given| {
-            o.all_users |= given.text() == "-1";
+            o.all_users = given.text() == "-1";
             o.users.extend(given.list().into_iter().map(|name| name.parse().map_or(name, names::user_name)));
             Ok(())
         }).short('u'),
@@ -162,7 +168,7 @@ fn default_format(options: &Options, is_fair_tree: bool) -> String {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let options = table().parse_without_operands(arguments)?;
     if options.lists_fields {
-        columns::list(FIELDS);
+        columns::list_in_width(FIELDS, LISTED_WIDTH);
         return Ok(0);
     }
     let client = connect::client_for(options.clusters.as_deref())?;
@@ -184,14 +190,18 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         json::print_one(notation, &listing.about.cluster_name, "shares", shares, &[])?;
         return Ok(0);
     }
-    let format = match &options.format {
-        Some(format) => format.clone(),
-        None => default_format(&options, listing.is_fair_tree),
+    let format = if options.format.is_empty() {
+        default_format(&options, listing.is_fair_tree)
+    } else {
+        options.format.join(",")
     };
     let columns = columns::choose(FIELDS, &format)?;
     let depths = tree::depths(holders.iter().map(|holder| &*holder.association));
 
     let mut page = Page::default();
+    if options.clusters.is_some() {
+        page.push(format!("CLUSTER: {}\n", listing.about.cluster_name));
+    }
     options.layout.header(&columns, &mut page);
     for (holder, indent) in holders.iter().zip(depths) {
         let row = Row {
