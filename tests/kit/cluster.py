@@ -296,7 +296,8 @@ class Cluster:
             values[node] = f"NodeHostname={host} NodeAddr={address} Port={port}"
         if self.profile == "real":
             values["hardware"] = " ".join(self.run("slurmd", "-C").stdout.splitlines()[0].split()[1:])
-        self.conf.write_text(merge((COMMON + PROFILES[self.profile]).format(**values), self.settings))
+        settings = [setting.replace("{root}", str(self.root)) for setting in self.settings]
+        self.conf.write_text(merge((COMMON + PROFILES[self.profile]).format(**values), settings))
         if "GresTypes" in PROFILES[self.profile]:
             (self.root / "etc/gres.conf").write_text(GRES.format(**values))
         if self.is_slurm:

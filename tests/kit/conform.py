@@ -6,7 +6,8 @@
 A case is a bash script, conformance/AREA/NAME.sh, with Slurm's output beside it in
 NAME.out. It runs in an empty folder with case_lib.sh loaded. Header comments choose
 its cluster: `# profile: real`, `# set: KEY=VALUE` (repeatable), and `# isolated`
-for a case that changes the cluster for good. PATTERN selects by `AREA/NAME` prefix.
+for a case that changes the cluster for good. In a VALUE, `{root}` is the cluster's folder.
+PATTERN selects by `AREA/NAME` prefix.
 
 With --apart, each node is on a host of its own, as in apart.py. A case that cannot run so
 says why, in a line `# one host: REASON`, and is skipped. For one that reads /proc/$PID or a

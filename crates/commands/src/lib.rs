@@ -25,6 +25,7 @@ mod exit_status;
 pub mod fuzzing;
 pub mod logs;
 mod progress_watcher;
+mod reservation_history;
 pub mod sacct;
 pub mod sacctmgr;
 pub mod salloc;

@@ -22,6 +22,7 @@
 //! | `failover/` | standing by, and leading |
 //! | `monitoring/` | sdiag, probes, metrics and the log of jobs |
 
+mod completion_log;
 mod connections;
 mod controller;
 pub mod engine;

@@ -126,6 +126,7 @@ impl Listening {
         spawn(health::order_checks(controller.clone()));
         spawn(triggers::run_programs(controller.clone(), outputs.firings));
         spawn(mail::send_all(controller.clone(), outputs.mail));
+        spawn(crate::completion_log::log_all(controller.clone()));
         spawn(history::purge_regularly(controller.clone()));
         spawn(environments::drop_when_due(
             controller.clone(),

@@ -1,9 +1,11 @@
 //! What sacctmgr, sshare, sprio and sreport ask, and are told.
 
+use std::collections::BTreeMap;
+
 use minicbor::{Decode, Encode};
 use slalom_model::accounting::{
     Amendment, AssociationShares, Consumption, Directory, DirectoryFilter, Edit, PriorityWeights,
-    Qos, RankedJob, Report,
+    Qos, QosUse, RankedJob, Report, ReservationUse,
 };
 use slalom_model::{HistoryFilter, JobFilter, JobId, Shared, SiteRecordPage, SiteRecordQuery};
 
@@ -34,6 +36,10 @@ pub enum AccountingRequest {
         accounts: Vec<String>,
         #[n(1)]
         users: Vec<String>,
+        /// Also what costs a look at every job: see [`ShareListing::qos_use`] and
+        /// [`Consumption::accruing`].
+        #[cbor(n(2), default)]
+        in_detail: bool,
     },
     #[n(3)]
     Priorities(#[n(0)] JobFilter),
@@ -53,6 +59,9 @@ pub enum AccountingRequest {
     },
     #[n(5)]
     SiteRecords(#[n(0)] SiteRecordQuery),
+    /// A page of reservations' records, with what their jobs used.
+    #[n(6)]
+    ReservationUse(#[n(0)] SiteRecordQuery),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -68,6 +77,8 @@ pub enum AccountingReply {
     Report(#[n(0)] Report),
     #[n(4)]
     SiteRecords(#[n(0)] SiteRecordPage),
+    #[n(5)]
+    ReservationUse(#[n(0)] Vec<ReservationUse>),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -81,4 +92,7 @@ pub struct ShareListing {
     pub is_fair_tree: bool,
     #[n(3)]
     pub about: About,
+    /// By the id of the QOS.
+    #[cbor(n(4), default)]
+    pub qos_use: BTreeMap<u32, QosUse>,
 }

@@ -5,7 +5,7 @@
 //! [`Request::class`], and a function here.
 
 use slalom_model::accounting::{
-    Amendment, Directory, DirectoryFilter, Edit, PriorityWeights, RankedJob, Report,
+    Amendment, Directory, DirectoryFilter, Edit, PriorityWeights, RankedJob, Report, ReservationUse,
 };
 use slalom_model::{
     Allocation, Bytes, Context, ExitStatus, HistoryFilter, Job, JobAction, JobFilter, JobId,
@@ -353,7 +353,20 @@ pub fn amend_jobs(jobs: Vec<JobId>, amendments: Vec<Amendment>, is_trial: bool) 
 
 /// An empty list means all.
 pub fn shares(accounts: Vec<String>, users: Vec<String>) -> Call<ShareListing> {
-    let request = accounting(AccountingRequest::Shares { accounts, users });
+    share_listing(accounts, users, false)
+}
+
+/// For `scontrol show assoc_mgr`.
+pub fn shares_in_detail(accounts: Vec<String>, users: Vec<String>) -> Call<ShareListing> {
+    share_listing(accounts, users, true)
+}
+
+fn share_listing(accounts: Vec<String>, users: Vec<String>, in_detail: bool) -> Call<ShareListing> {
+    let request = accounting(AccountingRequest::Shares {
+        accounts,
+        users,
+        in_detail,
+    });
     let reader = accounting_answer!(AccountingReply::Shares(listing) => listing);
     Call::new(request, reader).repeatable()
 }
@@ -372,6 +385,11 @@ pub fn usage_report(filter: HistoryFilter) -> Call<Report> {
 pub fn site_records(query: SiteRecordQuery) -> Call<SiteRecordPage> {
     let reader = accounting_answer!(AccountingReply::SiteRecords(page) => page);
     Call::new(accounting(AccountingRequest::SiteRecords(query)), reader).repeatable()
+}
+
+pub fn reservation_use(query: SiteRecordQuery) -> Call<Vec<ReservationUse>> {
+    let reader = accounting_answer!(AccountingReply::ReservationUse(page) => page);
+    Call::new(accounting(AccountingRequest::ReservationUse(query)), reader).repeatable()
 }
 
 // Triggers and crontabs.

@@ -75,6 +75,27 @@ impl Clock {
         self.format(at, "%a %b %d %H:%M:%S %Y").unwrap_or_default()
     }
 
+    /// The start of the day that holds that moment, in the reader's zone.
+    pub fn midnight_before(&self, at: Timestamp) -> Timestamp {
+        let midnight = self.zoned(at).and_then(|time| time.start_of_day().ok());
+        midnight.map_or(at, |time| {
+            Timestamp::from_seconds(time.timestamp().as_second())
+        })
+    }
+
+    /// The midnight at which yesterday began.
+    pub fn start_of_yesterday(&self) -> Timestamp {
+        self.midnight_before(self.midnight_before(self.now).plus_seconds(-1))
+    }
+
+    /// The start of the hour that holds that moment, in the reader's zone.
+    pub fn hour_before(&self, at: Timestamp) -> Timestamp {
+        let seconds_past = self.zoned(at).map_or(0, |time| {
+            i64::from(time.minute()) * 60 + i64::from(time.second())
+        });
+        Timestamp::from_seconds(at.seconds() - seconds_past)
+    }
+
     fn zoned(&self, at: Timestamp) -> Option<Zoned> {
         let moment = jiff::Timestamp::from_second(at.seconds()).ok()?;
         Some(moment.to_zoned(self.zone().clone()))

@@ -14,3 +14,7 @@ CREATE TABLE site_records (
 -- This settles whether a record is wanted without reading its row.
 CREATE INDEX site_records_by_start ON site_records (started_at, id, kind, ended_at);
 CREATE INDEX site_records_that_are_open ON site_records (id) WHERE is_open = 1;
+
+-- The attempts of job_history that JobCompType has yet to log. See src/tables/completions.rs.
+CREATE TABLE unlogged_completions (attempt INTEGER PRIMARY KEY, ended_at INTEGER NOT NULL);
+CREATE INDEX unlogged_completions_by_end ON unlogged_completions (ended_at, attempt);

@@ -9,7 +9,7 @@ use crate::tables::records::{
     ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
     NODE_DESCRIPTIONS, NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
-use crate::tables::{contents, jobs, site_records, steps};
+use crate::tables::{completions, contents, jobs, site_records, steps};
 use crate::{EnvironmentAges, Error, Expired, FormerParent, Store};
 
 /// Everything that one transaction writes or deletes.
@@ -36,6 +36,8 @@ pub struct Commit {
     pub expired: Expired,
     /// How long the jobs in `changes.finished` keep their environments.
     pub environment_ages: EnvironmentAges,
+    /// Whether the jobs in `changes.finished` are noted for JobCompType.
+    pub logs_completions: bool,
     /// Identifies the configured partitions that `changes.partitions` started from.
     pub configuration: Digest,
     /// See [`Self::barrier`].
@@ -105,6 +107,11 @@ impl Store {
 
 fn save_jobs_and_steps(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     contents::save(sql, commit)?;
+    if commit.logs_completions {
+        for job in &commit.changes.finished {
+            completions::add_if_new(sql, job)?;
+        }
+    }
     jobs::save(sql, &commit.changes)?;
     jobs::replace_finished(sql, &commit.amended_history)?;
     for job in &commit.changes.finished {

@@ -17,6 +17,7 @@ mod json;
 mod keys;
 pub mod load;
 mod modify;
+mod records;
 mod resource;
 mod selection;
 mod session;
@@ -212,6 +213,9 @@ fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure
             delete::delete(&open(fetch::for_delete(entity, words))?, entity, words)
         }
         Verb::Show => {
+            if let Some(show) = words.first().and_then(records::listing_named) {
+                return show(&open(fetch::least())?, &words[1..]);
+            }
             let (entity, words) = split_entity("list", words)?;
             if options.notation.is_some() {
                 json::list_key(entity)?;

@@ -7,8 +7,8 @@ use std::ffi::OsString;
 
 use slalom_client::connect;
 use slalom_console::{Failure, output};
-use slalom_model::JobFilter;
 use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
+use slalom_model::{JobFilter, JobRef};
 use slalom_options::{Operands, Origin, Table, Takes, advisory, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_render::cell::Cell;
@@ -46,7 +46,7 @@ pub fn table() -> Table<Options> {
                 o.is_format_inherited = matches!(given.origin, Origin::Variable(_));
                 set(&mut o.format, Some(given.text()))
             }).short('o').variables(&["SPRIO_FORMAT"]),
-        valued("jobs", "IDS", "only these jobs", |o: &mut Options, given| set(&mut o.filter.jobs, job_list(&given.text())?)).short('j'),
+        valued("jobs", "IDS", "only these jobs", |o: &mut Options, given| set(&mut o.filter.jobs, job_ids(&given.text())?)).short('j'),
         flag("long", "every factor", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
         flag("noheader", "no titles", |o: &mut Options, _| set(&mut o.without_header, true)).short('h'),
         flag("norm", "the factors before their weights", |o: &mut Options, _| set(&mut o.is_normalized, true)).short('n'),
@@ -70,6 +70,10 @@ pub fn table() -> Table<Options> {
         misuse_status: 1,
         rows: rows.into_iter().chain(standard(false)).collect(),
     }
+}
+
+fn job_ids(text: &str) -> Result<Vec<JobRef>, Failure> {
+    job_list(text).map_err(|_| Failure::error(format_args!("Invalid job id: {text}")))
 }
 
 /// Without a job, it is the line of weights.
@@ -169,6 +173,7 @@ const FIELDS: Fields<Value> = Fields {
         field("q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Normalized)),
         field("Q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Weighted)),
         field("r", "PARTITION", |row| row.of_job(|ranked| ranked.partition.as_str().into())),
+        field("s", "SLUID", |row| row.of_job(|ranked| ranked.job.sluid().to_string().into())),
         field("S", "SITE", |row| Cell::Number(row.ranked.map_or(1, |ranked| ranked.job.request.site_factor.into()))),
         field("t", "TRES", |row| row.resources(Scale::Normalized)),
         field("T", "TRES", |row| row.resources(Scale::Weighted)),
@@ -214,7 +219,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         options
             .filter
             .jobs
-            .extend(job_list(&operand.to_string_lossy())?);
+            .extend(job_ids(&operand.to_string_lossy())?);
     }
     if options.is_long && options.format.take().is_some() && !options.is_format_inherited {
         return Err(Failure::fatal(

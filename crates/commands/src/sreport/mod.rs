@@ -1,13 +1,18 @@
 //! sreport: history added up over a period, by account, user or size of job.
 //!
-//! `query.rs` reads the period and the conditions, the controller adds up the jobs, a function of
-//! `reports.rs` or `sizes.rs` arranges the sums, and `sheet.rs` prints them.
+//! `catalog.rs` finds the report, and `query.rs` reads its period and conditions. The controller adds
+//! up the jobs (`sums.rs`). A function of `usage.rs`, `utilization.rs`, `sizes.rs` or
+//! `reservations.rs` arranges the sums, and `sheet.rs` prints them.
 
+mod catalog;
 mod query;
-mod reports;
+mod reservations;
 mod sheet;
 mod sizes;
+mod sums;
 mod unit;
+mod usage;
+mod utilization;
 
 use std::ffi::OsString;
 
@@ -16,8 +21,9 @@ use slalom_console::{Failure, output, prompt};
 use slalom_options::words::shortens;
 use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
 use slalom_protocol::calls;
-use slalom_render::columns::{self, Layout};
+use slalom_render::columns::{self, Layout, Separation};
 
+use self::catalog::{Kind, Report};
 use self::query::Query;
 use self::unit::Unit;
 
@@ -55,7 +61,7 @@ pub fn table() -> Table<Options> {
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
     ];
     Table {
-        usage: "[OPTIONS] cluster|user|job REPORT [Start=TIME] [End=TIME] [KEY=VALUE...]",
+        usage: "[OPTIONS] cluster|user|job|reservation REPORT [Start=TIME] [End=TIME] [KEY=VALUE...]",
         summary: "Adds up what was used in a period, by default yesterday.",
         examples: &[
             "sreport -t percent cluster Utilization Start=now-7days End=now",
@@ -63,57 +69,13 @@ pub fn table() -> Table<Options> {
             "sreport cluster UserUtilizationByAccount Accounts=physics",
             "sreport user TopUsage TopCount=5",
             "sreport job SizesByAccount Grouping=2,16,128",
+            "sreport reservation Utilization Start=now-30days",
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
         rows: rows.into_iter().chain(columns::options()).chain(standard(true)).collect(),
     }
 }
-
-const NO_WCKEYS: &str = "wckeys are not tracked";
-
-/// The kind of report, its name, and how many letters of that are enough.
-const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
-    (
-        "cluster",
-        "AccountUtilizationByUser",
-        1,
-        Ok(reports::by_account),
-    ),
-    (
-        "cluster",
-        "UserUtilizationByAccount UA",
-        2,
-        Ok(reports::by_user),
-    ),
-    ("cluster", "Utilization", 2, Ok(reports::utilization)),
-    (
-        "cluster",
-        "AccountUtilizationByQOS AQ",
-        2,
-        Err("usage is added up by account and user; `sacct --qos` lists the jobs"),
-    ),
-    (
-        "cluster",
-        "UserUtilizationByWckey UW WCKeyUtilizationByUser",
-        2,
-        Err(NO_WCKEYS),
-    ),
-    ("job", "SizesByAccount", 1, Ok(sizes::by_account)),
-    (
-        "job",
-        "SizesByAccountAndWckey SizesByWckey",
-        8,
-        Err(NO_WCKEYS),
-    ),
-    (
-        "reservation resv",
-        "Utilization",
-        1,
-        Err("past reservations are not recorded"),
-    ),
-    ("user", "TopUsage", 1, Ok(reports::top_users)),
-];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
@@ -129,57 +91,54 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
 }
 
-fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failure> {
-    let (name, words) = match words.split_first() {
-        Some((name, rest)) => (name.as_str(), rest),
-        None => ("", words),
+fn run(options: &mut Options, keyword: &str, words: &[String]) -> Result<u8, Failure> {
+    let too_few = || Failure::bare(format_args!("too few arguments for keyword:{keyword}"));
+    if let Some(kind) = Kind::named(keyword) {
+        let (name, words) = words.split_first().ok_or_else(too_few)?;
+        return print_report(options, kind.report(name)?, words);
+    }
+    if shortens(keyword, "time", 1) {
+        options.unit = Unit::named(words.first().ok_or_else(too_few)?)?;
+        return Ok(0);
+    }
+    let found = SWITCHES
+        .iter()
+        .find(|(names, least, _)| shortens(keyword, names, *least));
+    let Some((.., switch)) = found else {
+        return Err(Failure::bare(format_args!("invalid keyword: {keyword}"))
+            .hint("a report is of cluster, job, reservation or user"));
     };
-    if REPORTS.iter().any(|(kinds, ..)| shortens(kind, kinds, 1)) {
-        return print_report(options, find_report(kind, name)?, words);
+    if !words.is_empty() {
+        return Err(Failure::bare(format_args!(
+            "too many arguments for keyword:{keyword}"
+        )));
     }
-    if shortens(kind, "time", 1) {
-        options.unit = Unit::named(name)?;
-    } else if shortens(kind, "help", 2) {
-        output::print(table().help());
-    } else if shortens(kind, "version", 4) {
-        output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION));
-    } else {
-        return Err(Failure::bare(format_args!("invalid keyword: {kind}"))
-            .hint("a report is of cluster, user or job"));
-    }
+    switch(options);
     Ok(0)
 }
 
-fn find_report(kind: &str, name: &str) -> Result<reports::Make, Failure> {
-    let mut supported = Vec::new();
-    for (kinds, names, least, make) in REPORTS {
-        if !shortens(kind, kinds, 1) {
-            continue;
-        }
-        if shortens(name, names, *least) {
-            return make.map_err(|why| {
-                Failure::error(format_args!("{kind} {name} is not supported")).hint(why)
-            });
-        }
-        if make.is_ok() {
-            supported.extend(names.split(' ').next());
-        }
-    }
-    Err(Failure::bare(format_args!("Not valid report {name}"))
-        .hint(format_args!("there are: {}", supported.join(", "))))
-}
+type Switch = fn(&mut Options);
 
-fn print_report(options: &Options, make: reports::Make, words: &[String]) -> Result<u8, Failure> {
+/// The commands that take no words, with how many letters of each are enough.
+#[rustfmt::skip]
+const SWITCHES: &[(&str, usize, Switch)] = &[
+    ("exit quit", 4, |_| {}),
+    ("help", 2, |_| output::print(table().help())),
+    ("nonparsable", 4, |options| options.layout.separation = Separation::Aligned),
+    ("parsable", 4, |options| options.layout.separation = Separation::After),
+    ("parsable2", 9, |options| options.layout.separation = Separation::Between),
+    ("quiet", 4, |options| options.is_quiet = true),
+    ("verbose", 4, |options| options.is_quiet = false),
+    ("version", 4, |_| output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))),
+];
+
+fn print_report(options: &Options, report: &Report, words: &[String]) -> Result<u8, Failure> {
     let client = connect::client()?;
     let (directory, about) = client.call(calls::directory(None))?;
-    let query = Query::read(options, words, &about)?;
+    let mut query = Query::new(options, &client, &directory, &about)?;
+    query.read(report, words)?;
     if let Some(names) = &query.clusters {
         connect::check_clusters(&client, names)?;
     }
-    let mut report = client.call(calls::usage_report(query.filter()))?;
-    reports::fill_in_paths(&mut report, &directory);
-    report
-        .rows
-        .retain(|row| query.accounts.is_empty() || query.named_account_in(&row.path).is_some());
-    make(&query, &report).print(&query)
+    (report.make)(&query)?.print(&query)
 }

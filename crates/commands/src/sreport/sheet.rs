@@ -1,8 +1,8 @@
 //! A report's banner and table, and how they are printed.
 
-use slalom_console::{Failure, output};
+use slalom_console::Failure;
 use slalom_options::words;
-use slalom_render::columns::{Field, Overflow, Separation};
+use slalom_render::columns::{Field, Overflow};
 use slalom_render::page::Page;
 
 use super::query::Query;
@@ -51,7 +51,6 @@ pub struct Sheet {
     /// Those without names are always there, after the others.
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
-    pub hint: Option<&'static str>,
 }
 
 impl Sheet {
@@ -78,9 +77,15 @@ impl Sheet {
         };
         let columns = self.columns.iter().enumerate();
         let with_names = columns.filter(|(_, column)| !column.names.is_empty());
-        let (position, _) = words::find(name, with_names, |(_, column)| column.names)?;
+        let (position, column) = words::find(name, with_names, |(_, column)| column.names)?;
         let mut field = self.field(position);
-        field.width = width.unwrap_or(field.width);
+        // A column of figures is not made narrower than they are.
+        match width {
+            Some(width) if !(column.is_figures && (0..field.width).contains(&width)) => {
+                field.width = width
+            }
+            _ => {}
+        }
         Some(field)
     }
 
@@ -102,8 +107,8 @@ impl Sheet {
     }
 
     fn banner(&self, query: &Query) -> String {
-        let first = query.from.iso(&query.zone);
-        let last = query.until.plus_seconds(-1).iso(&query.zone);
+        let first = query.clock.show(query.from);
+        let last = query.clock.show(query.until.plus_seconds(-1));
         let mut heading = format!("{} {first} - {last}", self.title);
         if self.states_length {
             heading += &format!(" ({} secs)", query.until.seconds() - query.from.seconds());
@@ -126,16 +131,6 @@ impl Sheet {
         );
         for row in &self.rows {
             page.push(layout.row(&fields, |position| row[position].clone()));
-        }
-        // The table is written out before the hint.
-        drop(page);
-
-        let is_for_people = layout.separation == Separation::Aligned && !query.options.is_quiet;
-        if let Some(hint) = self.hint
-            && is_for_people
-            && !self.rows.is_empty()
-        {
-            output::hint(hint);
         }
         Ok(0)
     }

@@ -69,6 +69,15 @@ impl Unit {
         }
     }
 
+    pub fn has_percent(self) -> bool {
+        !matches!(self.0, Figures::Time(_))
+    }
+
+    /// Whether a figure is a time together with a percentage.
+    pub fn has_both(self) -> bool {
+        matches!(self.0, Figures::Both(_))
+    }
+
     pub fn width(self) -> i16 {
         match self.0 {
             Figures::Time(_) | Figures::Percent => 8,

@@ -2,7 +2,8 @@
 
 use super::row::{Key, field, word};
 use super::table::Table;
-use crate::{Config, Enforcement};
+use super::unsupported::COMPLETION_LOG;
+use crate::{CompletionLogKind, Config, Enforcement};
 
 type Row = Key<Config>;
 
@@ -10,6 +11,10 @@ pub(super) const KEYS: &[Row] = &[
     Row::choice("AccountingStorageEnforce", ENFORCEMENTS).shows(show_enforcement),
     Row::choice("AccountingStoreFlags", STORE_FLAGS).null_default(),
     Row::choice("PrivateData", PRIVATE_DATA).default("none"),
+    Row::unsupported("JobCompType", COMPLETION_LOG)
+        .except(COMPLETION_LOGS)
+        .null_default(),
+    field!("JobCompLoc", completion_log.location),
     field!("TrackWCKey", policy.track_wckey).shows(show_tracking),
     Row::choice("LicenseParameters", LICENSE_PARAMETERS).null_default(),
 ];
@@ -60,6 +65,13 @@ const STORE_FLAGS: &[Row] = &[
     Row::not_needed("job_extra", ALWAYS_KEPT),
     Row::not_needed("job_script", ALWAYS_KEPT),
     Row::unsupported("no_stdio", "history keeps the names of each job's output files"),
+];
+
+#[rustfmt::skip]
+const COMPLETION_LOGS: &[Row] = &[
+    word!("jobcomp/none", completion_log.kind = None),
+    word!("jobcomp/filetxt", completion_log.kind = Some(CompletionLogKind::File)),
+    word!("jobcomp/script", completion_log.kind = Some(CompletionLogKind::Script)),
 ];
 
 const PRIVATE_DATA: &[Row] = &[

@@ -14,7 +14,7 @@ type Row = Key<Config>;
 pub(crate) const POWER: &str = "nodes are not powered down or up";
 pub(super) const TOPOLOGY: &str = "placement follows only the tree of switches in topology.conf";
 const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends";
-const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
+pub(super) const COMPLETION_LOG: &str = "only jobcomp/filetxt and jobcomp/script log finished jobs";
 const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the hooks on submissions are Lua scripts";
 const TAKEOVER: &str =
@@ -40,11 +40,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("FederationParameters", "there are no federations").null_default(),
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null_default(),
     Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),
-    Row::unsupported("JobCompLoc", COMPLETION_LOG).null_default(),
     Row::unsupported("JobCompParams", COMPLETION_LOG).null_default(),
     Row::unsupported("JobCompPass", COMPLETION_LOG),
     Row::unsupported("JobCompPort", COMPLETION_LOG).number_default("0"),
-    Row::unsupported("JobCompType", COMPLETION_LOG).null_default(),
     Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
     Row::protective("JobContainerType", "jobs get no namespaces of their own").null_default(),
     Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),

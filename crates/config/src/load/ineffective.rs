@@ -30,6 +30,31 @@ pub(super) fn check_preempt_mode(config: &Config, settings: &[Arc<Line>], findin
     }
 }
 
+pub(super) fn check_completion_log(
+    config: &Config,
+    settings: &[Arc<Line>],
+    findings: &mut Findings,
+) {
+    let log = &config.completion_log;
+    let (key, note) = match (log.kind, log.target()) {
+        (None, _) if log.location.is_some() => (
+            "JobCompLoc",
+            "it has no effect until JobCompType is jobcomp/filetxt or jobcomp/script",
+        ),
+        (Some(_), None) => (
+            "JobCompType",
+            "no job is logged until JobCompLoc names the script",
+        ),
+        (_, Some((_, path))) if path.is_relative() => {
+            ("JobCompLoc", "it should be an absolute path")
+        }
+        _ => return,
+    };
+    if let Some(line) = last_line_with(key, settings) {
+        findings.doubtful(line, key, note);
+    }
+}
+
 pub(super) fn check_cgroup_keys(config: &Config, lines: &[Arc<Line>], findings: &mut Findings) {
     let limits = &config.agent.limits;
     if limits.uses_cgroups {

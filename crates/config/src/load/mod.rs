@@ -119,6 +119,7 @@ impl<'a> Loader<'a> {
             config.origin.written_values.insert(key, value.to_owned());
         }
         ineffective::check_preempt_mode(&config, &settings, &mut findings);
+        ineffective::check_completion_log(&config, &settings, &mut findings);
 
         // After a mistake, a key that seems to be missing may be on the line that is wrong.
         if findings.mistakes == 0 {

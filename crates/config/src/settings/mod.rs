@@ -7,6 +7,7 @@
 
 mod accounting;
 mod agent;
+mod completion_log;
 mod contact;
 mod daemon;
 mod hooks;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
 pub(crate) use agent::RESOURCE_LIMITS;
 pub use agent::{AgentSettings, Binding, MpiOffer};
+pub use completion_log::{CompletionLog, CompletionLogKind};
 pub use contact::Contact;
 pub use daemon::{DaemonFiles, MetricsSettings, PoolSettings, TokenSettings};
 pub(crate) use hooks::{CLI_FILTER_SCRIPT, SUBMIT_SCRIPT};
@@ -65,6 +67,7 @@ pub struct Config {
     pub message_timeout_seconds: u32,
     pub mail_program: Option<PathBuf>,
     pub mail_domain: Option<String>,
+    pub completion_log: CompletionLog,
     /// slalom.conf's AdminHosts: the hosts, besides the controllers', whose root may administer the
     /// cluster.
     pub admin_hosts: Vec<String>,
@@ -126,6 +129,7 @@ impl Config {
             message_timeout_seconds: 10,
             mail_program: Some("/bin/mail".into()),
             mail_domain: None,
+            completion_log: CompletionLog::default(),
             admin_hosts: Vec::new(),
             certificate_seconds: 90 * DAY_SECONDS,
             tracked_resources: Vec::new(),

@@ -218,6 +218,7 @@ impl Engine {
             changes: conclusion.changes,
             configuration: self.state.configuration_digest,
             environment_ages: environments::ages(&self.state.config),
+            logs_completions: self.state.config.completion_log.target().is_some(),
             ..take(&mut self.state.commit)
         };
         let saved = self.commit(&commit, around)?;

@@ -1,13 +1,16 @@
-//! The tree of accounts as it was at any past time, so that moving or removing an account changes
-//! no past report.
+//! The tree of accounts as it was at any past time, so that adding, moving or removing an account
+//! changes no past report.
 
 use std::collections::BTreeSet;
 
 use slalom_model::accounting::{Directory, Edit, ROOT, Subject};
-use slalom_model::{Shared, Timestamp};
+use slalom_model::{Job, Shared, Timestamp};
 use slalom_store::FormerParent;
 
-/// Where the accounts were that these edits have moved or removed, for the store.
+/// The former parent of an account that was not in the tree.
+const NOWHERE: &str = "";
+
+/// Where the accounts were that these edits have added, moved or removed, for the store.
 pub(crate) fn former_parents(
     edits: &[Edit],
     old: &Directory,
@@ -22,15 +25,16 @@ pub(crate) fn former_parents(
     }
     let mut found = Vec::new();
     for account in accounts {
-        if let Some(parent) = parent_in(old, account)
-            && parent_in(new, account) != Some(parent)
-        {
-            found.push(FormerParent {
-                account: account.clone(),
-                until: now,
-                parent: parent.to_owned(),
-            });
-        }
+        let parent = match (parent_in(old, account), parent_in(new, account)) {
+            (Some(before), after) if after != Some(before) => before,
+            (None, Some(after)) if after != ROOT => NOWHERE,
+            _ => continue,
+        };
+        found.push(FormerParent {
+            account: account.clone(),
+            until: now,
+            parent: parent.to_owned(),
+        });
     }
     found
 }
@@ -46,14 +50,37 @@ pub(super) struct AccountHistory {
 }
 
 impl AccountHistory {
-    fn parent_at(&self, account: &str, at: Timestamp) -> Option<&str> {
+    /// The account's former parents from that time on.
+    fn parents_since<'a>(&'a self, account: &str, at: Timestamp) -> impl Iterator<Item = &'a str> {
         let next = self
             .former
             .partition_point(|former| (former.account.as_str(), former.until) < (account, at));
-        match self.former.get(next) {
-            Some(former) if former.account == account => Some(&former.parent),
-            _ => parent_in(&self.present, account),
+        let of_account = self.former[next..]
+            .iter()
+            .take_while(move |former| former.account == account);
+        of_account.map(|former| former.parent.as_str())
+    }
+
+    /// For a time before the account was added, this is where it was added.
+    fn parent_at(&self, account: &str, at: Timestamp) -> Option<&str> {
+        let former = self
+            .parents_since(account, at)
+            .find(|parent| *parent != NOWHERE);
+        former.or_else(|| parent_in(&self.present, account))
+    }
+
+    /// The accounts from root down to the job's, as the tree was when it started.
+    ///
+    /// Unless associations are enforced, a job can name an account that is added only later. It
+    /// stays just below root. A job that came from Slurm is also older than its account, but has an
+    /// association.
+    pub fn path_of(&self, job: &Job, started_at: Timestamp) -> Vec<String> {
+        let account = job.admitted.account.as_deref().unwrap_or_default();
+        let was_nowhere = self.parents_since(account, started_at).next() == Some(NOWHERE);
+        if was_nowhere && job.accounting.association == 0 {
+            return vec![ROOT.to_owned(), account.to_owned()];
         }
+        self.path_at(account, started_at)
     }
 
     /// The accounts from root down to this one, as the tree was at that time. One that was never in

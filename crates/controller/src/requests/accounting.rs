@@ -1,9 +1,10 @@
 //! The requests of sacctmgr, sshare, sprio and sreport.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slalom_model::accounting::{Association, AssociationKey, Edit};
-use slalom_model::{Fault, Refusal, SiteRecordPage, SiteRecordQuery};
+use slalom_model::accounting::{Association, AssociationKey, Edit, QosUse};
+use slalom_model::{FactKind, Fault, Refusal, SiteRecordPage, SiteRecordQuery};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
 
@@ -42,9 +43,11 @@ impl Controller {
                 });
                 AccountingReply::Directory(directory.await?, about)
             }
-            AccountingRequest::Shares { accounts, users } => {
-                AccountingReply::Shares(self.shares(caller, accounts, users).await?)
-            }
+            AccountingRequest::Shares {
+                accounts,
+                users,
+                in_detail,
+            } => AccountingReply::Shares(self.shares(caller, accounts, users, in_detail).await?),
             AccountingRequest::Priorities(filter) => {
                 let weights = snapshot.weights().cloned();
                 let mut jobs = blocking(move || snapshot.ranked(&filter)).await?;
@@ -56,6 +59,11 @@ impl Controller {
             }
             AccountingRequest::SiteRecords(query) => {
                 AccountingReply::SiteRecords(self.site_records(&caller, query).await?)
+            }
+            AccountingRequest::ReservationUse(mut query) => {
+                query.kinds = vec![FactKind::Reservation];
+                let page = self.site_records(&caller, query).await?;
+                AccountingReply::ReservationUse(self.reservation_use(page).await?)
             }
         };
         Ok(Reply::Accounting(Box::new(reply)))
@@ -104,6 +112,7 @@ impl Controller {
         caller: Caller,
         accounts: Vec<String>,
         users: Vec<String>,
+        in_detail: bool,
     ) -> Result<ShareListing, Refusal> {
         let snapshot = self.snapshot();
         let about = self.about(&snapshot);
@@ -116,19 +125,37 @@ impl Controller {
                     && visible.associations.contains_key(key)
                     && may_see(&caller, Private::Usage(key))
             };
-            let at = now();
-            let mut qos = Default::default();
-            // A QOS's usage is that of everyone, so it is shown to those who may see anyone's.
-            if may_see(&caller, Private::Usage(&AssociationKey::default())) {
-                qos = snapshot.consumption_by_qos(at);
-            }
-            ShareListing {
-                holders: snapshot.shares(at, is_wanted),
-                qos,
+            let consumption = snapshot.consumption(now(), in_detail);
+            let mut listing = ShareListing {
+                holders: consumption.shares(is_wanted),
+                qos: Vec::new(),
                 is_fair_tree,
                 about,
+                qos_use: BTreeMap::new(),
+            };
+            // A QOS's usage is that of everyone, so it is shown to those who may see anyone's.
+            if may_see(&caller, Private::Usage(&AssociationKey::default())) {
+                listing.qos = consumption.of_each_qos();
             }
+            if in_detail && !listing.qos.is_empty() {
+                listing.qos_use = consumption.within_each_qos();
+                hide_other_members(&caller, &mut listing.qos_use);
+            }
+            listing
         })
         .await
+    }
+}
+
+/// Who has jobs in a QOS is private if users or accounts are.
+fn hide_other_members(caller: &Caller, uses: &mut BTreeMap<u32, QosUse>) {
+    let sees_all_users = may_see(caller, Private::User(""));
+    for members in uses.values_mut() {
+        members
+            .users
+            .retain(|(uid, _)| sees_all_users || *uid == caller.uid);
+        members
+            .accounts
+            .retain(|(name, _)| may_see(caller, Private::Account(name)));
     }
 }

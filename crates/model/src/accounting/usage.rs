@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 
 use super::{Amounts, Association};
-use crate::{Shared, Timestamp};
+use crate::{Period, ReservationTerms, Shared, SiteRecordId, Timestamp};
 
 /// Whose usage is meant: an association or a QOS, by id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -68,6 +68,19 @@ pub struct Consumption {
     pub held: Amounts,
     #[n(4)]
     pub minutes_left: Amounts,
+    /// The waiting jobs that gain priority with age. Only `scontrol show assoc_mgr` is sent this.
+    #[cbor(n(5), default)]
+    pub accruing: u64,
+}
+
+/// What the live jobs of each account and each user hold of one QOS.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct QosUse {
+    #[n(0)]
+    pub accounts: Vec<(String, Consumption)>,
+    /// By uid.
+    #[n(1)]
+    pub users: Vec<(u32, Consumption)>,
 }
 
 /// One row of sshare.
@@ -86,24 +99,50 @@ pub struct AssociationShares {
 pub struct Report {
     #[n(0)]
     pub rows: Vec<ReportRow>,
-    /// Seconds of each resource that all jobs held, the caller's to see or not.
+    /// Seconds of each resource that jobs and reservations held, the caller's to see or not.
     #[n(1)]
     pub allocated: Amounts,
-    /// CPU seconds that eligible jobs waited for, and that were idle meanwhile.
+    /// CPU seconds that eligible jobs waited for, and that were idle in the same hour.
     #[n(2)]
     pub planned: u64,
     /// The other CPU seconds that they waited for.
     #[n(3)]
     pub overcommitted: u64,
-    /// What the cluster has now.
+    /// What the cluster had at the end of the period.
     #[n(4)]
     pub capacity: Amounts,
-    /// How much of the period lies between the cluster's first job and now.
+    /// For how much of the period the cluster has been there.
     #[n(5)]
     pub seconds: u64,
+    /// Seconds of each resource that the cluster had, in service or not.
+    #[cbor(n(6), default)]
+    pub reported: Amounts,
+    /// Those of them on nodes that were out of service.
+    #[cbor(n(7), default)]
+    pub down: Amounts,
+    /// Those reserved for maintenance, or on nodes in the state FUTURE.
+    #[cbor(n(8), default)]
+    pub planned_down: Amounts,
+    /// What reservations held and no job used, split among those whom they were for. A row of an
+    /// account's own has no user.
+    #[cbor(n(9), default)]
+    pub idle_reservation_rows: Vec<ReportRow>,
 }
 
-/// The jobs of one user in one account that had the same number of CPUs.
+/// One record of a reservation, with the seconds of each resource that its jobs held.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct ReservationUse {
+    #[n(0)]
+    pub id: SiteRecordId,
+    #[n(1)]
+    pub period: Period,
+    #[n(2)]
+    pub terms: ReservationTerms,
+    #[n(3)]
+    pub used: Amounts,
+}
+
+/// The jobs of one user in one account that had the same QOS, wckey and number of CPUs.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct ReportRow {
     #[n(0)]
@@ -120,6 +159,10 @@ pub struct ReportRow {
     /// sends none.
     #[cbor(n(5), default)]
     pub path: Vec<String>,
+    #[cbor(n(6), default)]
+    pub qos: String,
+    #[cbor(n(7), default)]
+    pub wckey: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -95,6 +95,11 @@ impl InUseByGroup {
         self.0.get(&group)
     }
 
+    /// Those that have live jobs.
+    pub fn groups(&self) -> impl Iterator<Item = JobGroup> {
+        self.0.keys().copied()
+    }
+
     /// Counts one record, which stands for `jobs` jobs, in each of the groups.
     pub fn count(
         &mut self,

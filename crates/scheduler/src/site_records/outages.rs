@@ -76,21 +76,26 @@ fn outage_of(cluster: &ClusterView, node: &Node) -> Option<Outage> {
     if node.service.takes_jobs() {
         return None;
     }
-    let state = State::of(node);
-    let is_absent = matches!(state.base, Base::Down | Base::Future);
-    if node.jobs > 0 && !is_absent {
+    let mut state = State::of(node);
+    let reason = node.service.reason.as_ref();
+    let mut reason_text = reason.map_or("", |reason| &reason.text);
+    // Slurm records such a node as down, and tells it apart by its reason.
+    if state.base == Base::Future {
+        state.base = Base::Down;
+        reason_text = "Set to State=FUTURE";
+    }
+    if node.jobs > 0 && state.base != Base::Down {
         return None;
     }
-    let reason = node.service.reason.as_ref();
     Some(Outage {
         node: node.spec.name.clone(),
         state: state_name(state),
         state_number: state_number(state),
-        reason: reason.map(|reason| reason.text.clone()).unwrap_or_default(),
+        reason: reason_text.to_owned(),
         user: reason.map(|reason| reason.user.clone()).unwrap_or_default(),
         uid: reason.map(|reason| reason.uid),
         resources: resources_of_node(cluster, node),
-        is_planned: state.base == Base::Future,
+        is_planned: node.service.future,
     })
 }
 

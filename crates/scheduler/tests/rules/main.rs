@@ -23,6 +23,7 @@ mod random_runs;
 mod reservations;
 mod sharing;
 mod signals;
+mod site_records;
 mod sockets;
 mod steps;
 mod suspension;

@@ -60,7 +60,7 @@ impl Bench {
         made.map(drop).map_err(|refusal| refusal.fault)
     }
 
-    fn change(&mut self, name: &str, words: &str) -> Result<(), Fault> {
+    pub fn change(&mut self, name: &str, words: &str) -> Result<(), Fault> {
         let changed = self.scheduler.update_reservation(name, &settings(words));
         self.conclude();
         changed.map_err(|refusal| refusal.fault)

@@ -29,6 +29,7 @@ mod mpi;
 mod personal;
 mod policy;
 mod queries;
+mod records;
 mod rest;
 mod rest_accounting;
 mod salloc;

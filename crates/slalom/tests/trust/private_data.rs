@@ -252,3 +252,47 @@ fn private_users_are_not_named_by_shares_or_reports() {
         ("root", "")
     );
 }
+
+#[test]
+fn private_records_are_for_operators() {
+    const LISTINGS: [(&str, &str); 4] = [
+        ("sacctmgr -nP show event format=Reason", "smoke"),
+        ("sacctmgr -nP show reservation format=Name", "course"),
+        (
+            "sreport -nP reservation util start=now-1hour end=now+1hour",
+            "course",
+        ),
+        ("sacctmgr -nP show transaction", "Add Accounts"),
+    ];
+    let cluster = Cluster::start();
+    if as_nobody(&cluster).is_none() {
+        return;
+    }
+    cluster.output(
+        "scontrol update NodeName=n2 State=DRAIN Reason=smoke
+        scontrol create reservation=course Nodes=n1 Users=root StartTime=now Duration=5
+        sacctmgr -i add account lab; sacctmgr -i add user nobody account=lab",
+    );
+    let assert_shown = |expected: [bool; 4]| {
+        for ((line, word), is_shown) in LISTINGS.into_iter().zip(expected) {
+            let seen = seen_by_nobody(&cluster, line);
+            assert_eq!(seen.contains(word), is_shown, "{line}: {seen}");
+            let is_refused = seen.contains("Access/permission denied");
+            assert_eq!(is_refused, !is_shown, "{line}: {seen}");
+        }
+    };
+    for (value, expected) in [
+        ("none", [true; 4]),
+        ("events", [false, true, true, true]),
+        ("reservations", [true, false, false, true]),
+        ("users", [true, true, true, false]),
+        ("all", [false; 4]),
+    ] {
+        cluster.output(&format!(
+            "echo PrivateData={value} > ../slurmdbd.conf; scontrol reconfigure"
+        ));
+        assert_shown(expected);
+    }
+    cluster.output("sacctmgr -i modify user nobody set AdminLevel=Operator");
+    assert_shown([true; 4]);
+}

@@ -142,10 +142,12 @@ table! {
     }
     accounting {
         Accounting::Directory { .. } => "oucparhn", Nothing, |_| Accounting::Directory { filter: None };
-        Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![] };
+        Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![], in_detail: true };
         Accounting::Report(_) => "oucparhn", Nothing, |_| Accounting::Report(HistoryFilter::default());
         Accounting::SiteRecords(_) => "par", Nothing,
             |_| Accounting::SiteRecords(SiteRecordQuery::new(&[FactKind::Transaction], Timestamp(0), Timestamp::NEVER));
+        Accounting::ReservationUse(_) => "oucparhn", Nothing,
+            |_| Accounting::ReservationUse(SiteRecordQuery::new(&[], Timestamp(0), Timestamp::NEVER));
         Accounting::Priorities(_) => "ocpar", Waiting, |job| Accounting::Priorities(only(job));
         Accounting::Amend { .. } => "opar", Waiting, |job| try_amend(job, Amendment::Comment("new".into()));
         Accounting::Amend { .. } => "par", Waiting, |job| try_amend(job, Amendment::AdminComment("new".into()));

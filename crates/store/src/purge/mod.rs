@@ -13,12 +13,14 @@ pub(crate) mod environments;
 
 use std::collections::{HashMap, HashSet};
 
-use slalom_model::{Attempt, Digest, FactKind, HistoryFilter, Job, JobId, SiteRecordId, Timestamp};
+use slalom_model::{
+    Attempt, Digest, FactKind, HistoryFilter, Job, JobId, Shared, SiteRecordId, Timestamp,
+};
 
 use crate::sql::Connection;
 use crate::tables::jobs::{self, array_or_leader};
 use crate::tables::keys::attempt_key;
-use crate::tables::{contents, site_records};
+use crate::tables::{completions, contents, site_records};
 use crate::{Commit, Deadline, Error, Reader, Store};
 
 /// Rows that a purge has found it may delete.
@@ -29,6 +31,8 @@ pub struct Expired {
     attempts: Vec<i64>,
     deadlines: Vec<PassedDeadline>,
     site_records: Vec<SiteRecordId>,
+    /// The keys of attempts whose notes for JobCompType go.
+    completions: Vec<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +56,21 @@ impl Expired {
         }
     }
 
+    /// For jobs that JobCompType has logged. This needs no [`Store::begin_purge`].
+    pub fn of_logged_completions(jobs: &[Shared<Job>]) -> Self {
+        let keys = jobs.iter().map(|job| attempt_key(job.current_attempt()));
+        Self {
+            completions: keys.collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.contents.is_empty()
             && self.attempts.is_empty()
             && self.deadlines.is_empty()
             && self.site_records.is_empty()
+            && self.completions.is_empty()
     }
 
     /// How many attempts of jobs, and site records, it has.
@@ -69,6 +83,7 @@ impl Expired {
         self.attempts.extend(other.attempts);
         self.deadlines.extend(other.deadlines);
         self.site_records.extend(other.site_records);
+        self.completions.extend(other.completions);
     }
 
     /// Takes out a part for one commit.
@@ -81,6 +96,7 @@ impl Expired {
             attempts: take_last(&mut self.attempts, most - contents.len()),
             deadlines: take_last(&mut self.deadlines, most),
             site_records: take_last(&mut self.site_records, most),
+            completions: take_last(&mut self.completions, most),
             contents,
         }
     }
@@ -234,6 +250,9 @@ impl PurgeGuard {
             }
         }
         jobs::delete_finished(sql, &expired.attempts)?;
+        for key in expired.completions.iter().chain(&expired.attempts) {
+            completions::delete(sql, *key)?;
+        }
         for id in &expired.site_records {
             site_records::delete(sql, *id)?;
         }

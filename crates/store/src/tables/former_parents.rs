@@ -1,4 +1,4 @@
-//! Where accounts were in the tree before they were moved or removed, for reports of past usage.
+//! Where accounts were in the tree before they were added, moved or removed, for past reports.
 
 use slalom_model::Timestamp;
 
@@ -7,7 +7,8 @@ use crate::tables::columns::encode;
 use crate::tables::records::FORMER_PARENTS;
 use crate::{Error, Reader};
 
-/// `account` was just below `parent` until that time.
+/// `account` was just below `parent` until that time. An empty `parent` says that it was not in the
+/// tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FormerParent {
     pub account: String,

@@ -4,6 +4,7 @@
 //! is found. Start with `jobs.rs`. A new kind of value that needs only a key goes in `records.rs`.
 
 pub(crate) mod columns;
+pub(crate) mod completions;
 pub(crate) mod contents;
 pub(crate) mod former_parents;
 pub(crate) mod jobs;

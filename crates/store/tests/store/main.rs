@@ -10,6 +10,7 @@ mod formats;
 mod history;
 mod lease;
 mod purges;
+mod site_records;
 mod support;
 
 use std::process::Command;
@@ -39,6 +40,9 @@ const CASES: &[fn(&TestStore)] = &[
     purges::purging_reaches_the_past_runs_of_a_job_that_is_still_live,
     purges::an_environment_goes_with_its_last_deadline_unless_a_live_job_has_it,
     purges::a_job_that_runs_again_keeps_its_environment_by_its_last_end,
+    site_records::records_are_found_by_period_in_the_order_in_which_they_came,
+    site_records::a_purge_takes_only_ended_records_of_its_kind,
+    site_records::an_ended_job_waits_to_be_logged_once,
 ];
 
 #[test]

@@ -49,6 +49,7 @@ guides! {
     monitoring: "docs/monitoring.md" on Stage::Site("MetricsType=metrics/openmetrics"), with "curl";
     moving_from_slurm: "docs/moving-from-slurm.md" on Stage::Site("");
     mpi: "docs/mpi.md" on Stage::Site(""), with "mpicc";
+    records: "docs/records.md" on Stage::Site("");
     reliability: "docs/reliability.md" on Stage::Site("");
     resources: "docs/resources.md" on Stage::Site("TaskPlugin=task/affinity");
     rest: "docs/rest.md" on Stage::Site(""), with "curl";
