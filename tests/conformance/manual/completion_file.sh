@@ -10,3 +10,6 @@ sbatch -W -Q -a 4 -w 'n[1-2]' --wrap true
 scancel "$(submit -H --wrap true)"
 eventually prints 3 eval "wc -l < $log"
 sed 's/ $/|/' "$log"
+sacct -c 2> /dev/null | head -2
+sacct -c -l 2> /dev/null | head -2
+sacct -c -nP -o NNodes,Partition 2> /dev/null | wc -l

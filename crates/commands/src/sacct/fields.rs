@@ -14,6 +14,9 @@ use super::usage_fields;
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF: &str = "JobID,State,ExitCode";
+pub const COMPLETION: &str = "JobID,UID,JobName,Partition,NNodes,NodeList,State,End";
+pub const LONG_COMPLETION: &str =
+    "JobID,UID,JobName,Partition,NNodes,NodeList,State,Start,End,Timelimit";
 pub const LONG: &str = "\
     JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,\
     MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,\

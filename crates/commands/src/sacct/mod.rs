@@ -189,8 +189,11 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     if options.brief {
         formats.push(fields::BRIEF.to_owned());
     }
-    if options.long {
-        formats.push(fields::LONG.to_owned());
+    match (options.selection.only_ended, options.long) {
+        (true, true) => formats.push(fields::LONG_COMPLETION.to_owned()),
+        (true, false) if formats.is_empty() => formats.push(fields::COMPLETION.to_owned()),
+        (false, true) => formats.push(fields::LONG.to_owned()),
+        _ => {}
     }
     if formats.is_empty() {
         let preferred = std::env::var("SACCT_FORMAT")

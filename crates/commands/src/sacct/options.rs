@@ -365,8 +365,7 @@ fn output_rows() -> Vec<Row<Options>> {
 }
 
 fn other_rows() -> Vec<Row<Options>> {
-    const NO_COMPLETION_LOG: &str =
-        "there is no separate completion log; plain sacct knows every job";
+    const NO_FILE: &str = "--completion reads the history, which has every job of the log";
     vec![
         valued(
             "clusters",
@@ -430,8 +429,18 @@ fn other_rows() -> Vec<Row<Options>> {
             add_flags,
         )
         .short('F'),
-        refused("completion", Takes::Nothing, NO_COMPLETION_LOG).short('c'),
-        refused("file", Takes::Required("FILE"), NO_COMPLETION_LOG).short('f'),
+        flag(
+            "completion",
+            "every job that has ended, as the completion log has them",
+            |options: &mut Options, _| {
+                let selection = &mut options.selection;
+                selection.without_steps = true;
+                selection.every_attempt = true;
+                set(&mut selection.only_ended, true)
+            },
+        )
+        .short('c'),
+        refused("file", Takes::Required("FILE"), NO_FILE).short('f'),
     ]
 }
 

@@ -43,6 +43,8 @@ pub struct Selection {
     pub without_steps: bool,
     /// `--duplicates`.
     pub every_attempt: bool,
+    /// `--completion`.
+    pub only_ended: bool,
     /// `--array`.
     pub unfold_arrays: bool,
     /// `--whole-hetjob`.
@@ -117,6 +119,9 @@ impl Selection {
     /// A job enters the window when it becomes eligible to start, unless it is asked for by its id
     /// or its state.
     fn matches_eligibility(&self, job: &Job, query: &HistoryFilter, now: Timestamp) -> bool {
+        if self.only_ended {
+            return job.is_ended();
+        }
         let by_state = !self.filter.phases.is_empty();
         if !self.filter.jobs.is_empty() && !by_state || by_state && job.is_ended() {
             return true;

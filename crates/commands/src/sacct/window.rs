@@ -22,7 +22,7 @@ impl Window {
     pub fn of(selection: &Selection, clock: &Clock) -> Result<Self, Failure> {
         let by_id = !selection.filter.jobs.is_empty();
         let by_state = !selection.filter.phases.is_empty();
-        let from = if selection.from.is_some() || by_id {
+        let from = if selection.from.is_some() || by_id || selection.only_ended {
             selection.from
         } else if by_state {
             Some(clock.now)

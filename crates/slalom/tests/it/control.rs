@@ -47,7 +47,7 @@ fn what_slalom_lacks_is_refused_by_name() {
         ("scontrol create reservation Watts=5", "Watts"),
         ("scontrol create reservation Flags=TIME_FLOAT", "TIME_FLOAT"),
         ("scontrol update job 1 CoreSpec=1", "CoreSpec"),
-        ("sacct --completion", "completion"),
+        ("sacct --file=log", "file"),
     ] {
         let ran = cluster.run(line);
         assert!(
