@@ -29,7 +29,7 @@ mod site;
 
 pub use files::NamedFile;
 pub use keys::{KeyInfo, keys, log_level};
-pub use load::COMPANION_FILES;
+pub use load::{COMPANION_FILES, check_partition_value};
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
 pub use sandbox::SandboxFiles;
 pub use settings::*;

@@ -2,7 +2,9 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{ArraySpec, Dependency, JobChange, JobPatch, JobRequest, RetryKey, Signal};
+use crate::{
+    ArraySpec, Dependency, GresRequest, JobChange, JobPatch, JobRequest, RetryKey, Signal,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Submission {
@@ -90,12 +92,24 @@ pub struct NodeChange {
     pub comment: Option<String>,
     #[n(3)]
     pub extra: Option<String>,
-    /// These two last until `scontrol reconfigure`, or until slurm.conf says something else than it
-    /// did.
+    /// Features, weight and GRES last until `scontrol reconfigure`. The first two also end when
+    /// slurm.conf says something else than it did. These are the available features.
     #[n(4)]
     pub features: Option<Vec<String>>,
     #[n(5)]
     pub weight: Option<u32>,
+    /// Those of the available features that jobs can ask for.
+    #[n(6)]
+    pub active_features: Option<Vec<String>>,
+    /// All of its GRES: what is left out is taken out of use.
+    #[n(7)]
+    pub gres: Option<Vec<GresRequest>>,
+    /// Seconds until it is put back in service. A negative number withdraws that.
+    #[n(8)]
+    pub resume_after: Option<i64>,
+    /// `scontrol reboot FORCE`: its jobs end as if it had failed.
+    #[cbor(n(9), default)]
+    pub ends_jobs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -2,7 +2,9 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{BindUnit, Device, GpuStatus, GresShare, IndexSet, Megabytes, Shared, Timestamp};
+use crate::{
+    BindUnit, Device, GpuStatus, GresRequest, GresShare, IndexSet, Megabytes, Shared, Timestamp,
+};
 
 /// A node's number. It is given when the node is first configured, and stays the node's for good.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -114,6 +116,15 @@ pub struct Service {
     pub weight: Option<Amended<u32>>,
     #[n(16)]
     pub features: Option<Amended<Vec<String>>>,
+    /// If scontrol has made only some of them active. `features` has those.
+    #[n(17)]
+    pub available_features: Option<Vec<String>>,
+    /// What scontrol has left of its GRES.
+    #[n(18)]
+    pub gres: Option<Vec<GresRequest>>,
+    /// ResumeAfter: when it is put back in service.
+    #[n(19)]
+    pub resume_at: Option<Timestamp>,
 }
 
 /// A value that scontrol has put in place of slurm.conf's.
@@ -274,6 +285,14 @@ impl Node {
             && self.service.takes_jobs()
             && self.host.strays.is_empty()
             && self.host.gpu_problem.is_none()
+    }
+
+    /// Its spec has the active ones, which are the same unless scontrol has said otherwise.
+    pub fn available_features(&self) -> &[String] {
+        match (&self.service.available_features, &self.service.features) {
+            (Some(available), Some(active)) if active.value == self.spec.features => available,
+            _ => &self.spec.features,
+        }
     }
 
     pub fn gpu_status(&self) -> Option<&GpuStatus> {

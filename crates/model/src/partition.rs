@@ -81,6 +81,8 @@ pub struct Partition {
     /// ReqResv.
     #[cbor(n(32), default)]
     pub needs_reservation: bool,
+    #[n(33)]
+    pub max_cpus_per_socket: Option<u32>,
     #[n(40)]
     pub cpu_bind: Option<BindUnit>,
     #[n(50)]
@@ -146,6 +148,7 @@ impl Partition {
             min_nodes: 0,
             max_nodes: None,
             max_cpus_per_node: None,
+            max_cpus_per_socket: None,
             default_memory: None,
             max_memory: None,
             default_cpus_per_gpu: None,

@@ -1,4 +1,4 @@
-//! A reservation: nodes, cores or licenses that are set aside for some people for some time.
+//! A reservation: nodes, cores, GPUs or licenses that are set aside for some people for some time.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 
 use crate::accounting::ListChange;
-use crate::{Constraint, IndexSet, Job, LicenseCount, Owner, Timestamp};
+use crate::{Constraint, GresRequest, GresShare, IndexSet, Job, LicenseCount, Owner, Timestamp};
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
@@ -44,11 +44,47 @@ pub struct Reservation {
     /// The users that those groups listed when they were named.
     #[n(11)]
     pub group_members: BTreeSet<String>,
+    /// Only some of its flags: see [`Self::all_flags`].
     #[n(12)]
     pub flags: BTreeSet<ReservationFlag>,
     /// PURGE_COMP: it ends once it has had no jobs for this long.
     #[n(13)]
     pub purge_seconds: Option<u32>,
+    /// The flags that a command of an earlier release would fail to decode, and so skips here.
+    #[cbor(n(14), default)]
+    pub later_flags: BTreeSet<ReservationFlag>,
+    #[cbor(n(15), default)]
+    pub qos: AccessList,
+    #[cbor(n(16), default)]
+    pub allowed_partitions: AccessList,
+    #[n(17)]
+    pub comment: Option<String>,
+    /// MaxStartDelay. See [`Self::lends_with`].
+    #[n(18)]
+    pub max_start_delay_seconds: Option<u32>,
+    /// The GPUs and other devices that it asked for with TRES or TRESPerNode.
+    #[cbor(n(19), default)]
+    pub gres: Vec<GresRequest>,
+    /// `gres` is for each node, rather than for all together.
+    #[cbor(n(20), default)]
+    pub gres_is_per_node: bool,
+    /// TRESPerNode's `cpu=`.
+    #[n(21)]
+    pub cores_per_node: Option<u32>,
+    /// For TIME_FLOAT.
+    #[n(22)]
+    pub floating: Option<Floating>,
+}
+
+/// How a reservation keeps ahead of the present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Floating {
+    /// It always starts this long from now.
+    #[n(0)]
+    pub lead_seconds: i64,
+    /// It was given an end rather than a length, and so shrinks until nothing is left.
+    #[n(1)]
+    pub has_fixed_end: bool,
 }
 
 /// A span of time that includes its start but not its end.
@@ -67,10 +103,13 @@ pub struct ReservedNode {
     /// `None` is the whole node.
     #[n(1)]
     pub cpus: Option<IndexSet>,
+    /// The devices that it has, if it has only part of the node.
+    #[cbor(n(2), default)]
+    pub gres: Vec<GresShare>,
 }
 
-/// The users or accounts that may use a reservation or, with `is_denied`, those that may not. An
-/// empty list excludes nobody.
+/// The users, accounts, QOS or partitions that may use a reservation or, with `is_denied`, those
+/// that may not. An empty list excludes nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct AccessList {
     #[n(0)]
@@ -123,9 +162,13 @@ flags! {
     11 AnyNodes "ANY_NODES",
     12 Static "STATIC",
     13 PartitionNodes "PART_NODES",
+    17 TimeFloat "TIME_FLOAT",
+    18 Replace "REPLACE",
     14 ReplaceDown "REPLACE_DOWN",
     15 NoHoldAfter "NO_HOLD_JOBS_AFTER_END",
     16 Magnetic "MAGNETIC",
+    19 UserDelete "USER_DELETE",
+    20 ForceStart "FORCE_START",
 }
 
 impl ReservationFlag {
@@ -135,6 +178,14 @@ impl ReservationFlag {
         Self::Weekday,
         Self::Weekend,
         Self::Weekly,
+    ];
+
+    /// Those that are kept in [`Reservation::later_flags`].
+    const LATER: [Self; 4] = [
+        Self::TimeFloat,
+        Self::Replace,
+        Self::UserDelete,
+        Self::ForceStart,
     ];
 }
 
@@ -178,6 +229,31 @@ pub enum ReservationSetting {
     /// Move a recurring reservation on to its next occurrence.
     #[n(15)]
     Skip,
+    #[n(16)]
+    Qos(#[n(0)] ListChange, #[n(1)] Vec<String>),
+    #[n(17)]
+    AllowedPartitions(#[n(0)] ListChange, #[n(1)] Vec<String>),
+    #[n(18)]
+    Comment(#[n(0)] Option<String>),
+    /// In seconds.
+    #[n(19)]
+    MaxStartDelay(#[n(0)] Option<u32>),
+    #[n(20)]
+    Gres(#[n(0)] Vec<GresRequest>),
+    #[n(21)]
+    GresPerNode(#[n(0)] Vec<GresRequest>),
+    #[n(22)]
+    CoresPerNode(#[n(0)] u32),
+}
+
+impl ReservedNode {
+    pub fn whole(name: String) -> Self {
+        Self {
+            name,
+            cpus: None,
+            gres: Vec::new(),
+        }
+    }
 }
 
 impl Period {
@@ -205,7 +281,63 @@ impl AccessList {
 
 impl Reservation {
     pub fn has(&self, flag: ReservationFlag) -> bool {
-        self.flags.contains(&flag)
+        self.flags.contains(&flag) || self.later_flags.contains(&flag)
+    }
+
+    pub fn set_flag(&mut self, flag: ReservationFlag, is_on: bool) {
+        let flags = if ReservationFlag::LATER.contains(&flag) {
+            &mut self.later_flags
+        } else {
+            &mut self.flags
+        };
+        if is_on {
+            flags.insert(flag);
+        } else {
+            flags.remove(&flag);
+        }
+    }
+
+    /// In the order that Slurm shows them.
+    pub fn all_flags(&self) -> impl Iterator<Item = ReservationFlag> {
+        self.flags.union(&self.later_flags).copied()
+    }
+
+    /// Whether it takes its nodes whole, rather than some of their cores and devices.
+    pub fn has_whole_nodes(&self) -> bool {
+        self.core_counts.is_empty() && self.cores_per_node.is_none() && self.gres.is_empty()
+    }
+
+    /// Its period as it stands at that moment, which only TIME_FLOAT makes differ from the stored
+    /// one.
+    pub fn period_at(&self, now: Timestamp) -> Period {
+        let Some(floating) = self.floating else {
+            return self.period;
+        };
+        let start = now.plus_seconds(floating.lead_seconds);
+        if floating.has_fixed_end {
+            let end = self.period.end;
+            return Period {
+                start: start.min(end),
+                end,
+            };
+        }
+        let end = start.plus_seconds(self.period.seconds());
+        Period { start, end }
+    }
+
+    /// Whether a job that is not in it may run there until one of its own jobs wants the room. That
+    /// is so for a job that has promised to leave within MaxStartDelay.
+    /// `notice_seconds` is that job's [`Job::notice_seconds`].
+    pub fn lends_with(&self, notice_seconds: Option<u32>) -> bool {
+        notice_seconds.is_some() && notice_seconds <= self.max_start_delay_seconds
+    }
+
+    /// Whether the job's QOS, and each of its partitions, may use it.
+    pub fn allows_qos_and_partitions(&self, job: &Job) -> bool {
+        let allows_partition = |partition| self.allowed_partitions.allows(|name| name == partition);
+        self.qos
+            .allows(|name| job.admitted.qos.as_ref() == Some(name))
+            && job.admitted.partitions.iter().all(allows_partition)
     }
 
     /// The flag, such as DAILY, that makes it recur.
@@ -215,8 +347,8 @@ impl Reservation {
             .find(|flag| self.has(*flag))
     }
 
-    /// Whether the job may use it. `groups` are the owner's groups, as far as they are known.
-    /// `is_within` says whether the job's account is the one named, or is below it.
+    /// Whether the job's owner and account may use it. `groups` are the owner's groups, as far as
+    /// they are known. `is_within` says whether the job's account is the one named, or is below it.
     pub fn allows(
         &self,
         job: &Job,
@@ -279,6 +411,15 @@ impl Reservation {
             .map_while(candidate)
             .filter(move |(period, occurs)| *occurs && period.end > after)
             .map(|(period, _)| period)
+    }
+}
+
+impl Job {
+    /// For a job with `--signal=R:`, how much notice it wants before it makes way for a
+    /// reservation.
+    pub fn notice_seconds(&self) -> Option<u32> {
+        let warning = self.request.warning?;
+        warning.on_reservation_end.then_some(warning.seconds_before)
     }
 }
 

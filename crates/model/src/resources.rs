@@ -187,6 +187,19 @@ pub enum BindUnit {
     Threads,
 }
 
+impl BindUnit {
+    /// As scontrol shows a `CpuBind`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Sockets => "sockets",
+            Self::Domains => "ldoms",
+            Self::Cores => "cores",
+            Self::Threads => "threads",
+        }
+    }
+}
+
 /// The name of the one generic resource that has options of its own.
 pub const GPU: &str = "gpu";
 

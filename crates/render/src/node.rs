@@ -100,7 +100,7 @@ impl NodeView<'_> {
             ("specialized_cpus", json!("")),
             ("energy", energy),
             ("extra", text(service.extra.as_ref())),
-            ("features", json!(spec.features)),
+            ("features", json!(self.node.available_features())),
             ("active_features", json!(spec.features)),
             ("gpu_spec", json!("")),
             ("gres", text(gres(hardware))),
@@ -132,7 +132,7 @@ impl NodeView<'_> {
                 "reason_set_by_user",
                 text(reason.map(|reason| &reason.user)),
             ),
-            ("resume_after", moment(None)),
+            ("resume_after", moment(self.node.service.resume_at)),
             (
                 "reservation",
                 text(

@@ -205,7 +205,7 @@ impl PartitionView<'_> {
             "grace_time": partition.grace_seconds,
             "maximums": {
                 "cpus_per_node": partition.max_cpus_per_node.map_or_else(infinite, number),
-                "cpus_per_socket": infinite(),
+                "cpus_per_socket": partition.max_cpus_per_socket.map_or_else(infinite, number),
                 "memory_per_cpu": max_per_cpu.unwrap_or(0),
                 "partition_memory_per_cpu": optional(max_per_cpu),
                 "partition_memory_per_node": optional(max_per_node),

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_console::{Failure, output};
-use slalom_model::{Hardware, IndexSet, Reservation, ReservedNode, Timestamp, duration, hostlist};
+use slalom_model::{
+    Hardware, IndexSet, Reservation, ReservationFlag, ReservedNode, Timestamp, duration, hostlist,
+};
 use slalom_protocol::Cluster;
 
 use super::cell::{NULL, joined};
@@ -15,6 +17,7 @@ pub struct ReservationView<'a> {
     pub reservation: &'a Reservation,
     /// Its nodes that still exist.
     nodes: Vec<(&'a ReservedNode, &'a Hardware)>,
+    tracked_resources: &'a [String],
 }
 
 pub fn all(cluster: &Cluster) -> Vec<ReservationView<'_>> {
@@ -30,7 +33,11 @@ pub fn all(cluster: &Cluster) -> Vec<ReservationView<'_>> {
             .iter()
             .filter_map(|node| Some((node, *hardware.get(&node.name)?)))
             .collect();
-        views.push(ReservationView { reservation, nodes });
+        views.push(ReservationView {
+            reservation,
+            nodes,
+            tracked_resources: &cluster.about.tracked_resources,
+        });
     }
     views
 }
@@ -71,32 +78,56 @@ impl ReservationView<'_> {
             .iter()
             .map(|(node, hardware)| reserved_cpus(node, hardware))
             .sum();
-        let cpus = (count > 0).then(|| format!("cpu={count}"));
-        let licenses = self
-            .reservation
-            .licenses
-            .iter()
-            .map(|license| format!("license/{}={}", license.name, license.count));
-        joined(cpus.into_iter().chain(licenses))
+        let mut items = Vec::from_iter((count > 0).then(|| format!("cpu={count}")));
+        let reservation = self.reservation;
+        let times = if reservation.gres_is_per_node {
+            self.node_count()
+        } else {
+            1
+        };
+        for gres in &reservation.gres {
+            let kind = gres.kind.as_ref().map(|kind| format!(":{kind}"));
+            let count = gres.count.saturating_mul(times.into());
+            items.push(format!(
+                "gres/{}{}={count}",
+                gres.name,
+                kind.unwrap_or_default()
+            ));
+        }
+        for license in &reservation.licenses {
+            let resource = format!("license/{}", license.name);
+            if self
+                .tracked_resources
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&resource))
+            {
+                items.push(format!("{resource}={}", license.count));
+            }
+        }
+        joined(items)
+    }
+
+    /// Each with its count, even if that is one.
+    pub fn licenses(&self) -> Option<String> {
+        let licenses = self.reservation.licenses.iter();
+        joined(licenses.map(|license| format!("{}:{}", license.name, license.count)))
     }
 
     pub fn flags(&self) -> String {
-        let purge = self
-            .reservation
-            .purge_seconds
-            .map(|seconds| format!("PURGE_COMP={}", duration::long(seconds.into())));
-        joined(
-            self.reservation
-                .flags
-                .iter()
-                .map(|flag| flag.name().to_owned())
-                .chain(purge),
-        )
-        .unwrap_or_default()
+        let flags: Vec<ReservationFlag> = self.reservation.all_flags().collect();
+        let mut names: Vec<String> = flags.iter().map(|flag| flag.name().to_owned()).collect();
+        if let Some(seconds) = self.reservation.purge_seconds {
+            let position = flags.partition_point(|flag| *flag < ReservationFlag::NoHoldAfter);
+            names.insert(
+                position,
+                format!("PURGE_COMP={}", duration::long(seconds.into())),
+            );
+        }
+        names.join(",")
     }
 
     pub fn state(&self, now: Timestamp) -> &'static str {
-        if self.reservation.period.contains(now) {
+        if self.reservation.period_at(now).contains(now) {
             "ACTIVE"
         } else {
             "INACTIVE"
@@ -106,9 +137,9 @@ impl ReservationView<'_> {
     pub fn json(&self) -> Value {
         let reservation = self.reservation;
         let flags = reservation
-            .flags
-            .iter()
+            .all_flags()
             .map(|flag| flag.name().trim_end_matches("_END"));
+        let period = reservation.period_at(slalom_os::clock::now());
         let cores = self
             .cores()
             .map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));
@@ -117,18 +148,18 @@ impl ReservationView<'_> {
             "burst_buffer": "",
             "core_count": self.core_count(),
             "core_specializations": cores.collect::<Value>(),
-            "end_time": moment(Some(reservation.period.end)),
+            "end_time": moment(Some(period.end)),
             "features": text(reservation.features.as_ref()),
             "flags": flags.chain(reservation.purge_seconds.map(|_| "PURGE_COMP")).collect::<Value>(),
             "groups": reservation.groups.join(","),
-            "licenses": text(joined(&reservation.licenses)),
-            "max_start_delay": 0,
+            "licenses": text(self.licenses()),
+            "max_start_delay": reservation.max_start_delay_seconds.unwrap_or(0),
             "name": reservation.name,
             "node_count": self.node_count(),
             "node_list": text(self.node_list()),
             "partition": text(reservation.partition.as_ref()),
             "purge_completed": {"time": optional(reservation.purge_seconds)},
-            "start_time": moment(Some(reservation.period.start)),
+            "start_time": moment(Some(period.start)),
             "tres": text(self.tres()),
             "users": text(joined(reservation.users.signed())),
         })
@@ -179,14 +210,14 @@ pub fn print_table(views: &[ReservationView], has_header: bool, clock: &Clock) {
     for view in views {
         let reservation = view.reservation;
         let nodes = view.node_list().unwrap_or_else(|| NULL.to_owned());
-        let [start, end] =
-            [reservation.period.start, reservation.period.end].map(|at| clock.show(at));
+        let period = reservation.period_at(clock.now);
+        let [start, end] = [period.start, period.end].map(|at| clock.show(at));
         line([
             &reservation.name,
             view.state(clock.now),
             &start,
             &end,
-            &duration::long(reservation.period.seconds()),
+            &duration::long(period.seconds()),
             &nodes,
         ]);
     }

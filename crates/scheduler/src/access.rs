@@ -4,10 +4,11 @@
 use slalom_model::accounting::{AdminLevel, Amendment, Directory, Edit};
 use slalom_model::{
     Fault, Hold, Job, JobAction, JobChange, JobRequest, KeptOption, NodeChange, NodeTransition,
-    Refusal, Submission,
+    Refusal, Reservation, ReservationFlag, Submission,
 };
 
-use crate::accounting::{Private, Rights, may_edit, may_see};
+use crate::Submitter;
+use crate::accounting::{Private, Rights, may_edit, may_see, may_use_reservation};
 
 /// Who is asking, as the kernel or a member's agent vouches.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +43,13 @@ pub enum Operation<'a> {
     Administer,
     /// Making, changing or deleting a reservation.
     Reserve,
+    /// Deleting a reservation, or skipping one of its periods. `users_may` by user_resv_delete.
+    GiveUpReservation {
+        reservation: &'a Reservation,
+        person: &'a Submitter,
+        directory: &'a Directory,
+        users_may: bool,
+    },
     /// The directory is as the edits before this one have left it.
     Edit(&'a Directory, &'a Edit),
     See(Private<'a>),
@@ -116,6 +124,18 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         Operation::Administer | Operation::ChangeNodes(..) if is_administrator => Ok(()),
         Operation::ChangeNodes(nodes, change) if !caller.own_nodes().is_empty() => {
             check_own_node_change(caller, nodes, change)
+        }
+        Operation::GiveUpReservation {
+            reservation,
+            person,
+            directory,
+            users_may,
+        } => {
+            let is_up_to_users = users_may || reservation.has(ReservationFlag::UserDelete);
+            if is_up_to_users && may_use_reservation(reservation, person, directory) {
+                return Ok(());
+            }
+            authorize(caller, Operation::Reserve)
         }
         Operation::Reserve if caller.is_operator() => Ok(()),
         Operation::Administer | Operation::ChangeNodes(..) | Operation::Reserve => admins_only(
@@ -208,9 +228,10 @@ fn check_action(caller: &Caller, job: &Job, action: &JobAction) -> Result<(), Re
         JobAction::Cancel
         | JobAction::Signal { .. }
         | JobAction::Requeue { .. }
-        | JobAction::Notify(_)
         | JobAction::Top => owner_only(caller, job, Fault::ACCESS_DENIED),
-        JobAction::Hold { .. } => owner_only(caller, job, Fault::INVALID_USER),
+        JobAction::Hold { .. } | JobAction::Notify(_) => {
+            owner_only(caller, job, Fault::INVALID_USER)
+        }
         JobAction::Suspend | JobAction::Resume => {
             admins_only(Fault::ACCESS_DENIED, "suspend or resume a job")
         }
@@ -273,10 +294,16 @@ fn check_own_node_change(
         reason: _,
         comment: _,
         extra: _,
+        resume_after: _,
+        ends_jobs: _,
+        active_features,
+        gres,
     } = change;
-    if features.is_some() || weight.is_some() || *state == Some(NodeTransition::Future) {
+    let sets_features = features.is_some() || active_features.is_some();
+    if sets_features || gres.is_some() || weight.is_some() || *state == Some(NodeTransition::Future)
+    {
         return Err(Fault::INVALID_USER
-            .because("only an administrator may set a node's features, weight or FUTURE"));
+            .because("only an administrator may set a node's features, GRES, weight or FUTURE"));
     }
     Ok(())
 }
@@ -308,9 +335,12 @@ fn beyond_an_owners_rights(job: &Job, change: &JobChange) -> Option<&'static str
     let end = job
         .run()
         .and_then(|run| run.limit_reached_at(job.time_limit));
+    // Setting the same limit again would undo an EndTime within its last minute.
+    let ends_early = job.run().is_some_and(|run| run.seconds_short_of_limit > 0);
     let extends = match change {
+        JobChange::TimeLimit(limit) if ends_early => *limit >= job.time_limit,
         JobChange::TimeLimit(limit) => *limit > job.time_limit,
-        JobChange::TimeLimitBy(minutes) => *minutes > 0,
+        JobChange::TimeLimitBy(minutes) => *minutes > 0 || (ends_early && *minutes == 0),
         JobChange::EndTime(at) => end.is_some_and(|end| *at > end),
         JobChange::Nice(nice) if *nice < 0 => return Some("give a negative nice value"),
         JobChange::SiteFactor(_) => return Some("set a site factor"),

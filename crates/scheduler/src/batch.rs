@@ -76,6 +76,7 @@ impl Scheduler {
         self.review_stale_jobs();
         self.run_accounting_period_if_due();
         self.schedule();
+        self.ask_for_refills();
         self.set_accounting_timer();
         let decided_steps = self.start_waiting_steps();
         self.reboot_idle_nodes();

@@ -88,7 +88,7 @@ impl Scheduler {
     }
 
     /// Jobs go on, and nodes stay down or drained. What scontrol changed in partitions, and in
-    /// nodes' weights and features, is forgotten.
+    /// nodes' weights, features and GRES, is forgotten.
     pub fn reconfigure(&mut self, setup: Setup) {
         self.set_policy(setup.policy, setup.retry_seconds);
         self.records.partitions = shared(setup.partitions).into();
@@ -96,11 +96,13 @@ impl Scheduler {
         self.nodes.configure(setup.nodes, self.now);
         let ids: Vec<NodeId> = self.nodes.ids().collect();
         for id in ids {
-            self.check_hardware(id);
             self.change_service(id, |service| {
                 service.weight = None;
                 service.features = None;
+                service.available_features = None;
+                service.gres = None;
             });
+            self.check_hardware(id);
         }
         self.triggers.note_reconfiguration();
         self.reindex();
@@ -137,6 +139,7 @@ impl Scheduler {
         }
         for id in self.nodes.ids() {
             self.index.timers.extend(self.silence_timer(id));
+            self.index.timers.extend(self.resume_timer(id));
         }
         for job in jobs.values() {
             self.lose_removed_nodes(job);

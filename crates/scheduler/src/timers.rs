@@ -13,6 +13,8 @@ pub(crate) enum Timer {
     Step(StepKey),
     /// The node has been silent for SlurmdTimeout.
     Silence(NodeId),
+    /// The node's ResumeAfter is over, unless that has been withdrawn.
+    Resume(NodeId),
     /// It only wakes the driver, whose conclusion makes the forecast.
     Forecast,
     /// A reservation begins, ends or has been idle for too long.
@@ -44,6 +46,7 @@ impl Scheduler {
     /// back, whatever the host's does.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
+        self.float_reservations();
         while let Some(&(at, timer)) = self.index.timers.first()
             && at <= self.now
         {
@@ -52,6 +55,7 @@ impl Scheduler {
                 Timer::Job(id) => self.wake_job(id),
                 Timer::Step(key) => self.end_step(key, &Ending::TimedOut),
                 Timer::Silence(id) => self.give_up_on_silent(id),
+                Timer::Resume(id) => self.resume_if_due(id),
                 Timer::Calendar => self.advance_reservations(),
                 Timer::Pass => self.needs_pass = true,
                 Timer::AccountingPeriod => self.run_accounting_period(),

@@ -10,10 +10,6 @@ use super::options::Options;
 
 pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let kind = &words[0];
-    if shortens(kind, "config", 6) {
-        return Err(Failure::error("write config is not supported")
-            .hint("`scontrol show config` and `scontrol show partition` print what is in force"));
-    }
     if !shortens(kind, "batch_script", 5) {
         return Err(Failure::bare(format_args!("invalid write argument:{kind}")));
     }

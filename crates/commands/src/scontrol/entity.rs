@@ -5,7 +5,7 @@ use slalom_console::Failure;
 
 use super::assignment::Assignment;
 use super::options::Options;
-use super::{job_update, nodes, partitions, reservations};
+use super::{daemons, job_update, nodes, partitions, reservations};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -14,6 +14,7 @@ enum Kind {
     Node,
     Partition,
     Reservation,
+    LogLevel,
     /// Slalom has no such thing to change, for this reason.
     Unsupported(&'static str),
 }
@@ -36,7 +37,7 @@ const NAMING_KEYS: &[(&str, usize, Kind)] = &[
     ("NodeName", 3, Kind::Node),
     ("PartitionName", 3, Kind::Partition),
     ("FrontendName", 2, Kind::Unsupported("Slalom has no front-end nodes")),
-    ("SlurmctldDebug", 2, Kind::Unsupported("set it in slurm.conf, and restart the controller")),
+    ("SlurmctldDebug", 2, Kind::LogLevel),
     ("SuspendExcNodes", 11, Kind::Unsupported(NO_POWER_SAVING)),
     ("SuspendExcParts", 11, Kind::Unsupported(NO_POWER_SAVING)),
     ("SuspendExcStates", 11, Kind::Unsupported(NO_POWER_SAVING)),
@@ -51,6 +52,9 @@ struct Entity<'a> {
     /// All the other words.
     changes: Vec<Assignment<'a>>,
 }
+
+/// The keys that need no `=`, each with its shortest abbreviation.
+const KEYS_WITHOUT_VALUE: [(&str, usize); 3] = [("Nice", 2), ("ResetAccrueTime", 5), ("Skip", 2)];
 
 impl<'a> Entity<'a> {
     fn find(words: &'a [String]) -> Option<Self> {
@@ -67,6 +71,31 @@ impl<'a> Entity<'a> {
             }
         }
         None
+    }
+
+    /// Refuses a change that lacks its `=`, since an empty value would clear the field.
+    fn check_values(&self, words: &[String], reservation_suffix: &str) -> Result<(), Failure> {
+        for change in &self.changes {
+            let key = change.key;
+            let needs_none = KEYS_WITHOUT_VALUE
+                .iter()
+                .any(|(name, shortest)| change.is(name, *shortest));
+            let lacks_value = change.value.is_empty() && words.iter().any(|word| word == key);
+            if needs_none || !lacks_value {
+                continue;
+            }
+            let failure = match self.kind {
+                Kind::JobId | Kind::JobName => {
+                    Failure::bare(format_args!("Invalid input: {key}")).then("Request aborted")
+                }
+                Kind::Reservation => Failure::error(format_args!(
+                    "Misformatted parameter '{key}', most options have a parameter after '='.  {reservation_suffix}"
+                )),
+                _ => Failure::error(format_args!("Invalid input: {key}  Request aborted")),
+            };
+            return Err(failure.hint(format_args!("write {key}=VALUE")));
+        }
+        Ok(())
     }
 
     fn unsupported(&self, verb: &str, why: &str) -> Failure {
@@ -98,10 +127,19 @@ pub fn update(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let Some(entity) = Entity::find(words) else {
         let hint = "say what to change with JobId=, JobName=, NodeName=, PartitionName= or \
                     ReservationName=";
-        return Err(Failure::bare("No valid entity in update command").hint(hint));
+        let keys = r#"Input line must include "NodeName", "PartitionName", "Reservation", "JobId", or "SlurmctldDebug""#;
+        return Err(Failure::bare("No valid entity in update command")
+            .then(keys)
+            .hint(hint));
     };
+    entity.check_values(words, reservations::NOT_UPDATED)?;
     match entity.kind {
         Kind::Unsupported(why) => Err(entity.unsupported("update", why)),
+        Kind::LogLevel if entity.changes.is_empty() => {
+            daemons::set_log_level(options, &[entity.name.to_owned()])
+        }
+        Kind::LogLevel => Err(entity.changes[0].unsupported("SlurmctldDebug goes alone")),
+        Kind::Partition if entity.changes.is_empty() => Err(Failure::error("No changes specified")),
         _ if entity.changes.is_empty() => Err(Failure::bare("No changes specified")),
         Kind::JobId => job_update::by_id(options, entity.name, &entity.changes),
         Kind::JobName => job_update::by_name(options, entity.name, entity.changes),
@@ -117,17 +155,22 @@ pub fn create(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
             .hint("write PartitionName=NAME or ReservationName=NAME")
     };
     let entity = Entity::find(words).ok_or_else(invalid)?;
+    entity.check_values(words, reservations::NOT_CREATED)?;
     match entity.kind {
         Kind::Reservation => reservations::create(entity.name, &entity.changes),
         Kind::Partition => partitions::create(entity.name, &entity.changes),
         Kind::Node => Err(entity.unsupported("create", NODES_ARE_CONFIGURED)),
         Kind::Unsupported(why) => Err(entity.unsupported("create", why)),
-        Kind::JobId | Kind::JobName => Err(invalid()),
+        Kind::JobId | Kind::JobName | Kind::LogLevel => Err(invalid()),
     }
 }
 
 pub fn delete(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let typed = words.join(" ");
+    if words.len() > 2 || (words.len() == 1 && !typed.contains('=')) {
+        let line = "Proper format is 'delete <ENTITY>=<ID>' or 'delete <ENTITY> <ID>'";
+        return Err(Failure::error(line));
+    }
     let invalid = || {
         Failure::bare(format_args!("Invalid deletion entity: {typed}"))
             .hint("write PartitionName=NAME or ReservationName=NAME; jobs are removed with scancel")
@@ -141,7 +184,7 @@ pub fn delete(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
         Kind::Reservation => reservations::delete(entity.name, &typed),
         Kind::Node => Err(entity.unsupported("delete", NODES_ARE_CONFIGURED)),
         Kind::Unsupported(why) => Err(entity.unsupported("delete", why)),
-        Kind::JobId | Kind::JobName => Err(invalid()),
+        Kind::JobId | Kind::JobName | Kind::LogLevel => Err(invalid()),
     }
 }
 

@@ -7,91 +7,91 @@ use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
-    GresRequest, KeptOption, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
-    SyntaxError, TimeDirection, TimeLimit, Timestamp, duration,
+    GresRequest, JobOptions, KeptOption, LicenseCount, MemoryRequest, NodeRange, ResourceChange,
+    Sharing, SyntaxError, TimeDirection, TimeLimit, Timestamp, duration,
 };
 use slalom_options::words::shortens;
 use slalom_os::clock;
 
-use super::assignment::{self, Assignment, Key, list, number};
+use super::assignment::{self, Assignment, Key, invalid_time_line, list, number};
 
 type Parser = fn(&str) -> Result<JobChange, SyntaxError>;
 
 const fn key(names: &'static [&'static str], parse: Parser) -> Key<Parser> {
-    Key {
-        names,
-        effect: Ok(parse),
-    }
+    Key::new(names, Ok(parse))
 }
 
 const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Parser> {
-    Key {
-        names,
-        effect: Err(why),
-    }
+    Key::new(names, Err(why))
 }
 
 /// What `Nice` without a value means.
 const DEFAULT_NICE: i32 = 100;
-const FIXED: &str = "it is fixed once the job is submitted";
 
 #[rustfmt::skip]
 pub const KEYS: &[Key<Parser>] = &[
-    key(&["Account"], |text| Ok(JobChange::Account(unless_empty(text)?))),
+    key(&["Account"], |text| Ok(JobChange::Account(unless_empty(text)?))).preferred_from(1),
     key(&["AdminComment"], |text| kept(KeptOption::AdminComment, text)),
     key(&["ArrayTaskThrottle"], |text| Ok(JobChange::ArrayThrottle(Some(number(text)?).filter(|limit| *limit > 0)))),
     key(&["Comment"], |text| Ok(JobChange::Comment(unless_empty(text)?))),
     key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes_or_no(text)?)))),
     key(&["CPUsPerTask"], |text| Ok(Resources(ResourceChange::CpusPerTask(count(text)?)))),
-    key(&["Deadline"], deadline),
-    key(&["Dependency"], |text| Ok(JobChange::Dependency(text.parse()?))),
-    key(&["EndTime"], |text| Ok(JobChange::EndTime(future_time(text)?))),
+    key(&["CpusPerTres"], |text| Ok(Resources(ResourceChange::CpusPerGpu(per_gpu(text)?.map(count).transpose()?)))),
+    key(&["Deadline"], deadline).complains(invalid_time),
+    key(&["Dependency"], |text| Ok(JobChange::Dependency(text.parse()?))).preferred_from(1),
+    key(&["EndTime"], |text| Ok(JobChange::EndTime(future_time(text)?))).complains(invalid_time),
     key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(text.parse()?)))),
     key(&["Extra"], |text| kept(KeptOption::Extra, text)),
     key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
     key(&["Gres", "TresPerNode"], |text| Ok(Resources(ResourceChange::GresPerNode(GresRequest::parse_list(text)?)))),
     key(&["JobName", "Name"], |text| Ok(JobChange::Name(text.to_owned()))),
     key(&["Licenses"], |text| Ok(Resources(ResourceChange::Licenses(LicenseCount::parse_list(text)?)))),
-    key(&["MailType"], |text| Ok(JobChange::MailEvents(text.parse()?))),
+    key(&["MailType"], |text| Ok(JobChange::MailEvents(text.parse()?))).complains(invalid_mail_type),
     key(&["MailUser"], |text| Ok(JobChange::MailUser(unless_empty(text)?))),
     key(&["MCSLabel"], |text| kept(KeptOption::McsLabel, text)),
+    key(&["MemPerTres"], |text| Ok(Resources(ResourceChange::MemoryPerGpu(per_gpu(text)?.map(str::parse).transpose()?)))),
     key(&["MinCPUsNode"], |text| Ok(Resources(ResourceChange::MinCpusPerNode(count(text)?)))),
     key(&["MinMemoryCPU"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerCpu(text.parse()?))))),
     key(&["MinMemoryNode"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerNode(text.parse()?))))),
     key(&["MinTmpDiskNode"], |text| Ok(Resources(ResourceChange::TmpDisk(text.parse()?)))),
-    key(&["Nice"], |text| Ok(JobChange::Nice(if text.is_empty() { DEFAULT_NICE } else { number(text)? }))),
+    key(&["Nice"], |text| Ok(JobChange::Nice(if text.is_empty() { DEFAULT_NICE } else { adjustment(text)? }))).complains(out_of_range),
     key(&["NumCPUs"], |text| Ok(Resources(ResourceChange::Cpus(text.parse::<NodeRange>()?.min)))),
     key(&["NumNodes", "ReqNodes"], |text| Ok(Resources(ResourceChange::Nodes(text.parse()?)))),
     key(&["NumTasks", "ReqProcs"], |text| Ok(Resources(ResourceChange::Tasks(count(text)?)))),
     key(&["OverSubscribe", "Shared"], sharing),
     key(&["Partition"], |text| Ok(JobChange::Partitions(list(text)))),
     key(&["Prefer"], |text| Ok(Resources(ResourceChange::Prefer(unless_empty(text)?)))),
-    key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))),
+    key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))).preferred_from(2),
     key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
+    key(&["ReqCores"], |text| Ok(Resources(ResourceChange::CoresPerSocket(count(text)?)))),
     key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(text.parse()?)))),
+    key(&["ReqSockets"], |text| Ok(Resources(ResourceChange::SocketsPerNode(count(text)?)))),
+    key(&["ReqThreads"], |text| Ok(Resources(ResourceChange::ThreadsPerCore(count(text)?)))),
     key(&["Requeue"], |text| Ok(JobChange::Requeue(yes_or_no(text)?))),
     key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
     key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
-    key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))),
+    key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))).preferred_from(3),
     key(&["ResetAccrueTime"], |_| Ok(JobChange::ResetAccrueTime)),
-    key(&["SiteFactor"], |text| Ok(JobChange::SiteFactor(number(text)?))),
-    key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(future_time(text)?))),
+    key(&["SiteFactor"], |text| Ok(JobChange::SiteFactor(adjustment(text)?))).complains(out_of_range),
+    key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(future_time(text)?))).preferred_from(2).complains(invalid_time),
     key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
     key(&["StdIn"], |text| Ok(JobChange::Stdin(text.into()))),
     key(&["StdOut"], |text| Ok(JobChange::Stdout(text.into()))),
     key(&["SystemComment"], |text| kept(KeptOption::SystemComment, text)),
     key(&["TasksPerNode"], |text| Ok(Resources(ResourceChange::TasksPerNode(count(text)?)))),
-    key(&["TimeLimit"], time_limit),
-    key(&["TimeMin"], |text| Ok(JobChange::TimeMin(unless_empty(text)?.filter(|min| *min != TimeLimit::Unlimited)))),
-    key(&["WCKey"], |text| kept(KeptOption::Wckey, text)),
+    key(&["TimeLimit"], time_limit).complains(without_value),
+    key(&["TimeMin"], |text| Ok(JobChange::TimeMin(unless_empty(text)?.filter(|min| *min != TimeLimit::Unlimited)))).complains(without_value),
+    key(&["TresPerJob"], |text| Ok(Resources(ResourceChange::GresPerJob(GresRequest::parse_list(text)?)))),
+    key(&["TresPerSocket"], |text| Ok(Resources(ResourceChange::GresPerSocket(GresRequest::parse_list(text)?)))),
+    key(&["TresPerTask"], tres_per_task),
+    key(&["WCKey"], |text| kept(KeptOption::Wckey, text)).preferred_from(1),
     key(&["WorkDir"], work_dir),
     refused(&["BurstBuffer"], "Slalom has no burst buffers"),
     refused(&["Clusters", "ClusterFeatures"], "Slalom has no federations"),
     refused(&["CoreSpec", "ThreadSpec"], "Slalom sets no cores aside for the system"),
     refused(&["DelayBoot", "Reboot"], "Slalom does not reboot nodes for a job"),
     refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
-    refused(&["ReqCores", "ReqSockets", "ReqThreads"], FIXED),
-    refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], FIXED),
+    refused(&["TresBind", "TresFreq"], "give it to srun, as --tres-bind or --gpu-freq"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
 ];
 
@@ -107,7 +107,66 @@ pub fn change(assignment: Assignment) -> Result<JobChange, Failure> {
             value: &format!("{sign}{}", assignment.value),
         });
     }
+    if !sign.is_empty() {
+        let line = format!("Option {assignment} does not accept [+|-]= syntax");
+        return Err(Failure::error(line));
+    }
     assignment::apply(KEYS, assignment, |parse| parse(assignment.value))
+}
+
+fn invalid_time(assignment: &Assignment, _: &str) -> Failure {
+    Failure::bare(invalid_time_line(assignment.value)).then("No changes specified")
+}
+
+fn without_value(_: &Assignment, name: &str) -> Failure {
+    Failure::error(format_args!("Invalid {name} value"))
+}
+
+fn invalid_mail_type(assignment: &Assignment, name: &str) -> Failure {
+    Failure::bare(format_args!("Invalid {name}: {}", assignment.value))
+}
+
+fn out_of_range(_: &Assignment, name: &str) -> Failure {
+    let most = JobOptions::MAX_ADJUSTMENT;
+    Failure::error(format_args!(
+        "{name} value out of range (+/- {most}). Value ignored"
+    ))
+}
+
+/// A nice value or a site factor.
+fn adjustment(text: &str) -> Result<i32, SyntaxError> {
+    let range = -JobOptions::MAX_ADJUSTMENT..=JobOptions::MAX_ADJUSTMENT;
+    match text.parse() {
+        Ok(amount) if range.contains(&amount) => Ok(amount),
+        _ => Err(SyntaxError::not(text, "a whole number in that range")),
+    }
+}
+
+/// The amount in `gres/gpu:AMOUNT`. An empty text gives `None`.
+fn per_gpu(text: &str) -> Result<Option<&str>, SyntaxError> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match text.split_once([':', '=']) {
+        Some(("gres/gpu" | "gpu", amount)) => Ok(Some(amount)),
+        _ => Err(SyntaxError::not(
+            text,
+            "an amount for each GPU, such as gres/gpu:2",
+        )),
+    }
+}
+
+/// `cpu=2,gres/gpu:1`.
+fn tres_per_task(text: &str) -> Result<JobChange, SyntaxError> {
+    let mut cpus = None;
+    let mut gres = Vec::new();
+    for item in list(text) {
+        match item.split_once([':', '=']) {
+            Some(("cpu", amount)) => cpus = Some(count(amount)?),
+            _ => gres.push(item.parse()?),
+        }
+    }
+    Ok(Resources(ResourceChange::PerTask { cpus, gres }))
 }
 
 /// Parses the text. An empty one gives `None`, which clears the field.
@@ -143,13 +202,12 @@ fn yes_or_no(text: &str) -> Result<bool, SyntaxError> {
     }
 }
 
+/// `exclusive` is for slurmrestd, whose `shared` field has that third value.
 fn sharing(text: &str) -> Result<JobChange, SyntaxError> {
-    let sharing = if yes_or_no(text)? {
-        Sharing::Oversubscribe
-    } else {
-        Sharing::Exclusive
-    };
-    Ok(Resources(ResourceChange::Sharing(sharing)))
+    if text.eq_ignore_ascii_case("exclusive") {
+        return Ok(Resources(ResourceChange::Sharing(Sharing::Exclusive)));
+    }
+    Ok(Resources(ResourceChange::Oversubscribe(yes_or_no(text)?)))
 }
 
 fn deadline(text: &str) -> Result<JobChange, SyntaxError> {
@@ -231,7 +289,7 @@ mod tests {
 
     #[test]
     fn a_key_that_is_unknown_ambiguous_or_refused_is_named() {
-        for word in ["Colour=red", "time=5", "BurstBuffer=x", "Nice+=1", "=1"] {
+        for word in ["Colour=red", "time=5", "BurstBuffer=x", "=1"] {
             assert_eq!(
                 read(word),
                 Err(format!("Update of this parameter is not supported: {word}"))

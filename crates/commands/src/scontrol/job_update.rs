@@ -38,16 +38,24 @@ pub fn by_name(options: &Options, name: &str, assignments: Vec<Assignment>) -> R
     for assignment in assignments {
         if assignment.is("UserID", 4) {
             let user = assignment.value;
-            let uid = names::user_id(user)
-                .ok_or_else(|| Failure::error(format_args!("Invalid UserID: {user}")))?;
+            let uid = names::user_id(user).ok_or_else(|| {
+                Failure::bare(format_args!("Invalid UserID: {user}")).then("Request aborted")
+            })?;
             filter.users.push(uid);
         } else {
             changes.push(assignment);
         }
     }
+    let owner = filter
+        .users
+        .first()
+        .map(|uid| format!("user ID {uid} and "));
     let results = send_action(filter, update_action(&changes)?)?;
     if results.is_empty() {
-        return Err(Failure::error(format_args!("No jobs with name '{name}'")));
+        let owner = owner.unwrap_or_default();
+        return Err(Failure::error(format_args!(
+            "No jobs with {owner}name '{name}'"
+        )));
     }
     Ok(report(options, &results))
 }

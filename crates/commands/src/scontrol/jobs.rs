@@ -49,7 +49,7 @@ pub fn requeue(options: &Options, words: &[String], hold: bool) -> Result<u8, Fa
 }
 
 pub fn top(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let ids = job_ids(&words.join(","))?;
+    let ids = job_ids(&words[0])?;
     // From last to first, so that the first ends up on top.
     let filters = ids.into_iter().rev().map(JobFilter::of);
     act_on(options, filters, &JobAction::Top)
@@ -167,6 +167,13 @@ pub fn act_on(
             ));
         }
         status = status.max(report(options, &results));
+        // Slurm ends these verbs with a line that names another.
+        if matches!(action, JobAction::Hold { .. } | JobAction::Release)
+            && let Some(refusal) = results.iter().find_map(|result| result.refusal.as_ref())
+            && !options.style.quiet
+        {
+            output::complain(format_args!("slurm_suspend error:{refusal}"));
+        }
     }
     Ok(status)
 }
@@ -183,7 +190,12 @@ pub fn report(options: &Options, results: &[Acted]) -> u8 {
     let mut status = 0;
     for result in results {
         if let Some(refusal) = &result.refusal {
-            status = status.max(refused_for_job(&result.job, refusal).report());
+            let failure = refused_for_job(&result.job, refusal);
+            status = status.max(if options.style.quiet {
+                failure.status
+            } else {
+                failure.report()
+            });
         } else if options.verbose {
             output::say(format_args!("changed job {}", result.job));
         }

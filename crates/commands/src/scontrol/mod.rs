@@ -8,6 +8,7 @@
 
 mod assignment;
 mod batch_script;
+mod config_file;
 mod daemons;
 mod entity;
 mod job_keys;

@@ -1,42 +1,41 @@
 //! `scontrol update NodeName=`, with a row for each of its keys.
 
+use std::collections::HashSet;
+
 use slalom_client::connect;
-use slalom_console::Failure;
-use slalom_model::{Fault, NodeChange, NodeTransition, SyntaxError, hostlist};
+use slalom_console::{Failure, output};
+use slalom_model::{Fault, GresRequest, NodeChange, NodeTransition, SyntaxError, hostlist};
 use slalom_options::words::shortens;
 use slalom_protocol::calls;
 
 use super::assignment::{self, Assignment, Key, list, number};
+use super::options::Options;
 use super::send;
 
 type Setter = fn(&mut NodeChange, &str) -> Result<(), SyntaxError>;
 
 const fn key(names: &'static [&'static str], set: Setter) -> Key<Setter> {
-    Key {
-        names,
-        effect: Ok(set),
-    }
+    Key::new(names, Ok(set))
 }
 
 const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Setter> {
-    Key {
-        names,
-        effect: Err(why),
-    }
+    Key::new(names, Err(why))
 }
 
 #[rustfmt::skip]
 const KEYS: &[Key<Setter>] = &[
-    key(&["State"], |change, text| fill(&mut change.state, parse_state(text)?)),
-    key(&["Reason"], |change, text| fill(&mut change.reason, unquoted(text))),
+    key(&["State"], |change, text| fill(&mut change.state, parse_state(text)?)).complains(invalid_state),
+    key(&["Reason"], |change, text| fill(&mut change.reason, unquoted(text))).preferred_from(1),
     key(&["Comment"], |change, text| fill(&mut change.comment, unquoted(text))),
     key(&["Extra"], |change, text| fill(&mut change.extra, unquoted(text))),
-    key(&["Features", "AvailableFeatures", "ActiveFeatures"],
-        |change, text| fill(&mut change.features, list(text))),
-    key(&["Weight"], |change, text| fill(&mut change.weight, number(text)?)),
-    refused(&["CpuBind", "Gres", "NodeAddr", "NodeHostname", "Topology"],
+    key(&["Features", "AvailableFeatures"], |change, text| fill(&mut change.features, list(text))),
+    key(&["ActiveFeatures"], |change, text| fill(&mut change.active_features, list(text))),
+    key(&["Gres"], |change, text| fill(&mut change.gres, parse_gres(text)?)),
+    key(&["Weight"], |change, text| fill(&mut change.weight, number(text)?)).complains(invalid_number),
+    key(&["ResumeAfter"], |change, text| fill(&mut change.resume_after, parse_resume_after(text)?))
+        .complains(invalid_number),
+    refused(&["CpuBind", "NodeAddr", "NodeHostname", "Topology"],
         "change it in slurm.conf, then `scontrol reconfigure`"),
-    refused(&["ResumeAfter"], "resume the node with State=RESUME when it is ready"),
     refused(&["InstanceId", "InstanceType", "CertToken"], "Slalom has no cloud nodes"),
 ];
 
@@ -57,6 +56,30 @@ const STATES: &[(&str, usize, NodeTransition)] = &[
 fn fill<T>(field: &mut Option<T>, value: T) -> Result<(), SyntaxError> {
     *field = Some(value);
     Ok(())
+}
+
+fn invalid_number(assignment: &Assignment, name: &str) -> Failure {
+    Failure::error(format_args!("Invalid value {assignment} for {name}"))
+}
+
+fn invalid_state(assignment: &Assignment, _: &str) -> Failure {
+    Failure::bare(format_args!("Invalid input: {assignment}"))
+        .then("Request aborted")
+        .then("Valid states are: NoResp DRAIN FAIL FUTURE RESUME POWER_DOWN POWER_UP UNDRAIN")
+        .then("Not all states are valid given a node's prior state")
+}
+
+fn parse_resume_after(text: &str) -> Result<i64, SyntaxError> {
+    if text == "-1" {
+        return Ok(-1);
+    }
+    number::<u32>(text).map(i64::from)
+}
+
+/// What `scontrol show node` prints can be pasted back, with its sockets: `gpu:2(S:0,1)`.
+fn parse_gres(text: &str) -> Result<Vec<GresRequest>, SyntaxError> {
+    let outside_brackets: String = text.split(['(', ')']).step_by(2).collect();
+    GresRequest::parse_list(&outside_brackets.replace(":no_consume", ""))
 }
 
 /// Scripts often pass quotation marks through their shell, and Slurm drops them.
@@ -92,7 +115,32 @@ pub fn node_change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
         let line = "You must specify a reason when DOWNING or DRAINING a node. Request denied";
         return Err(Failure::bare(line).hint("add Reason='...', which sinfo -R then shows"));
     }
+    let may_resume = matches!(
+        change.state,
+        Some(NodeTransition::Down | NodeTransition::Drain)
+    );
+    if change.resume_after.is_some() && !may_resume {
+        let line =
+            "You can only specify a resume time when DOWNING or DRAINING a node. Request denied";
+        return Err(Failure::bare(line));
+    }
     Ok(change)
+}
+
+/// `getaddrs`.
+pub fn print_addresses(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
+    let list = &words[0];
+    let names = hostlist::expand(list)
+        .map_err(|cause| Failure::bare(format_args!("Invalid hostlist: {list}")).hint(cause))?;
+    let names: HashSet<String> = names.into_iter().collect();
+    let mut cluster = connect::client()?.call(calls::cluster())?;
+    cluster.drop_private_nodes()?;
+    for node in &cluster.nodes {
+        if names.contains(&node.spec.name) {
+            output::line(format_args!("{}: {}", node.spec.name, node.spec.address));
+        }
+    }
+    Ok(0)
 }
 
 pub fn update(node_list: &str, assignments: &[Assignment]) -> Result<u8, Failure> {

@@ -53,7 +53,7 @@ pub fn table() -> Table<Options> {
         optional("yaml", "VERSION", "answer in YAML", yaml_output),
         flag(
             "quiet",
-            "print only what was asked for, and errors",
+            "print only what was asked for; the exit status tells of a refusal",
             |options: &mut Options, _| set(&mut options.style.quiet, true),
         )
         .short('Q'),

@@ -23,6 +23,7 @@ pub fn cancel(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
 /// Returns the node list as it was typed, and the change that asks for the reboot.
 fn parse_reboot(words: &[String]) -> Result<(&str, NodeChange), Failure> {
     let mut asap = false;
+    let mut is_forced = false;
     let mut next_state = None;
     let mut reason = None;
     let mut node_lists = Vec::new();
@@ -30,6 +31,8 @@ fn parse_reboot(words: &[String]) -> Result<(&str, NodeChange), Failure> {
         let assignment = Assignment::of(word);
         if word.eq_ignore_ascii_case("asap") {
             asap = true;
+        } else if word.eq_ignore_ascii_case("force") {
+            is_forced = true;
         } else if !word.contains('=') {
             node_lists.push(word.as_str());
         } else if assignment.is("Reason", 3) {
@@ -44,11 +47,12 @@ fn parse_reboot(words: &[String]) -> Result<(&str, NodeChange), Failure> {
 
     let change = NodeChange {
         state: Some(NodeTransition::Reboot {
-            asap,
+            asap: asap || is_forced,
             then_down: next_state == Some(NodeTransition::Down),
             then_resume: next_state == Some(NodeTransition::Resume),
         }),
         reason,
+        ends_jobs: is_forced,
         ..NodeChange::default()
     };
     match node_lists[..] {
@@ -63,7 +67,7 @@ fn parse_next_state(text: &str) -> Result<NodeTransition, Failure> {
     if let Ok(state @ (NodeTransition::Down | NodeTransition::Resume)) = parse_state(text) {
         return Ok(state);
     }
-    Err(Failure::bare(format_args!("Invalid state: {text}")).then("Valid states: DOWN, RESUME"))
+    Err(Failure::bare(format_args!("Invalid state: {text}")).then(" Valid states: DOWN, RESUME"))
 }
 
 #[cfg(test)]

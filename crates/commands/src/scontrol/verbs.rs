@@ -9,7 +9,7 @@ use slalom_model::{JobAction, SLURM_VERSION};
 use slalom_options::words::shortens;
 
 use super::options::{Options, table};
-use super::{batch_script, daemons, entity, jobs, ping, reboot, show, token};
+use super::{batch_script, config_file, daemons, entity, jobs, nodes, ping, reboot, show, token};
 
 /// Takes the words after the verb, and returns an exit status.
 type Action = fn(&mut Options, &[String]) -> Result<u8, Failure>;
@@ -102,7 +102,7 @@ pub const VERBS: &[Verb] = &[
     verb("resume", 3, SOME, "JOBS",
         "continue suspended jobs",
         |options, words| jobs::act(options, words, JobAction::Resume)),
-    verb("top", 3, SOME, "JOBS",
+    verb("top", 3, ONE, "JOBS",
         "put jobs ahead of their owner's others, in this order",
         jobs::top),
     verb("notify", 1, 2..=usize::MAX, "JOB MESSAGE...",
@@ -114,17 +114,20 @@ pub const VERBS: &[Verb] = &[
     verb("completing", 2, NONE, "",
         "list the jobs whose processes are still ending",
         jobs::list_completing),
-    verb("write", 5, 1..=3, "batch_script JOB [FILE|-]",
-        "save a job's script",
-        batch_script::write),
+    verb("write", 5, 1..=3, "batch_script JOB [FILE|-] | config [FILE]",
+        "save a job's script, or the configuration in force",
+        write),
 
     // Nodes and daemons.
-    verb("reboot", 3, ANY, "[ASAP] [NextState=RESUME|DOWN] [Reason=TEXT] ALL|NODES",
+    verb("reboot", 3, ANY, "[ASAP] [FORCE] [NextState=RESUME|DOWN] [Reason=TEXT] ALL|NODES",
         "reboot nodes once they are idle",
         reboot::reboot),
     verb("cancel_reboot", 3, ONE, "NODES",
         "withdraw a reboot that has not begun",
         reboot::cancel),
+    verb("getaddrs", 4, ONE, "NODES",
+        "print the nodes' addresses",
+        nodes::print_addresses),
     verb("ping", 3, NONE, "",
         "say which controllers answer",
         ping::ping),
@@ -145,7 +148,7 @@ pub const VERBS: &[Verb] = &[
         daemons::shut_down),
 
     // scontrol itself.
-    verb("cluster", 3, 0..=1, "[NAME]",
+    verb("cluster", 2, 0..=1, "[NAME]",
         "choose the cluster, which must be this one",
         choose_cluster),
     verb("version", 4, NONE, "",
@@ -154,7 +157,7 @@ pub const VERBS: &[Verb] = &[
     verb("help", 2, NONE, "",
         "show this help",
         |_, _| print(help())),
-    verb("all", 3, NONE, "",
+    verb("all", 2, NONE, "",
         "from now on, as --all",
         |options, _| switch(&mut options.style.all, true)),
     verb("hide", 2, NONE, "",
@@ -179,7 +182,6 @@ pub const VERBS: &[Verb] = &[
     refused("errnumstr", 2, "Slalom's errors have texts and no numbers"),
     refused("fsdampeningfactor", 2,
         "set FairShareDampeningFactor in slurm.conf, and run `scontrol reconfigure`"),
-    refused("getaddrs", 4, "`scontrol show node` gives each node's address"),
     refused("listjobs", 5, "`squeue --nodelist=NODE` lists a node's jobs"),
     refused("listpids", 1, USE_SSTAT),
     refused("liststeps", 5, "`squeue --steps --nodelist=NODE` lists a node's steps"),
@@ -211,11 +213,23 @@ pub fn run(options: &mut Options, word: &str, rest: &[String]) -> Result<u8, Fai
     if !verb.word_count.contains(&rest.len()) {
         let has_too_few = rest.len() < *verb.word_count.start();
         let amount = if has_too_few { "few" } else { "many" };
-        let line = format!("too {amount} arguments for keyword:{word}");
+        let line = if has_too_few && ["create", "update", "delete"].contains(&verb.name) {
+            format!("too few arguments for {word} keyword")
+        } else {
+            format!("too {amount} arguments for keyword:{word}")
+        };
         let usage = format!("usage: scontrol {} {}", verb.name, verb.usage);
         return Err(Failure::bare(line).hint(usage.trim_end()));
     }
     action(options, rest)
+}
+
+fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
+    if shortens(&words[0], "config", 6) {
+        config_file::write(&words[1..])
+    } else {
+        batch_script::write(options, words)
+    }
 }
 
 fn print(text: String) -> Result<u8, Failure> {

@@ -77,7 +77,7 @@ const ROWS: &[Field<Column>] = &[
     field("L", "DefaultTime", "DEFAULTTIME", Always, default_time),
     field("d", "Disk", "TMP_DISK", IfExact, |line| least_with_plus(line, |node| node.spec.hardware.tmp_disk.0)),
     field("", "Extra", "EXTRA", Always, |line| of_first_node(line, |node| node.service.extra.as_ref())),
-    field("f", "Features", "AVAIL_FEATURES", Always, |line| of_first_node(line, |node| joined(&node.spec.features))),
+    field("f", "Features", "AVAIL_FEATURES", Always, |line| of_first_node(line, |node| joined(node.available_features()))),
     field("b", "features_act", "ACTIVE_FEATURES", Always, |line| of_first_node(line, |node| joined(&node.spec.features))),
     field("e", "FreeMem", "FREE_MEM", IfExact, |line| range(line, free_memory, |size| size.to_string())),
     field("G", "Gres", "GRES", Always, |line| of_first_node(line, |node| node::gres(&node.spec.hardware))),

@@ -53,6 +53,7 @@ const COMMUNICATION: &[Row] = &[
 pub(super) const PARAMETERS: &[Row] = &[
     word!("allow_user_triggers", policy.hooks.allows_user_triggers = true),
     word!("preempt_send_user_signal", policy.preemption.sends_user_signal = true),
+    word!("user_resv_delete", policy.users_may_delete_reservations = true),
     setter!("THREADPOOL", pool.is_enabled, parse_pool_switch),
     setter!("THREADPOOL_PREALLOCATE", pool.preallocate, parse_thread_count),
     setter!("THREADPOOL_PRESERVE", pool.preserve, parse_thread_count),

@@ -34,6 +34,7 @@ const KEYS: &[Row] = &[
     field!("MinNodes", min_nodes),
     field!("MaxNodes", max_nodes, parse_limit),
     field!("MaxCPUsPerNode", max_cpus_per_node, parse_limit),
+    field!("MaxCPUsPerSocket", max_cpus_per_socket, parse_limit),
     Row::honoured("DefMemPerCPU", |partition, text| set_memory(&mut partition.default_memory, PerCpu, text)),
     Row::honoured("DefMemPerNode", |partition, text| set_memory(&mut partition.default_memory, PerNode, text)),
     Row::honoured("MaxMemPerCPU", |partition, text| set_memory(&mut partition.max_memory, PerCpu, text)),
@@ -61,7 +62,6 @@ const KEYS: &[Row] = &[
     field!("GraceTime", grace_seconds),
     setter!("CpuBind", cpu_bind, parse_bind_unit),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
-    Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number_default("UNLIMITED"),
     Row::unsupported("PowerDownOnIdle", POWER).form(Form::YesOrNo),
     Row::choice("PreemptMode", PREEMPT_MODES),
     field!("ReqResv", needs_reservation),
@@ -89,9 +89,10 @@ const OVERSUBSCRIBE: &[Row] = &[
 ];
 
 const EXCLUSIVE: &[Row] = &[
-    word!("NO", exclusive_user = false),
+    Row::honoured("NO", |partition, _| share_nodes(partition, false)),
+    Row::honoured("NONE", |partition, _| share_nodes(partition, false)),
     word!("NODE", oversubscribe = Oversubscribe::Exclusive),
-    word!("USER", exclusive_user = true),
+    Row::honoured("USER", |partition, _| share_nodes(partition, true)),
     Row::unsupported("TOPO", TOPOLOGY),
 ];
 
@@ -107,6 +108,15 @@ const PREEMPT_MODES: &[Row] = &[
     Row::unsupported("PRIORITY", "a job's own priority gives it no right to preempt"),
     Row::retired("CHECKPOINT"),
 ];
+
+/// The modes of `Exclusive` rule each other out, so these two undo `NODE`.
+fn share_nodes(partition: &mut Partition, only_within_user: bool) -> Result<(), SyntaxError> {
+    partition.exclusive_user = only_within_user;
+    if partition.oversubscribe == Oversubscribe::Exclusive {
+        partition.oversubscribe = Oversubscribe::No;
+    }
+    Ok(())
+}
 
 fn parse_name(text: &str) -> Result<String, SyntaxError> {
     if text.is_empty() || text.contains(',') || text.contains(char::is_whitespace) {

@@ -23,6 +23,7 @@ use crate::keys::{CGROUP, POWER, SLALOM, SLURM};
 use crate::report::{Findings, Line};
 use crate::settings::CLI_FILTER_SCRIPT;
 use crate::{Config, ConfigError, Contact, Report, Site, Status, Totals, short_host_name, site};
+pub use partitions::check_partition_value;
 
 /// The files that are read from slurm.conf's folder, if they are there.
 pub const COMPANION_FILES: [&str; 4] = ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"];

@@ -116,6 +116,14 @@ impl Config {
     }
 }
 
+/// Checks the value of a partition's key as far as that needs no cluster, so that scontrol can word
+/// a mistake as Slurm's does.
+pub fn check_partition_value(key: &str, value: &str) -> Result<(), SyntaxError> {
+    PARTITION
+        .find(key)?
+        .apply(&mut Partition::named(""), value, &mut |_, _, _| {})
+}
+
 /// The lists that `+=` and `-=` can change.
 fn changeable_lists(partition: &mut Partition) -> [&mut Vec<String>; 7] {
     [

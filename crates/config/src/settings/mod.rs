@@ -36,6 +36,7 @@ pub use limits::{CgroupPlugin, Limits, Percent};
 pub use mode::{Mode, ModeSettings};
 pub use policy::{AllocationUnit, EnforceLimits, Policy, Strategy};
 pub use preemption::{PreemptBasis, PreemptionRules};
+pub use shown::{line_for_shown, quoted};
 use slalom_model::{NodeSpec, Partition, SyntaxError, hostlist};
 pub use store::{Database, StoreSettings};
 

@@ -42,6 +42,8 @@ pub struct Policy {
     pub whole_heterogeneous_jobs: bool,
     /// SchedulerParameters=enable_user_top.
     pub users_may_top: bool,
+    /// SlurmctldParameters=user_resv_delete.
+    pub users_may_delete_reservations: bool,
     pub over_time_limit: TimeLimit,
     pub enforce_partition_limits: EnforceLimits,
     pub strategy: Strategy,
@@ -125,6 +127,7 @@ impl Default for Policy {
             requeue_hold_exit_codes: Vec::new(),
             kill_invalid_dependency: false,
             users_may_top: false,
+            users_may_delete_reservations: false,
             whole_heterogeneous_jobs: false,
             over_time_limit: TimeLimit::Minutes(0),
             enforce_partition_limits: EnforceLimits::No,

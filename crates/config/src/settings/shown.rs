@@ -4,7 +4,36 @@ use slalom_model::SLURM_VERSION;
 
 use crate::keys::value::{NULL, show_list};
 use crate::keys::{CGROUP, SLURM, Shown};
-use crate::{Config, Site};
+use crate::{Config, Site, Status};
+
+/// The line of slurm.conf that would give one of [`Config::shown`]'s keys that value. `None` if the
+/// key is not one of that file, has no value, or is one that Slalom does not act on.
+pub fn line_for_shown(name: &str, shown: &str) -> Option<String> {
+    // `SlurmctldHost[1]` is the second line with that key.
+    let name = name.split('[').next()?;
+    let key = SLURM.find(name).ok()?;
+    let mut value = shown.strip_suffix(key.unit).unwrap_or(shown).trim_end();
+    // A user is shown as `root(0)`.
+    if name.ends_with("User") {
+        value = value.split('(').next()?;
+    }
+    if value.is_empty() || value == NULL {
+        return None;
+    }
+    let mut scratch = Config::defaults(Site::Cluster(Default::default()));
+    let mut is_acted_on = false;
+    let mut report = |status, _: &str, _: &str| is_acted_on |= status == Status::Honoured;
+    key.apply(&mut scratch, value, &mut report).ok()?;
+    is_acted_on.then(|| format!("{name}={}", quoted(value)))
+}
+
+/// A value as it is written in slurm.conf.
+pub fn quoted(value: &str) -> String {
+    if value.contains(|letter: char| letter.is_whitespace() || letter == '#') {
+        return format!("\"{value}\"");
+    }
+    value.to_owned()
+}
 
 impl Config {
     /// Each key and the value in force, in Slurm's spelling and in alphabetical order.

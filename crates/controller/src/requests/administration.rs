@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::unistd::geteuid;
 use slalom_config::Config;
 use slalom_daemon::log;
-use slalom_model::{Bytes, Fault, NodeChange, Refusal, TriggerSpec};
+use slalom_model::{Bytes, Fault, NodeChange, NodeTransition, Refusal, TriggerSpec};
 use slalom_protocol::ToAgent;
 use slalom_scheduler::{Caller, Operation, authorize};
 
@@ -31,6 +31,16 @@ impl Controller {
         nodes: Vec<String>,
         change: NodeChange,
     ) -> Result<(), Refusal> {
+        let config = self.config();
+        // The node would be shown as rebooting, and take no jobs, for ever.
+        if matches!(change.state, Some(NodeTransition::Reboot { .. }))
+            && config.agent.reboot_program.is_none()
+        {
+            let refusal = Fault::from_text("Unspecified error").because("set it in slurm.conf");
+            return Err(refusal.with_preface("RebootProgram isn't defined"));
+        }
+        // The names may be those of node sets. The scheduler refuses one that is unknown.
+        let nodes = config.resolve_nodes(&nodes).unwrap_or(nodes);
         let by = self.users.owner(caller.uid, Some(caller.gid)).await?;
         self.ask(|reply| Command::ChangeNodes {
             by,

@@ -90,7 +90,14 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::SetTrigger(_)
         | Request::Triggers(_)
         | Request::ClearTriggers(_) => Operation::Look,
-        Request::SetReservation { .. } | Request::DeleteReservation(_) => Operation::Reserve,
+        // These two are authorised once the reservation has been found.
+        Request::DeleteReservation(_) => Operation::Look,
+        Request::SetReservation {
+            settings,
+            create: false,
+            ..
+        } if reservations::only_skips(settings) => Operation::Look,
+        Request::SetReservation { .. } => Operation::Reserve,
         Request::ChangeNodes { nodes, change } => Operation::ChangeNodes(nodes, change),
         Request::SetPartition { .. }
         | Request::DeletePartition(_)
@@ -264,11 +271,10 @@ impl Controller {
                 name,
                 settings,
                 create,
-            } => self.set_reservation(name, settings, create).await,
-            Request::DeleteReservation(name) => self
-                .ask(|reply| Command::DeleteReservation { name, reply })
-                .await
-                .map(done),
+            } => self.set_reservation(&caller, name, settings, create).await,
+            Request::DeleteReservation(name) => {
+                self.delete_reservation(&caller, name).await.map(done)
+            }
             Request::ResetDiagnostics => {
                 self.monitor.reset();
                 Ok(Reply::Done)

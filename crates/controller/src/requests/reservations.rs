@@ -1,4 +1,5 @@
-//! Looks up the users and groups that a reservation names, before the scheduler decides on it.
+//! Looks up the users and groups that a reservation names, and the caller's own, before the
+//! scheduler decides on it.
 
 use std::collections::BTreeSet;
 
@@ -6,19 +7,55 @@ use nix::unistd::{Group, User};
 use slalom_model::accounting::ListChange;
 use slalom_model::{Fault, Refusal, Reservation, ReservationSetting};
 use slalom_protocol::Reply;
+use slalom_scheduler::{Caller, Operation, authorize};
 use slalom_transport::users;
 
 use crate::controller::{Controller, blocking};
 use crate::engine::Command;
 use crate::identity::user_directory::directory_failed;
 
+/// Whether an update takes no more rights than deleting the reservation.
+pub(super) fn only_skips(settings: &[ReservationSetting]) -> bool {
+    settings == [ReservationSetting::Skip]
+}
+
 impl Controller {
+    pub(super) async fn delete_reservation(
+        &self,
+        caller: &Caller,
+        name: String,
+    ) -> Result<(), Refusal> {
+        self.check_may_give_up(caller, &name).await?;
+        self.ask(|reply| Command::DeleteReservation { name, reply })
+            .await
+    }
+
+    /// With USER_DELETE, whoever may use a reservation may also delete or skip it.
+    async fn check_may_give_up(&self, caller: &Caller, name: &str) -> Result<(), Refusal> {
+        let Err(refusal) = authorize(caller, Operation::Reserve) else {
+            return Ok(());
+        };
+        let person = self.users.submitter(caller.uid, Some(caller.gid)).await?;
+        let snapshot = self.snapshot();
+        let operation = Operation::GiveUpReservation {
+            reservation: snapshot.reservation(name).ok_or(refusal)?,
+            person: &person,
+            directory: snapshot.directory(),
+            users_may: self.config().policy.users_may_delete_reservations,
+        };
+        authorize(caller, operation)
+    }
+
     pub(super) async fn set_reservation(
         &self,
+        caller: &Caller,
         name: String,
         settings: Vec<ReservationSetting>,
         create: bool,
     ) -> Result<Reply, Refusal> {
+        if only_skips(&settings) {
+            self.check_may_give_up(caller, &name).await?;
+        }
         let old = self
             .snapshot()
             .reservation(&name)

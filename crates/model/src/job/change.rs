@@ -112,4 +112,29 @@ pub enum ResourceChange {
     /// The time after `@` in `--switches`, in seconds.
     #[n(21)]
     SwitchWait(#[n(0)] u32),
+    /// Turning it off leaves an exclusive job exclusive.
+    #[n(30)]
+    Oversubscribe(#[n(0)] bool),
+    #[n(31)]
+    SocketsPerNode(#[n(0)] u32),
+    #[n(32)]
+    CoresPerSocket(#[n(0)] u32),
+    #[n(33)]
+    ThreadsPerCore(#[n(0)] u32),
+    #[n(34)]
+    GresPerJob(#[n(0)] Vec<GresRequest>),
+    #[n(35)]
+    GresPerSocket(#[n(0)] Vec<GresRequest>),
+    /// Without `cpus`, the CPUs of a task stay as they are.
+    #[n(36)]
+    PerTask {
+        #[n(0)]
+        cpus: Option<u32>,
+        #[n(1)]
+        gres: Vec<GresRequest>,
+    },
+    #[n(37)]
+    CpusPerGpu(#[n(0)] Option<u32>),
+    #[n(38)]
+    MemoryPerGpu(#[n(0)] Option<Megabytes>),
 }

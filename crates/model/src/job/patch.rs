@@ -9,8 +9,9 @@ use std::ops::Deref;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Batch, Bytes, Fault, Job, JobChange, JobKind, JobRequest, Refusal, ResourceChange, Resources,
-    Sharing, Submission, SwitchLimit, TimeLimit, Timestamp, check_mail_user,
+    Batch, Bytes, Fault, Job, JobChange, JobKind, JobRequest, MemoryRequest, Refusal,
+    ResourceChange, Resources, Shared, Sharing, Submission, SwitchLimit, TimeLimit, Timestamp,
+    check_mail_user,
 };
 
 /// Notes are the one part of a job that patches can make grow, so they are limited.
@@ -148,9 +149,9 @@ fn apply_change(
             request.mail_user = user;
         }
         WorkDir(path) => request.work_dir = path.into(),
-        Stdin(pattern) => batch_of(request)?.stdin = Some(pattern.into()),
-        Stdout(pattern) => batch_of(request)?.stdout = Some(pattern.into()),
-        Stderr(pattern) => batch_of(request)?.stderr = Some(pattern.into()),
+        Stdin(pattern) => batch_of(request)?.stdin = unless_blank(pattern),
+        Stdout(pattern) => batch_of(request)?.stdout = unless_blank(pattern),
+        Stderr(pattern) => batch_of(request)?.stderr = unless_blank(pattern),
         Resources(change) => {
             let resources = request.resources.edit();
             if matches!(
@@ -209,6 +210,33 @@ fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {
         RequiredNodes(names) => resources.required_nodes = names,
         ExcludedNodes(names) => resources.excluded_nodes = names,
         Sharing(sharing) => resources.sharing = sharing,
+        Oversubscribe(true) => resources.sharing = self::Sharing::Oversubscribe,
+        Oversubscribe(false) => {
+            if resources.sharing == self::Sharing::Oversubscribe {
+                resources.sharing = self::Sharing::Unspecified;
+            }
+        }
+        SocketsPerNode(count) => resources.sockets_per_node = Some(count),
+        CoresPerSocket(count) => resources.cores_per_socket = Some(count),
+        ThreadsPerCore(count) => resources.threads_per_core = Some(count),
+        GresPerJob(gres) => resources.gres_per_job = gres,
+        GresPerSocket(gres) => resources.gres_per_socket = gres,
+        PerTask { cpus, gres } => {
+            resources.cpus_per_task = cpus.or(resources.cpus_per_task);
+            resources.gres_per_task = gres;
+        }
+        // A job counts its CPUs by task or by GPU, and not by both.
+        CpusPerGpu(Some(count)) => {
+            resources.cpus_per_gpu = Some(count);
+            resources.cpus_per_task = None;
+        }
+        CpusPerGpu(None) => resources.cpus_per_gpu = None,
+        MemoryPerGpu(Some(size)) => resources.memory = Some(MemoryRequest::PerGpu(size)),
+        MemoryPerGpu(None) => {
+            resources
+                .memory
+                .take_if(|memory| matches!(memory, MemoryRequest::PerGpu(_)));
+        }
         Contiguous(contiguous) => resources.contiguous = contiguous,
         // The count and the wait can be changed apart, so each keeps the other.
         Switches(mut limit) => {
@@ -252,6 +280,11 @@ fn resource_changes(resources: &Resources) -> impl Iterator<Item = ResourceChang
         resources.switches.map(Switches),
     ];
     fields.into_iter().flatten()
+}
+
+/// An empty pattern stands for the default.
+fn unless_blank(pattern: Bytes) -> Option<Shared<Bytes>> {
+    (!pattern.is_empty()).then(|| pattern.into())
 }
 
 fn unless_empty<T: Clone>(items: &[T]) -> Option<Vec<T>> {

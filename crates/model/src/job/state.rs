@@ -106,6 +106,9 @@ pub struct Run {
     /// The node that `--batch` chose for the script. `None` means the first.
     #[n(30)]
     pub batch_host: Option<Box<str>>,
+    /// When it last went on after a suspension.
+    #[n(26)]
+    pub resumed_at: Option<Timestamp>,
 }
 
 impl Run {

@@ -77,7 +77,7 @@ pub struct WarningSignal {
     /// `B`: only the batch shell gets it, and not the steps.
     #[n(2)]
     pub batch_only: bool,
-    /// `R`: the job may overlap a reservation, whose start then ends it.
+    /// `R`: the job may run in a reservation with MaxStartDelay, whose own jobs then preempt it.
     #[n(3)]
     pub on_reservation_end: bool,
 }

@@ -146,6 +146,9 @@ impl<'a> JobView<'a> {
         if let Some(outcome) = self.job.outcome() {
             return outcome.reason().into();
         }
+        if let Some(hold) = self.job.hold {
+            return slalom_model::PendingReason::Held(hold).to_string().into();
+        }
         match self.job.preparation() {
             Some(left) if left.on_controller || left.at_allocation => "Prolog".into(),
             _ => "None".into(),

@@ -39,8 +39,10 @@ impl JobView<'_> {
             .map_or(self.job.submitted_at, |run| run.started_at)
     }
 
+    /// When it was last suspended or resumed.
     pub fn suspended_at(self) -> Option<Timestamp> {
-        self.job.run()?.suspended_since
+        let run = self.job.run()?;
+        run.suspended_since.or(run.resumed_at)
     }
 
     pub fn preempted_at(self) -> Option<Timestamp> {
@@ -52,10 +54,9 @@ impl JobView<'_> {
     }
 
     pub fn seconds_before_suspension(self) -> i64 {
-        if self.suspended_at().is_some() {
-            self.elapsed_seconds()
-        } else {
-            0
+        match (self.job.run(), self.suspended_at()) {
+            (Some(run), Some(at)) => run.elapsed_seconds(at),
+            _ => 0,
         }
     }
 

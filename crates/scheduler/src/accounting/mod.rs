@@ -57,7 +57,7 @@ use self::periodic::Schedule;
 use self::priority::PriorityBasis;
 pub(crate) use self::priority::{totals_of, with_licenses};
 pub use self::rights::{Private, Rights};
-pub(crate) use self::rights::{may_edit, may_see};
+pub(crate) use self::rights::{may_edit, may_see, may_use_reservation};
 use self::summary::DirectorySummary;
 use self::usage::{Decay, UsageCounters};
 

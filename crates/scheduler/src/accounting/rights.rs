@@ -109,7 +109,7 @@ pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
         Private::NodeStates => !privacy.nodes,
         Private::Partitions => !privacy.partitions,
         Private::Reservation(reservation, person) => {
-            !privacy.reservations || may_use(reservation, person, &rights.directory)
+            !privacy.reservations || may_use_reservation(reservation, person, &rights.directory)
         }
         Private::SiteRecords(FactKind::ClusterSize | FactKind::Outage) => {
             !(privacy.events || privacy.nodes)
@@ -125,7 +125,11 @@ pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
 }
 
 /// Whether a job of the person's could run in the reservation, under any of their accounts.
-fn may_use(reservation: &Reservation, person: &Submitter, directory: &Directory) -> bool {
+pub(crate) fn may_use_reservation(
+    reservation: &Reservation,
+    person: &Submitter,
+    directory: &Directory,
+) -> bool {
     let admits_under = |account: &str| {
         let is_within =
             |top: &String| account.eq_ignore_ascii_case(top) || directory.is_under(account, top);

@@ -245,10 +245,11 @@ impl Scheduler {
                 }
             }
             JobAction::Update(changes) => self.update(job, changes, groups)?,
-            JobAction::Cancel | JobAction::Signal { .. } if job.is_ended() => {
-                return Err(Fault::ALREADY_DONE.into());
+            JobAction::Top => self.top(job, request.caller)?,
+            JobAction::Hold { .. } | JobAction::Release if job.is_ended() => {
+                return Err(Fault::JOB_FINISHED.into());
             }
-            _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
+            _ if job.is_ended() => return Err(Fault::ALREADY_DONE.into()),
             JobAction::Cancel => self.cancel(request, job, step)?,
             JobAction::Signal { signal, reach } => {
                 self.signal(request, job, step, *signal, *reach)?;
@@ -258,7 +259,6 @@ impl Scheduler {
             JobAction::Suspend => self.suspend(job)?,
             JobAction::Resume => self.resume(job)?,
             JobAction::Notify(text) => self.notify(job, text)?,
-            JobAction::Top => self.top(job, request.caller)?,
         }
         Ok(())
     }
@@ -351,7 +351,7 @@ impl Scheduler {
     /// record, where salloc finds it.
     fn notify(&mut self, mut job: Shared<Job>, text: &str) -> Result<(), Refusal> {
         if job.is_pending() {
-            return Err(Fault::JOB_PENDING.into());
+            return Err(Fault::DISABLED.because("the job has not started"));
         }
         let first_step = self.records.steps_of(job.current_attempt()).next().cloned();
         if let Some(step) = first_step
@@ -421,6 +421,9 @@ impl Scheduler {
         authorize(caller, Operation::Reorder { users_may })?;
         if !job.is_pending() {
             return Err(Fault::JOB_NOT_PENDING.into());
+        }
+        if job.hold.is_some() {
+            return Err(Fault::JOB_HELD.into());
         }
         let competes = |other: &&Shared<Job>| {
             other.is_pending()

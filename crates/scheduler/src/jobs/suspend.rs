@@ -69,8 +69,9 @@ impl Scheduler {
     /// them if they still do when it resumes.
     pub(super) fn suspend(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
         let mut run = current_run(&job)?;
+        // It is suspended already.
         if !run.holds_cpus() {
-            return Err(Fault::JOB_NOT_RUNNING.because("it is suspended already"));
+            return Ok(());
         }
         // From now on it waits for the administrator, not for the job that displaced it.
         if run.is_displaced() {
@@ -129,6 +130,9 @@ impl Scheduler {
         let attempt = job.current_attempt();
         if run.suspended_since.is_some() != suspended {
             self.set_clocks_stopped(attempt, &mut run, suspended);
+            if !suspended {
+                run.resumed_at = Some(self.now);
+            }
             let steps: Vec<_> = self.records.steps_of(attempt).cloned().collect();
             for step in steps {
                 let order = Order::Suspend {

@@ -3,7 +3,9 @@
 //! A change edits the job's request. If the job has yet to run, and the change is one that
 //! admission has a say in, the job is then admitted again from that request.
 
-use slalom_model::{Fault, Hold, Job, JobChange, JobPatch, JobState, Refusal, Shared, Timestamp};
+use slalom_model::{
+    Fault, Hold, Job, JobChange, JobPatch, JobState, KeptOption, Refusal, Shared, Timestamp,
+};
 
 use crate::Scheduler;
 use crate::admission::{EarlierChoices, admit};
@@ -19,6 +21,13 @@ enum Until {
 fn can_be_made_until(change: &JobChange) -> Until {
     use JobChange::*;
     match change {
+        Kept(key, _)
+            if [KeptOption::Wckey, KeptOption::McsLabel]
+                .iter()
+                .any(|option| option.name() == key) =>
+        {
+            Until::Start
+        }
         Comment(_) | Kept(..) | Requeue(_) => Until::Forever,
         Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
         | MailEvents(_) | MailUser(_) | ArrayThrottle(_) | SiteFactor(_) => Until::End,
@@ -65,8 +74,12 @@ impl Scheduler {
         // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits. Here
         // the job may have run again by then.
         let has_run_again = job.attempt > 0 && !job.has_yet_to_run();
-        let is_needless = |change: &JobChange| {
-            has_run_again && matches!(change, JobChange::Begin(at) if *at <= self.now)
+        let is_needless = |change: &JobChange| match change {
+            JobChange::Begin(at) => has_run_again && *at <= self.now,
+            JobChange::Partitions(names) => {
+                job.run().is_some() && !job.has_yet_to_run() && names == job.partitions()
+            }
+            _ => false,
         };
         let patch: JobPatch = patch
             .iter()
@@ -147,10 +160,14 @@ fn apply_to_record(
             let request = job.request.edit();
             request.priority = Some(*priority);
             request.priority_ceiling = None;
+            request.nice = 0;
         }
         JobChange::Priority(priority) => job.request.edit().priority_ceiling = Some(*priority),
         JobChange::ArrayThrottle(_) if job.array.is_none() => {
-            return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
+            return Err(Fault::NOT_SUPPORTED.because("the job is not an array"));
+        }
+        JobChange::Deadline(Some(at)) if *at < now => {
+            return Err(Fault::INVALID_TIME.because("the deadline is in the past"));
         }
         // This needs no admission, and can be changed for as long as the job is in memory.
         JobChange::Requeue(allowed) => job.admitted.edit().requeue = *allowed,

@@ -95,10 +95,13 @@ impl Scheduler {
         };
         let believe_configured = self.policy.believe_configured_hardware;
         let Comparison {
-            hardware,
+            mut hardware,
             shortage,
             gpu_problem,
         } = compare(&state.configured, found, believe_configured);
+        if let Some(wanted) = &state.node.service.gres {
+            super::gres_update::amend(&mut hardware, wanted);
+        }
         self.nodes.edit(id, |state| {
             // Most often neither differs, and both stay shared with the snapshots.
             if state.node.spec.hardware != hardware {

@@ -24,6 +24,7 @@
 
 mod connect;
 mod free_cpus;
+mod gres_update;
 mod hardware;
 mod inventory;
 mod node_set;

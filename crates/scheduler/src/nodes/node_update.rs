@@ -5,8 +5,11 @@ use slalom_model::{
     Refusal, Service, Timestamp,
 };
 
-use super::NodeState;
+use super::{NodeState, gres_update};
 use crate::Scheduler;
+use crate::timers::Timer;
+
+const NOT_AVAILABLE: Fault = Fault::from_text("Active features not subset of available features");
 
 pub(crate) fn unknown_node(name: &str) -> Refusal {
     Fault::INVALID_NODE.because(format!("there is no node called {name:?}"))
@@ -34,7 +37,9 @@ impl Scheduler {
             let this_result = self.change_node(by, id, change);
             result = result.and(this_result);
         }
-        if change.weight.is_some() {
+        if change.gres.is_some() {
+            self.reindex();
+        } else if change.weight.is_some() {
             self.index_partitions();
         }
         result
@@ -50,12 +55,21 @@ impl Scheduler {
         {
             self.order_gpu_scan(id);
         }
+        if change.gres.is_some() {
+            self.nodes.edit(id, |state| {
+                state.node.spec.edit().hardware.gres = state.configured.hardware.gres.clone();
+            });
+            self.check_hardware(id);
+        }
         self.nodes.edit(id, NodeState::apply_scontrol_settings);
+        self.index.timers.extend(self.resume_timer(id));
         self.needs_pass = true;
 
         if is_down {
             self.end_epilogs_on(id);
             self.lose_jobs_on(id, "an administrator set the node down");
+        } else if change.ends_jobs {
+            self.lose_jobs_on(id, "an administrator forced the node to reboot");
         } else if let Link::Unknown { since } | Link::Silent { since } =
             self.nodes.get(id).node.link
             && since < self.now
@@ -66,11 +80,31 @@ impl Scheduler {
         }
         Ok(())
     }
+
+    pub(crate) fn resume_timer(&self, id: NodeId) -> Option<(Timestamp, Timer)> {
+        Some((
+            self.nodes.get(id).node.service.resume_at?,
+            Timer::Resume(id),
+        ))
+    }
+
+    /// Does what `State=RESUME` would, if the node's ResumeAfter is over.
+    pub(crate) fn resume_if_due(&mut self, id: NodeId) {
+        if self.resume_timer(id).is_none_or(|(at, _)| at > self.now) {
+            return;
+        }
+        let change = NodeChange {
+            state: Some(NodeTransition::Idle),
+            ..NodeChange::default()
+        };
+        // IDLE is never refused, and gives no reason that would need an author.
+        let _ = self.change_node(&Owner::default(), id, &change);
+    }
 }
 
 impl NodeState {
-    /// Gives the node the weight and features that scontrol set, unless slurm.conf's have changed
-    /// since.
+    /// Gives the node the GRES that scontrol set. It does the same for the weight and the features,
+    /// unless slurm.conf's have changed since.
     pub(super) fn apply_scontrol_settings(&mut self) {
         let service = &self.node.service;
         if let Some(weight) = &service.weight
@@ -82,6 +116,9 @@ impl NodeState {
             && features.configured == self.configured.features
         {
             self.node.spec.edit().features = features.value.clone();
+        }
+        if let Some(wanted) = &service.gres {
+            gres_update::amend(&mut self.node.spec.edit().hardware, wanted);
         }
     }
 }
@@ -125,6 +162,13 @@ fn changed_service(
         let cause = format!("{} is {present_state}", state.node.spec.name);
         return Err(Fault::INVALID_NODE_STATE.because(cause));
     }
+    // A reason would keep the node from being drained for a cause of its own.
+    if !(service.down || service.drain || service.failing || service.reboot.is_some()) {
+        service.reason = None;
+    }
+    if let Some(seconds) = change.resume_after {
+        service.resume_at = (seconds >= 0).then(|| now.plus_seconds(seconds.min(u32::MAX.into())));
+    }
 
     let unless_empty = |text: &String| (!text.is_empty()).then(|| text.clone());
     if let Some(text) = &change.comment {
@@ -137,11 +181,40 @@ fn changed_service(
         let configured = state.configured.weight;
         service.weight = Some(Amended { configured, value });
     }
-    if let Some(value) = change.features.clone() {
-        let configured = state.configured.features.clone();
-        service.features = Some(Amended { configured, value });
+    if let Some(wanted) = &change.gres {
+        gres_update::check(state, wanted)?;
+        service.gres = Some(wanted.clone());
+    }
+    if change.features.is_some() || change.active_features.is_some() {
+        change_features(&mut service, state, change)?;
     }
     Ok(service)
+}
+
+/// The active features follow the available ones, until they are set by themselves.
+fn change_features(
+    service: &mut Service,
+    state: &NodeState,
+    change: &NodeChange,
+) -> Result<(), Refusal> {
+    let old_available = state.node.available_features();
+    let old_active = &state.node.spec.features[..];
+    let available = change.features.as_deref().unwrap_or(old_available);
+    let active = match &change.active_features {
+        Some(active) => active,
+        None if old_active == old_available => available,
+        None => old_active,
+    };
+    if let Some(name) = active.iter().find(|name| !available.contains(name)) {
+        let cause = format!("{name} would be active but not available; set both lists at once");
+        return Err(NOT_AVAILABLE.because(cause));
+    }
+    service.available_features = (available != active).then(|| available.to_vec());
+    service.features = Some(Amended {
+        configured: state.configured.features.clone(),
+        value: active.to_vec(),
+    });
+    Ok(())
 }
 
 /// Fails with the state that makes the transition meaningless.
@@ -166,11 +239,14 @@ fn make_transition(service: &mut Service, transition: NodeTransition) -> Result<
             service.drain = false;
             service.failing = false;
             service.future = false;
+            service.resume_at = None;
             // Stop waiting for a node that was told to reboot and has not come back.
             service.reboot.take_if(|reboot| reboot.issued);
         }
-        NodeTransition::Undrain if !service.drain => return Err("not drained"),
-        NodeTransition::Undrain => service.drain = false,
+        NodeTransition::Undrain => {
+            service.drain = false;
+            service.failing = false;
+        }
         NodeTransition::Reboot {
             asap,
             then_down,
@@ -196,9 +272,6 @@ fn make_transition(service: &mut Service, transition: NodeTransition) -> Result<
                 service.drain = false;
             }
         }
-    }
-    if !(service.down || service.drain || service.failing || service.reboot.is_some()) {
-        service.reason = None;
     }
     Ok(())
 }

@@ -11,6 +11,10 @@ impl Scheduler {
     pub(crate) fn change_service(&mut self, id: NodeId, change: impl FnOnce(&mut Service)) {
         let mut service = Service::clone(&self.nodes.get(id).node.service);
         change(&mut service);
+        // However it came back, a later drain must not be lifted by an earlier ResumeAfter.
+        if service.takes_jobs() {
+            service.resume_at = None;
+        }
         if self.nodes.set_service(id, service) {
             self.needs_pass = true;
         }

@@ -38,7 +38,11 @@ impl Preemptions {
 }
 
 pub(super) fn by_preemption(pass: &mut Pass, front: LineFront) -> StartResult {
-    if pass.scheduler.policy.preemption.basis.is_none() {
+    let calendar = &pass.scheduler.calendar;
+    let may_reclaim = calendar
+        .lending_reservation(front.applicant.leader())
+        .is_some();
+    if pass.scheduler.policy.preemption.basis.is_none() && !may_reclaim {
         return Ok(StartOutcome::NoResources);
     }
     // A line's claims are made anew in each pass. The partition of its earlier ones is looked at
@@ -114,7 +118,12 @@ impl Pass<'_> {
         let rights: Vec<_> = applicant
             .jobs
             .iter()
-            .map(|job| preemption::rights_of(&cluster, job))
+            .map(|job| {
+                (
+                    preemption::rights_of(&cluster, job),
+                    cluster.calendar.lending_reservation(job),
+                )
+            })
             .collect();
         let nodes = usable_nodes_of_all(&cluster, applicant);
         let key = fingerprint((tier, rights, &nodes));

@@ -133,7 +133,12 @@ pub(crate) fn request_key(
         .collect();
     let resources = (partitions, &admitted.reservation, &admitted.resources);
     Some(RequestKey {
-        hash: fingerprint((resources, time_limits, job.request.time_min)),
+        hash: fingerprint((
+            resources,
+            time_limits,
+            job.request.time_min,
+            job.notice_seconds(),
+        )),
         least_cpus: applicant.least_cpus(),
         shortest_duration_ms: shortest_duration_ms(cluster, applicant),
     })

@@ -32,6 +32,7 @@ mod offers;
 mod selection;
 mod share;
 pub(crate) mod sharing;
+mod socket_limit;
 mod sockets;
 mod switches;
 

@@ -9,6 +9,7 @@ use slalom_model::{
 use super::Demand;
 use super::capacity::{including, scaled};
 use super::devices::{DeviceNeed, GpusPerSocket, without_conflicting_gpus};
+use super::socket_limit::within_socket_limit;
 use super::sockets::{CpuNeed, Nearness};
 use crate::nodes::NodeState;
 
@@ -60,6 +61,7 @@ impl Demand<'_> {
         job_gres_counts: &[u64],
         care: Care,
     ) -> Option<NodeShare> {
+        let offer = &*within_socket_limit(self.partition, node, offer);
         let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
         let mut gpus = gpus_in(&wanted_gres);
         let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;

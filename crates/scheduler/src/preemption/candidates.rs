@@ -21,6 +21,8 @@ pub(crate) struct Victim {
     pub(super) mode: PreemptMode,
     /// It is leaving or suspended already, so to count on it harms nobody.
     pub(super) is_preempted: bool,
+    /// It runs on loan in the applicant's reservation, and leaves at the notice that it asked for.
+    pub(super) is_borrower: bool,
     /// See [`victim_rank`].
     pub(super) rank: u32,
     pub(super) cpus: u64,
@@ -77,6 +79,7 @@ impl Victim {
             components,
             mode,
             is_preempted: is_leaving(job, run) || is_suspended,
+            is_borrower: false,
             rank: victim_rank(cluster, job, run),
             cpus,
             nodes,
@@ -108,8 +111,23 @@ fn eligibility(
         return Eligibility::Now(victim);
     }
 
-    // The gentlest mode of any component holds for all.
     let components = cluster.records.running_components(job);
+    if cluster.calendar.has_lent_to(applicant.leader(), job) {
+        let mode = if components
+            .iter()
+            .all(|component| component.can_be_requeued())
+        {
+            PreemptMode::Requeue
+        } else {
+            PreemptMode::Cancel
+        };
+        return Eligibility::Now(Victim {
+            is_borrower: true,
+            ..Victim::new(cluster, job, run, components, mode)
+        });
+    }
+
+    // The gentlest mode of any component holds for all.
     let mut mode = PreemptMode::Cancel;
     for (component, run) in runs_of(&components) {
         let mode_of_component = preempt_mode(cluster, component, run);

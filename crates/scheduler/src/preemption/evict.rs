@@ -35,7 +35,13 @@ impl Scheduler {
     /// Ends the victim, or warns its tasks that its grace time has begun.
     pub(crate) fn evict(&mut self, victim: &Victim, by: JobId) {
         let cluster = self.cluster();
-        let grace_of = |job: &Shared<Job>| Some(grace_seconds(&cluster, job, job.run()?));
+        let grace_of = |job: &Shared<Job>| {
+            if victim.is_borrower {
+                return job.notice_seconds();
+            }
+            Some(grace_seconds(&cluster, job, job.run()?))
+        };
+        let sends_user_signal = self.policy.preemption.sends_user_signal || victim.is_borrower;
         let longest_grace = victim.components().iter().filter_map(grace_of).max();
         let preemption = Preemption {
             mode: victim.mode,
@@ -44,13 +50,13 @@ impl Scheduler {
             until: Some(self.now.plus_seconds(longest_grace.unwrap_or(0).into())),
         };
         for component in victim.components() {
-            self.evict_component(component.id, preemption);
+            self.evict_component(component.id, preemption, sends_user_signal);
         }
     }
 
-    fn evict_component(&mut self, id: JobId, preemption: Preemption) {
+    fn evict_component(&mut self, id: JobId, preemption: Preemption, sends_user_signal: bool) {
         let mut job = self.records.jobs[&id].clone();
-        let has_warning = self.policy.preemption.sends_user_signal && job.request.warning.is_some();
+        let has_warning = sends_user_signal && job.request.warning.is_some();
         let JobState::Running { run } = &mut job.edit().state else {
             return;
         };

@@ -89,6 +89,9 @@ pub(crate) fn rights_of(cluster: &ClusterView, job: &Job) -> Option<QosRights> {
 
 /// Whether there could be any job that this one outranks. It is cheap, and false for most jobs.
 pub(crate) fn may_preempt(cluster: &ClusterView, job: &Job, tier: u16) -> bool {
+    if cluster.calendar.lending_reservation(job).is_some() {
+        return true;
+    }
     let settings = &cluster.policy.preemption;
     match settings.basis {
         None => false,

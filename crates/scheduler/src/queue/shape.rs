@@ -34,7 +34,12 @@ impl Shape {
         );
         // A job that names no time limit is given what its deadline and its budgets leave.
         let open_ended_deadline = request.time_limit.is_none().then_some(request.deadline);
-        let time = (job.time_limit, request.time_min, open_ended_deadline);
+        let time = (
+            job.time_limit,
+            request.time_min,
+            open_ended_deadline,
+            job.notice_seconds(),
+        );
         Self(fingerprint((owner, priority, resources, time)))
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Policy;
 use slalom_model::ReservationFlag::{AnyNodes, Flexible, Maintenance, Overlap};
-use slalom_model::{IndexSet, Job, JobId, NodeId, Period, Reservation, Shared, Timestamp};
+use slalom_model::{
+    GresShare, IndexSet, Job, JobId, NodeId, Period, Reservation, Shared, Timestamp,
+};
 
 use crate::nodes::{Inventory, NodeSet};
 use crate::planning::{FAR_OFF, Window};
@@ -19,6 +21,8 @@ pub(crate) struct ReservedWindow {
     pub(super) nodes: NodeSet,
     /// On the nodes that it has only part of.
     cpus: BTreeMap<NodeId, IndexSet>,
+    /// The devices that it has on those.
+    gres: BTreeMap<NodeId, Vec<GresShare>>,
     /// The present or next one, and those after it.
     periods: Vec<Period>,
 }
@@ -38,24 +42,26 @@ impl ReservedWindow {
         policy: &Policy,
         now: Timestamp,
     ) -> Self {
-        let mut periods: Vec<Period> = reservation
-            .periods(now, &policy.zone)
-            .take(PERIODS_LIMIT)
-            .collect();
-        // The last stands for all that have not been worked out.
-        if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
-            last.end = FAR_OFF;
+        let mut cpus = BTreeMap::new();
+        let mut gres = BTreeMap::new();
+        for node in &reservation.nodes {
+            if let (Some(id), Some(reserved_cpus)) = (inventory.find(&node.name), &node.cpus) {
+                cpus.insert(id, reserved_cpus.clone());
+                gres.insert(id, node.gres.clone());
+            }
         }
-        let partly_reserved = reservation
-            .nodes
-            .iter()
-            .filter_map(|node| Some((inventory.find(&node.name)?, node.cpus.clone()?)));
         Self {
             reservation: reservation.clone(),
             nodes: inventory.find_all(reservation.nodes.iter().map(|node| &node.name)),
-            cpus: partly_reserved.collect(),
-            periods,
+            cpus,
+            gres,
+            periods: coming_periods(reservation, policy, now),
         }
+    }
+
+    /// Empty also where it has the whole node.
+    pub(super) fn gres_on(&self, node: NodeId) -> &[GresShare] {
+        self.gres.get(&node).map_or(&[], Vec::as_slice)
     }
 
     /// The first of its periods that reaches into the window.
@@ -90,11 +96,25 @@ impl ReservedWindow {
     }
 }
 
+fn coming_periods(reservation: &Reservation, policy: &Policy, now: Timestamp) -> Vec<Period> {
+    if reservation.floating.is_some() {
+        let period = reservation.period_at(now);
+        return Vec::from_iter((period.start < period.end).then_some(period));
+    }
+    let periods = reservation.periods(now, &policy.zone);
+    let mut periods: Vec<Period> = periods.take(PERIODS_LIMIT).collect();
+    // The last stands for all that have not been worked out.
+    if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
+        last.end = FAR_OFF;
+    }
+    periods
+}
+
 #[derive(Default)]
 pub(crate) struct Calendar {
     /// Entry for entry as the reservations.
     pub(super) windows: Vec<ReservedWindow>,
-    /// Of all their periods, in order.
+    /// Of all their periods, in order. Those that float are left out, as they come no nearer.
     starts: Vec<Timestamp>,
     /// Each live job that names a reservation, with that name.
     members: BTreeSet<(String, JobId)>,
@@ -121,9 +141,34 @@ impl Calendar {
             .iter()
             .map(|reservation| ReservedWindow::new(reservation, inventory, policy, now))
             .collect();
-        let periods = self.windows.iter().flat_map(|window| &window.periods);
-        self.starts = periods.map(|period| period.start).collect();
+        self.starts.clear();
+        for window in &self.windows {
+            if window.reservation.floating.is_none() {
+                self.starts
+                    .extend(window.periods.iter().map(|period| period.start));
+            }
+        }
         self.starts.sort_unstable();
+    }
+
+    /// Moves the reservations with TIME_FLOAT on. If there are any, it gives all reservations as
+    /// they then are.
+    pub(super) fn float(
+        &mut self,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Option<Vec<Shared<Reservation>>> {
+        let mut has_moved = false;
+        for window in &mut self.windows {
+            let period = window.reservation.period_at(now);
+            if period != window.reservation.period {
+                window.reservation.edit().period = period;
+                window.periods = coming_periods(&window.reservation, policy, now);
+                has_moved = true;
+            }
+        }
+        let all = self.windows.iter().map(|window| window.reservation.clone());
+        has_moved.then(|| all.collect())
     }
 
     /// Whether the reservations have changed since this was last called.
@@ -173,6 +218,33 @@ impl Calendar {
         windows.find(|window| window.reservation.name == *name)
     }
 
+    /// The name of the job's reservation, if that lets other jobs in for as long as its own do not
+    /// want the room.
+    pub fn lending_reservation(&self, job: &Job) -> Option<&str> {
+        let reservation = &self.window_of(job)?.reservation;
+        reservation
+            .max_start_delay_seconds
+            .map(|_| reservation.name.as_str())
+    }
+
+    /// Whether `other` is, or would be, in the job's reservation only by such a loan.
+    pub fn has_lent_to(&self, job: &Job, other: &Job) -> bool {
+        let Some(window) = self.window_of(job) else {
+            return false;
+        };
+        let reservation = &window.reservation;
+        let is_on_its_nodes = || {
+            let Some(allocation) = other.allocation() else {
+                return true;
+            };
+            let mut shares = allocation.nodes.iter();
+            shares.any(|share| reservation.nodes.iter().any(|node| node.name == share.node))
+        };
+        reservation.lends_with(other.notice_seconds())
+            && other.admitted.reservation != job.admitted.reservation
+            && is_on_its_nodes()
+    }
+
     /// The only nodes that the job may have, if its reservation says so.
     pub fn nodes_confining(&self, job: &Job) -> Option<&NodeSet> {
         let window = self.window_of(job)?;
@@ -187,10 +259,12 @@ impl Calendar {
         window: Window,
     ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + Clone + use<'a> {
         let of_job = self.window_of(job);
+        let notice_seconds = job.notice_seconds();
         let is_open = move |other: &ReservedWindow| {
-            of_job.is_some_and(|of_job| {
-                of_job.reservation.is(&other.reservation) || of_job.overrides(other)
-            })
+            other.reservation.lends_with(notice_seconds)
+                || of_job.is_some_and(|of_job| {
+                    of_job.reservation.is(&other.reservation) || of_job.overrides(other)
+                })
         };
         self.windows
             .iter()

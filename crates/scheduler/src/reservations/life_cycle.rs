@@ -1,6 +1,6 @@
 //! Creates, changes, repairs and ends reservations.
 
-use slalom_model::ReservationFlag::{Flexible, Maintenance, NoHoldAfter};
+use slalom_model::ReservationFlag::{Flexible, Maintenance, NoHoldAfter, Replace};
 use slalom_model::{
     Fault, JobId, JobState, NodeReservation, Refusal, Reservation, ReservationSetting, Shared,
     Timestamp,
@@ -92,6 +92,22 @@ impl Scheduler {
     }
 }
 
+/// When the reservation next begins or ends.
+fn next_change(reservation: &Reservation, now: Timestamp) -> Option<Timestamp> {
+    let period = reservation.period;
+    let first_change = match reservation.floating {
+        None => period.start,
+        // From then on, nothing is left of it.
+        Some(floating) if floating.has_fixed_end => period.end.plus_seconds(-floating.lead_seconds),
+        Some(_) => return None,
+    };
+    Some(if first_change > now {
+        first_change
+    } else {
+        period.end
+    })
+}
+
 /// What happens by itself.
 impl Scheduler {
     /// Part of building the indexes anew, before any job is entered.
@@ -100,15 +116,18 @@ impl Scheduler {
         self.calendar
             .set_reservations(reservations, &self.nodes, &self.policy, self.now);
         for reservation in reservations.iter() {
-            let period = reservation.period;
-            let next_change = if period.start > self.now {
-                period.start
-            } else {
-                period.end
-            };
-            self.index.timers.insert((next_change, Timer::Calendar));
+            if let Some(at) = next_change(reservation, self.now) {
+                self.index.timers.insert((at, Timer::Calendar));
+            }
         }
         self.show_reservations_on_nodes();
+    }
+
+    /// At the start of every batch. This needs no saving, as the period follows from the time.
+    pub(crate) fn float_reservations(&mut self) {
+        if let Some(all) = self.calendar.float(&self.policy, self.now) {
+            self.records.reservations = all.into();
+        }
     }
 
     /// A node shows the first reservation that has all of it now, unless one is for maintenance.
@@ -119,8 +138,9 @@ impl Scheduler {
         for window in &self.calendar.windows {
             let reservation = &window.reservation;
             let is_maintenance = reservation.has(Maintenance);
-            let has_whole_nodes = reservation.core_counts.is_empty();
-            if !reservation.period.contains(self.now) || !(is_maintenance || has_whole_nodes) {
+            let is_in_force =
+                reservation.period.contains(self.now) && reservation.floating.is_none();
+            if !is_in_force || !(is_maintenance || reservation.has_whole_nodes()) {
                 continue;
             }
             let label = NodeReservation {
@@ -180,11 +200,24 @@ impl Scheduler {
         if self.calendar.is_empty() {
             return;
         }
-        if self.calendar.checked_nodes_revision != self.nodes.revision() {
+        if self.calendar.checked_nodes_revision != self.nodes.revision() || self.needs_refill() {
             self.repair_reservations();
             self.calendar.checked_nodes_revision = self.nodes.revision();
         }
         self.time_idle_reservations();
+    }
+
+    /// After the pass, whose jobs may have taken nodes of a reservation with REPLACE. The next
+    /// batch then comes at once, and gives it others.
+    pub(crate) fn ask_for_refills(&mut self) {
+        if self.needs_refill() {
+            self.index.timers.insert((self.now, Timer::Pass));
+        }
+    }
+
+    fn needs_refill(&self) -> bool {
+        let mut all = self.records.reservations.iter();
+        all.any(|old| old.has(Replace) && selection::repaired(&self.cluster(), old).is_some())
     }
 
     /// Gives other nodes to the reservations that need them. They are repaired one at a time, so

@@ -30,11 +30,19 @@ pub(crate) fn check_membership(
     let Some(reservation) = cluster.records.reservation(name) else {
         return Err(no_such_reservation(name));
     };
+    if reservation.floating.is_some() {
+        return Err(Fault::RESERVATION_DENIED.because("no job can run in one with TIME_FLOAT"));
+    }
     let is_root = job.owner.uid == 0;
     if !is_root && groups.is_some_and(|groups| !allows(cluster, reservation, job, groups)) {
         return Err(Fault::RESERVATION_DENIED.because(format!(
             "`scontrol show reservation {name}` says whom it is for"
         )));
+    }
+    if !is_root && groups.is_some() && !reservation.allows_qos_and_partitions(job) {
+        let cause = format!("`scontrol show reservation {name}` gives its QOS and partitions");
+        let refusal = Fault::NODE_CONFIGURATION.because(cause);
+        return Err(refusal.with_preface("Problem using reservation"));
     }
 
     let (Some(end), Some(limit_seconds)) = (job_ends_at(cluster, job), job.time_limit.seconds())
@@ -98,12 +106,17 @@ pub(crate) fn in_magnetic_reservations(
         return variants;
     }
     for reservation in cluster.records.reservations() {
-        if !reservation.has(Magnetic) || !reservation.period.contains(cluster.now) {
+        let is_in_force =
+            reservation.period.contains(cluster.now) && reservation.floating.is_none();
+        if !reservation.has(Magnetic) || !is_in_force {
             continue;
         }
         let end = Window::for_limit(cluster.now, job.time_limit).until;
         let ends_in_time = end <= reservation.period.end || reservation.has(Flexible);
-        if ends_in_time && allows(cluster, reservation, job, &[]) {
+        if ends_in_time
+            && allows(cluster, reservation, job, &[])
+            && reservation.allows_qos_and_partitions(job)
+        {
             let mut inside = job.clone();
             inside.edit().admitted.edit().reservation = Some(reservation.name.clone());
             variants.push(inside);

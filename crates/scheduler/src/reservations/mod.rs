@@ -1,4 +1,4 @@
-//! Reservations: nodes, cores and licenses that are set aside for some users for some time.
+//! Reservations: nodes, cores, GPUs and licenses that are set aside for some users for some time.
 //!
 //! The reservations themselves are stored records. The [`Calendar`] is an index of them, which says
 //! when and where each is in force. Whenever one changes, begins or ends, every index of the
@@ -11,13 +11,17 @@
 //! | `alternatives.rs` | a job that names several reservations |
 //! | `membership.rs` | which jobs may be in a reservation, and what that means for them |
 //! | `settings.rs` | applies and checks scontrol's settings |
-//! | `selection.rs` | chooses a reservation's nodes and cores |
+//! | `period.rs` | those of them that say when it is in force |
+//! | `selection.rs` | chooses a reservation's nodes, cores and devices |
+//! | `devices.rs` | arithmetic on its GPUs and other devices |
 //! | `life_cycle.rs` | creates, changes, repairs and ends them. Only this file changes anything. |
 
 mod alternatives;
 mod calendar;
+mod devices;
 mod life_cycle;
 mod membership;
+mod period;
 mod restrictions;
 mod selection;
 mod settings;

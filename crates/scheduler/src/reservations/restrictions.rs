@@ -6,7 +6,7 @@ use slalom_model::ReservationFlag::{Flexible, Maintenance};
 use slalom_model::{Allocation, Capacity, Job, LicenseCount, NodeId, PendingReason, Timestamp};
 
 use super::calendar::{ReservedPart, ReservedWindow};
-use super::job_ends_at;
+use super::{devices, job_ends_at};
 use crate::cluster::ClusterView;
 use crate::placement::{Applicant, allocate_all, usable_nodes};
 use crate::planning::{FAR_OFF, Window, shortest_duration_ms};
@@ -24,7 +24,12 @@ pub(crate) fn confine_offer<'a>(
     {
         match reserved.part_of(node) {
             ReservedPart::Nothing => return None,
-            ReservedPart::Cpus(cpus) => offer.to_mut().cpus = offer.cpus.intersection(cpus),
+            ReservedPart::Cpus(cpus) => {
+                let offer = offer.to_mut();
+                offer.cpus = offer.cpus.intersection(cpus);
+                let asked_for = &reserved.reservation.gres;
+                devices::confine(&mut offer.gres, asked_for, reserved.gres_on(node));
+            }
             ReservedPart::WholeNode => {}
         }
     }
@@ -47,14 +52,17 @@ pub(crate) fn trim_offer<'a>(
             ReservedPart::Cpus(cpus) => cpus,
             ReservedPart::WholeNode => return None,
         };
-        offer.to_mut().cpus = if window.from > cluster.now {
-            // What is free later is known only by count, so it is taken to include the reserved
-            // CPUs.
+        let offer = offer.to_mut();
+        if window.from > cluster.now {
+            // What is free later is known only by count, so it is taken to include what is
+            // reserved.
             let left = offer.cpus.len().saturating_sub(reserved_cpus.len());
-            offer.cpus.first_n(left)
+            offer.cpus = offer.cpus.first_n(left);
+            devices::withhold_by_count(&mut offer.gres, reserved.gres_on(node));
         } else {
-            offer.cpus.difference(reserved_cpus)
-        };
+            offer.cpus = offer.cpus.difference(reserved_cpus);
+            devices::withhold(&mut offer.gres, reserved.gres_on(node));
+        }
     }
     Some(offer)
 }
@@ -95,7 +103,9 @@ pub(crate) fn blocked_until(
         shares.any(|(node, share)| match reserved.part_of(node) {
             ReservedPart::Nothing => false,
             ReservedPart::Cpus(cpus) => {
-                cpus.len() + share.cpus.len() > cluster.nodes.get(node).total.cpus.len()
+                let total = &cluster.nodes.get(node).total;
+                cpus.len() + share.cpus.len() > total.cpus.len()
+                    || devices::are_too_few(&total.gres, &share.gres, reserved.gres_on(node))
             }
             ReservedPart::WholeNode => true,
         })

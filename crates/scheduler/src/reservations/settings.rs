@@ -4,26 +4,29 @@
 use std::collections::BTreeSet;
 
 use slalom_model::ReservationFlag::{
-    AllNodes, AnyNodes, Daily, Hourly, NamedNodes, PartitionNodes, Weekly,
+    AllNodes, AnyNodes, Maintenance, NamedNodes, PartitionNodes, Replace, ReplaceDown, Static,
+    TimeFloat,
 };
 use slalom_model::accounting::ListChange;
 use slalom_model::{
-    AccessList, Fault, Period, Refusal, Reservation, ReservationFlag, ReservationSetting,
-    ReservedNode, Timestamp, duration,
+    AccessList, Fault, GresRequest, Period, Refusal, Reservation, ReservationFlag,
+    ReservationSetting, ReservedNode,
 };
 
+use super::devices;
+use super::period::set_period;
 use super::selection::select_resources;
 use crate::cluster::ClusterView;
 use crate::nodes::unknown_node;
 
 /// Each costs every placement a little.
 const RESERVATIONS_LIMIT: usize = 1000;
-/// A start that is this little in the past is taken to mean now.
-const LATENESS_SECONDS: i64 = 600;
+/// Every listing of the cluster carries it.
+const COMMENT_LIMIT_BYTES: usize = 4096;
 
-const HOUR_SECONDS: i64 = 3600;
-const DAY_SECONDS: i64 = 24 * HOUR_SECONDS;
-const LONGEST_SECONDS: i64 = 100 * 365 * DAY_SECONDS;
+const USERS_AND_GROUPS: Fault =
+    Fault::from_text("Reservations can't have users and groups specified, only one or the other");
+const INVALID_CPU_COUNT: Fault = Fault::from_text("CPU count specification invalid");
 
 /// A reservation with those settings. If `name` is empty, it makes one up.
 pub(super) fn new_reservation(
@@ -53,6 +56,11 @@ pub(super) fn new_reservation(
         ..Reservation::default()
     };
     apply_and_check(cluster, &mut new, None, settings)?;
+    // As in Slurm, one that is made of a whole partition follows that partition's nodes.
+    let takes_all_nodes = new.has(AllNodes) || (new.nodes.is_empty() && new.node_count.is_none());
+    if new.partition.is_some() && takes_all_nodes && new.has_whole_nodes() {
+        new.flags.extend([NamedNodes, PartitionNodes]);
+    }
     select_resources(cluster, &mut new, None)?;
     if name.is_empty() {
         new.name = made_up_name(cluster, &new);
@@ -66,7 +74,9 @@ pub(super) fn changed_reservation(
     old: &Reservation,
     settings: &[ReservationSetting],
 ) -> Result<Reservation, Refusal> {
-    use ReservationSetting::{Accounts, GroupMembers, Groups, Users};
+    use ReservationSetting::{
+        Accounts, AllowedPartitions, Comment, GroupMembers, Groups, Qos, Users,
+    };
 
     let mut new = old.clone();
     apply_and_check(cluster, &mut new, Some(old), settings)?;
@@ -75,7 +85,13 @@ pub(super) fn changed_reservation(
     let is_about_people = |setting: &ReservationSetting| {
         matches!(
             setting,
-            Users(..) | Groups(..) | GroupMembers(_) | Accounts(..)
+            Users(..)
+                | Groups(..)
+                | GroupMembers(_)
+                | Accounts(..)
+                | Qos(..)
+                | AllowedPartitions(..)
+                | Comment(_)
         )
     };
     if !settings.iter().all(is_about_people) {
@@ -108,17 +124,20 @@ fn apply_and_check(
     for setting in settings {
         apply(cluster, new, setting)?;
     }
-    new.period = changed_period(cluster, new, old, settings)?;
-    check_period(cluster, new, old)?;
+    set_period(cluster, new, old, settings)?;
 
     // Its nodes are either counted or named.
     let is_node_count = |setting: &_| matches!(setting, ReservationSetting::NodeCount(_));
     if settings.iter().any(is_node_count) {
         forget_how_nodes_were_named(new);
+        if !settings.contains(&ReservationSetting::Flag(PartitionNodes, true)) {
+            new.set_flag(PartitionNodes, false);
+        }
     } else if new.has(NamedNodes) {
         new.node_count = None;
     }
     check_names(cluster, new)?;
+    check_flags(new, settings)?;
     check_combination(new)
 }
 
@@ -138,7 +157,10 @@ fn apply(
     match setting.clone() {
         Nodes(change, names) => change_nodes(cluster, new, change, &names)?,
         NodeCount(count) => new.node_count = Some(count),
-        CoreCounts(counts) => new.core_counts = counts,
+        CoreCounts(counts) => {
+            new.core_counts = counts;
+            new.cores_per_node = None;
+        }
         Partition(name) => new.partition = name,
         Features(features) => new.features = features,
         Licenses(licenses) => new.licenses = licenses,
@@ -147,8 +169,32 @@ fn apply(
         Accounts(change, names) => change_accounts(cluster, new, change, &names)?,
         Groups(change, names) => change_groups(new, change, &names)?,
         GroupMembers(members) => new.group_members = members,
-        Flag(flag, true) => _ = new.flags.insert(flag),
-        Flag(flag, false) => _ = new.flags.remove(&flag),
+        Qos(change, names) => {
+            let is_known = |name: &String| cluster.records.directory().qos.contains_key(name);
+            change_known_audience(&mut new.qos, change, &names, is_known)
+                .map_err(|cause| Fault::INVALID_QOS.because(cause))?;
+        }
+        AllowedPartitions(change, names) => {
+            let is_known = |name: &String| cluster.partition(name).is_some();
+            change_known_audience(&mut new.allowed_partitions, change, &names, is_known)
+                .map_err(|cause| Fault::INVALID_PARTITION.because(cause))?;
+        }
+        Comment(Some(text)) if text.len() > COMMENT_LIMIT_BYTES => {
+            let cause = format!("a comment has at most {COMMENT_LIMIT_BYTES} bytes");
+            return Err(Fault::TOO_LONG.because(cause));
+        }
+        Comment(text) => new.comment = text,
+        MaxStartDelay(seconds) => new.max_start_delay_seconds = seconds,
+        Gres(gres) | GresPerNode(gres) => {
+            check_gres(cluster, &gres)?;
+            new.gres = gres;
+            new.gres_is_per_node = matches!(setting, GresPerNode(_));
+        }
+        CoresPerNode(count) => {
+            new.cores_per_node = Some(count);
+            new.core_counts.clear();
+        }
+        Flag(flag, is_on) => new.set_flag(flag, is_on),
         Purge(seconds) => new.purge_seconds = seconds,
         Start(_) | End(_) | Length(..) | Skip => {}
     }
@@ -202,6 +248,34 @@ fn change_audience(
     Ok(())
 }
 
+/// [`change_audience`], for names that must exist unless they are on the list already.
+fn change_known_audience(
+    audience: &mut AccessList,
+    change: ListChange,
+    names: &[String],
+    is_known: impl Fn(&String) -> bool,
+) -> Result<(), String> {
+    for name in names {
+        if !is_known(name) && !audience.names.contains(name) {
+            return Err(format!("there is none called {name:?}"));
+        }
+    }
+    change_audience(audience, change, names)
+}
+
+fn check_gres(cluster: &ClusterView, requests: &[GresRequest]) -> Result<(), Refusal> {
+    for wanted in requests {
+        let has_some =
+            |node_id| devices::count_matching(&cluster.nodes.get(node_id).total.gres, wanted) > 0;
+        if wanted.count == 0 || !cluster.nodes.ids().any(has_some) {
+            return Err(Fault::INVALID_TRES.because(format!(
+                "no node has such devices as {wanted}; a GRES that is only a count cannot be reserved"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn change_accounts(
     cluster: &ClusterView,
     new: &mut Reservation,
@@ -245,6 +319,7 @@ fn change_nodes(
         // `Nodes=` leaves it as many nodes, which are then chosen for it.
         [] if change == ListChange::Set => {
             new.node_count = Some(list.len() as u32).filter(|count| *count > 0);
+            new.flags.remove(&PartitionNodes);
             list.clear();
         }
         [name] if name.eq_ignore_ascii_case("ALL") && change != ListChange::Remove => {
@@ -257,86 +332,11 @@ fn change_nodes(
                 return Err(unknown_node(name));
             }
             new.flags.insert(NamedNodes);
+            new.flags.remove(&PartitionNodes);
             change_list(&mut list, change, names);
         }
     }
-    let whole_node = |name| ReservedNode { name, cpus: None };
-    new.nodes = list.into_iter().map(whole_node).collect();
-    Ok(())
-}
-
-/// A new start keeps the length, unless that or the end is given too.
-fn changed_period(
-    cluster: &ClusterView,
-    new: &Reservation,
-    old: Option<&Reservation>,
-    settings: &[ReservationSetting],
-) -> Result<Period, Refusal> {
-    use ReservationSetting::{End, Length, Skip, Start};
-
-    let has_begun = old.is_some_and(|old| old.period.start <= cluster.now);
-    let mut start = new.period.start;
-    let mut seconds = new.period.seconds();
-    let mut end = None;
-    for setting in settings {
-        match *setting {
-            Start(at) => {
-                let is_moved = at != new.period.start;
-                if is_moved && has_begun {
-                    return Err(
-                        Fault::RESERVATION_STARTED.because("only its end can still be moved")
-                    );
-                }
-                if is_moved && at < cluster.now.plus_seconds(-LATENESS_SECONDS) {
-                    return Err(Fault::INVALID_TIME.because("the start is in the past"));
-                }
-                start = Timestamp::from_seconds(at.seconds());
-            }
-            End(at) => end = Some(Timestamp::from_seconds(at.seconds())),
-            Length(ListChange::Set, length) => seconds = length,
-            Length(ListChange::Add, more) => seconds = seconds.saturating_add(more),
-            Length(ListChange::Remove, less) => seconds = seconds.saturating_sub(less),
-            Skip => {
-                let Some(next) = new.periods(new.period.end, &cluster.policy.zone).next() else {
-                    let cause = "only a reservation that recurs can skip";
-                    return Err(Fault::NOT_SUPPORTED.because(cause));
-                };
-                start = next.start;
-            }
-            _ => {}
-        }
-    }
-    Ok(Period {
-        start,
-        end: end.unwrap_or(start.plus_seconds(seconds)),
-    })
-}
-
-fn check_period(
-    cluster: &ClusterView,
-    new: &Reservation,
-    old: Option<&Reservation>,
-) -> Result<(), Refusal> {
-    let period = new.period;
-    // One that exists may be given an end in the past, which ends it.
-    let is_over_when_made = old.is_none() && period.end <= cluster.now;
-    let has_a_date = jiff::Timestamp::from_millisecond(period.end.0).is_ok();
-    if period.end <= period.start || is_over_when_made || !has_a_date {
-        return Err(Fault::INVALID_TIME
-            .because("the end must come after the start and after now, and before the year 9999"));
-    }
-    let longest_seconds = match new.recurrence() {
-        None => LONGEST_SECONDS,
-        Some(Hourly) => HOUR_SECONDS,
-        Some(Weekly) => 7 * DAY_SECONDS,
-        Some(_) => DAY_SECONDS,
-    };
-    if period.seconds() > longest_seconds {
-        return Err(Fault::INVALID_TIME.because(format!(
-            "such a reservation lasts at most {} at a time",
-            duration::long(longest_seconds)
-        )));
-    }
+    new.nodes = list.into_iter().map(ReservedNode::whole).collect();
     Ok(())
 }
 
@@ -357,25 +357,59 @@ fn check_names(cluster: &ClusterView, new: &Reservation) -> Result<(), Refusal> 
     Ok(())
 }
 
+/// Its flags must make sense together, and with how its nodes are chosen.
+fn check_flags(new: &Reservation, settings: &[ReservationSetting]) -> Result<(), Refusal> {
+    let refuse = |fault: Fault, line: &str| Err(Refusal::from(fault).with_preface(line));
+    let recurrences = ReservationFlag::RECURRING
+        .iter()
+        .filter(|flag| new.has(**flag));
+    if recurrences.count() > 1 {
+        let line =
+            "Reservation has multiple reoccurring flags. Please specify only one reoccurring flag";
+        let refusal = Fault::NOT_SUPPORTED.because("a flag is taken off as in Flags-=DAILY");
+        return Err(refusal.with_preface(line));
+    }
+    if new.has(TimeFloat) && new.recurrence().is_some() {
+        let line = "Reservation request has mutually exclusive flags. Repeating floating reservations \
+            are not supported.";
+        return refuse(Fault::NOT_SUPPORTED, line);
+    }
+
+    let asks_for_replacement = |setting: &ReservationSetting| {
+        matches!(
+            setting,
+            ReservationSetting::Flag(Replace | ReplaceDown, true)
+        )
+    };
+    if !new.has(Replace) && !settings.iter().any(asks_for_replacement) {
+        return Ok(());
+    }
+    let advice = "REPLACE or REPLACE_DOWN flags should be used with the NodeCnt reservation option; \
+        do not specify";
+    if new.has(Static) || new.has(Maintenance) {
+        let line = "REPLACE and REPLACE_DOWN flags cannot be used with STATIC_ALLOC or MAINT flags";
+        refuse(Fault::NOT_SUPPORTED, line)
+    } else if new.has(Replace) && !new.has_whole_nodes() && !new.has(NamedNodes) {
+        refuse(INVALID_CPU_COUNT, &format!("{advice} CoreCnt"))
+    } else if new.node_count.is_none() {
+        refuse(Fault::INVALID_NODE, &format!("{advice} Nodes"))
+    } else {
+        Ok(())
+    }
+}
+
 /// Its settings must make sense together.
 fn check_combination(new: &Reservation) -> Result<(), Refusal> {
     let invalid = |cause: &str| Err(Fault::INVALID_RESERVATION.because(cause));
     let has_users = !new.users.names.is_empty();
     let has_groups = !new.groups.is_empty();
-    if !has_users && !has_groups && new.accounts.names.is_empty() {
-        return Err(Fault::RESERVATION_FOR_NOBODY.because("give it Users, Groups or Accounts"));
+    let other_lists = [&new.accounts, &new.qos, &new.allowed_partitions];
+    if !has_users && !has_groups && other_lists.iter().all(|list| list.names.is_empty()) {
+        let cause = "give it Users, Groups, Accounts, QOS or AllowedPartitions";
+        return Err(Fault::RESERVATION_FOR_NOBODY.because(cause));
     }
     if has_users && has_groups {
-        return invalid("it can have Users or Groups, but not both; an empty value clears one");
-    }
-    let recurrences = ReservationFlag::RECURRING
-        .iter()
-        .filter(|flag| new.has(**flag));
-    if recurrences.count() > 1 {
-        return invalid(&format!(
-            "it can recur in only one way; a flag is taken off as in Flags-={}",
-            Daily.name()
-        ));
+        return Err(USERS_AND_GROUPS.because("an empty value clears one"));
     }
     if new.has(PartitionNodes) && (new.partition.is_none() || new.node_count.is_some()) {
         return invalid("PART_NODES needs PartitionName and Nodes=ALL");
@@ -384,7 +418,7 @@ fn check_combination(new: &Reservation) -> Result<(), Refusal> {
         || new.has(AllNodes)
         || new.node_count.is_some()
         || new.partition.is_some()
-        || !new.core_counts.is_empty();
+        || !new.has_whole_nodes();
     let wants_only_licenses = !new.licenses.is_empty() && new.has(AnyNodes);
     if !wants_nodes && !wants_only_licenses {
         return invalid(

@@ -32,6 +32,24 @@ fn max_cpus_per_node_counts_all_the_partitions_jobs() {
 }
 
 #[test]
+fn max_cpus_per_socket_leaves_cpus_of_each_socket_to_other_partitions() {
+    let mut cluster = with_other(|other| other.max_cpus_per_socket = Some(3));
+    let wide = cluster.submit("partition=other tasks=6");
+    let more = cluster.submit("partition=other");
+    let elsewhere = cluster.submit("tasks=2 time=1");
+    assert_eq!(cluster.layout(wide), "n1:0-2,4-6");
+    assert_eq!(
+        [cluster.state(more), cluster.state(elsewhere)],
+        ["Resources", "RUNNING"]
+    );
+    assert!(
+        cluster
+            .try_submit_as(&ANN, "partition=other cpus=7")
+            .is_err()
+    );
+}
+
+#[test]
 fn max_memory_per_node_holds_however_memory_is_asked_for() {
     let mut cluster =
         with_other(|other| other.max_memory = Some(MemoryRequest::PerNode(Megabytes(1000))));

@@ -1,4 +1,4 @@
-//! Nodes, cores and licenses that are set aside.
+//! Nodes, cores, GPUs and licenses that are set aside.
 
 use slalom_model::ReservationFlag::*;
 use slalom_model::accounting::ListChange::{Add, Remove, Set};
@@ -32,6 +32,11 @@ fn settings(words: &str) -> Vec<ReservationSetting> {
             "users+" => ReservationSetting::Users(Add, names()),
             "users-" => ReservationSetting::Users(Remove, names()),
             "purge" => ReservationSetting::Purge(Some(value.parse::<u32>().unwrap() * 60)),
+            "end" => ReservationSetting::End(at_minute(value.parse().unwrap())),
+            "gres" => ReservationSetting::Gres(GresRequest::parse_list(value).unwrap()),
+            "gres-each" => ReservationSetting::GresPerNode(GresRequest::parse_list(value).unwrap()),
+            "delay" => ReservationSetting::MaxStartDelay(value.parse().ok()),
+            "qos-" => ReservationSetting::Qos(Remove, names()),
             "skip" => ReservationSetting::Skip,
             _ => ReservationSetting::Flag(
                 *ReservationFlag::ALL
@@ -66,7 +71,7 @@ impl Bench {
         changed.map_err(|refusal| refusal.fault)
     }
 
-    fn reserved_nodes(&self, name: &str) -> String {
+    pub fn reserved_nodes(&self, name: &str) -> String {
         hostlist::fold(
             self.snapshot
                 .reservation(name)

@@ -4,7 +4,7 @@ use slalom_model::accounting::ListChange;
 use slalom_model::{ReservationFlag, ReservationSetting, SyntaxError};
 use slalom_options::words::shortens;
 
-use super::keys::parse_duration;
+use super::keys::parse_seconds;
 use crate::scontrol::assignment::list;
 
 /// What `PURGE_COMP` without a value means.
@@ -17,12 +17,11 @@ const OTHER_SPELLINGS: [(&str, ReservationFlag); 4] = [
     ("PROMISCUOUS", ReservationFlag::Magnetic),
 ];
 
-const UNSUPPORTED: [&str; 5] = [
-    "FIRST_CORES",
-    "FORCE_START",
-    "REPLACE",
-    "TIME_FLOAT",
-    "USER_DELETE",
+/// Where several flags begin with what was typed, Slurm takes these.
+const PREFERRED: [ReservationFlag; 3] = [
+    ReservationFlag::Flexible,
+    ReservationFlag::Replace,
+    ReservationFlag::Weekday,
 ];
 
 /// As in Slurm, `Flags=` adds to the flags that are set. `Flags-=A` and `Flags=-A` remove one.
@@ -42,16 +41,10 @@ fn parse_flag(item: &str, is_on: bool) -> Result<ReservationSetting, SyntaxError
     };
     if shortens(word, "PURGE_COMP", 2) {
         let seconds = match value {
-            Some(text) => parse_duration(text)?.try_into().unwrap_or(u32::MAX),
+            Some(text) => parse_seconds(text)?,
             None => DEFAULT_PURGE_SECONDS,
         };
         return Ok(ReservationSetting::Purge(is_on.then_some(seconds)));
-    }
-    if let Some(name) = UNSUPPORTED
-        .iter()
-        .find(|name| name.eq_ignore_ascii_case(word))
-    {
-        return Err(SyntaxError::new(format!("{name} is not supported")));
     }
     if value.is_none()
         && let Some(flag) = only_flag_starting_with(word)
@@ -63,8 +56,14 @@ fn parse_flag(item: &str, is_on: bool) -> Result<ReservationSetting, SyntaxError
     Err(SyntaxError::not(item, expected))
 }
 
-/// `None` if no flag, or more than one, has a name that starts so.
+/// `None` if no flag has a name that starts so, or if it is open which one is meant.
 fn only_flag_starting_with(word: &str) -> Option<ReservationFlag> {
+    if let Some(flag) = PREFERRED
+        .into_iter()
+        .find(|flag| shortens(word, flag.name(), 1))
+    {
+        return Some(flag);
+    }
     let mut matching = settable_flags()
         .map(|flag| (flag.name(), flag))
         .chain(OTHER_SPELLINGS)

@@ -5,13 +5,15 @@ use std::num::NonZero;
 use slalom_console::Failure;
 use slalom_model::ReservationSetting::{self, *};
 use slalom_model::accounting::ListChange;
-use slalom_model::{LicenseCount, SyntaxError, TimeDirection, Timestamp, duration, hostlist};
+use slalom_model::{
+    GresRequest, LicenseCount, SyntaxError, TimeDirection, Timestamp, duration, hostlist,
+};
 use slalom_options::words::shortens;
 use slalom_render::time::Clock;
 
 use self::Reader::{Flags, Plain, Refused, Several, Signed};
 use super::flags;
-use crate::scontrol::assignment::{Assignment, list, number};
+use crate::scontrol::assignment::{Assignment, invalid_time_line, list, number};
 
 /// Slurm takes an unlimited reservation to last a year.
 const UNLIMITED_SECONDS: i64 = 365 * 86_400;
@@ -32,8 +34,6 @@ enum Reader {
     Refused(&'static str),
 }
 
-const ONLY_USERS: &str = "a reservation is for Users, Groups or Accounts";
-
 /// Each key has the length of its shortest abbreviation. The first row that matches counts.
 #[rustfmt::skip]
 const KEYS: &[(&str, usize, Reader)] = &[
@@ -53,13 +53,13 @@ const KEYS: &[(&str, usize, Reader)] = &[
     ("Accounts", 1, Signed(|change, text| Ok(Accounts(change, list(&text.to_lowercase()))))),
     ("Flags", 2, Flags),
     ("Skip", 2, Plain(|_| Ok(Skip))),
-    ("AllowedPartitions", 2, Refused(ONLY_USERS)),
-    ("QOS", 1, Refused(ONLY_USERS)),
+    ("AllowedPartitions", 2, Signed(|change, text| Ok(AllowedPartitions(change, list(text))))),
+    ("QOS", 1, Signed(|change, text| Ok(Qos(change, list(&text.to_lowercase()))))),
     ("BurstBuffer", 1, Refused("Slalom has no burst buffers")),
-    ("Comment", 3, Refused("a reservation has only its name")),
-    ("MaxStartDelay", 1, Refused("no job may run into a reservation")),
-    ("TRES", 1, Several(tres)),
-    ("TRESPerNode", 5, Refused("write NodeCnt and CoreCnt")),
+    ("Comment", 3, Plain(|text| Ok(Comment((!text.is_empty()).then(|| text.to_owned()))))),
+    ("MaxStartDelay", 1, Plain(|text| Ok(MaxStartDelay(Some(parse_seconds(text)?).filter(|seconds| *seconds > 0))))),
+    ("TRES", 1, Several(|text| tres(text, Scope::Total))),
+    ("TRESPerNode", 5, Several(|text| tres(text, Scope::EachNode))),
     ("Watts", 1, Refused("Slalom does not budget power")),
 ];
 
@@ -94,9 +94,19 @@ fn parse_one(assignment: &Assignment, suffix: &str) -> Result<Vec<ReservationSet
         Flags => flags::parse(change, value),
         Refused(why) => return Err(failure(format!("{name} is not supported")).hint(why)),
     };
-    result.map_err(|cause| match reader {
-        Flags => failure(format!("Error parsing flags {value}")).hint(cause),
-        _ => failure(format!("Invalid {name} {value}")).hint(cause),
+    let problem = match *name {
+        "Flags" => format!("Error parsing flags {value}"),
+        "StartTime" => format!("Invalid start time {assignment}"),
+        "EndTime" => format!("Invalid end time {assignment}"),
+        "Duration" | "MaxStartDelay" => format!("Invalid duration {assignment}"),
+        _ => format!("Invalid {name} {value}"),
+    };
+    result.map_err(|cause| {
+        let mut failure = failure(problem).hint(cause);
+        if name.ends_with("Time") {
+            failure.lines.insert(0, invalid_time_line(value));
+        }
+        failure
     })
 }
 
@@ -145,11 +155,17 @@ fn parse_time(text: &str) -> Result<Timestamp, SyntaxError> {
 }
 
 /// In seconds, rounded up to whole minutes.
-pub fn parse_duration(text: &str) -> Result<i64, SyntaxError> {
+fn parse_duration(text: &str) -> Result<i64, SyntaxError> {
     Ok(match duration::parse_seconds(text)? {
         Some(seconds) => (seconds + 59) / 60 * 60,
         None => UNLIMITED_SECONDS,
     })
+}
+
+/// A length of time to the second.
+pub fn parse_seconds(text: &str) -> Result<u32, SyntaxError> {
+    let seconds = duration::parse_seconds(text)?.unwrap_or(UNLIMITED_SECONDS);
+    Ok(seconds.try_into().unwrap_or(u32::MAX))
 }
 
 /// An empty value clears it.
@@ -192,9 +208,19 @@ fn core_counts(text: &str) -> Setting {
     Ok(CoreCounts(counts))
 }
 
-/// `cpu=2,2,1,node=3,license/solver=2` is another way to write CoreCnt, NodeCnt and Licenses.
-fn tres(text: &str) -> Settings {
-    let expected = "a list of cpu=COUNT, node=COUNT and license/NAME=COUNT";
+/// What the counts of a list of TRES are for.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Total,
+    EachNode,
+}
+
+/// Reads `cpu=4,node=2,gres/gpu:a100=2,license/solver=2`, in which `cpu` counts cores.
+fn tres(text: &str, scope: Scope) -> Settings {
+    let expected = match scope {
+        Scope::Total => "a list of cpu=, node=, gres/NAME= and license/NAME=, each with a count",
+        Scope::EachNode => "a list of cpu=COUNT and gres/NAME=COUNT",
+    };
     let invalid = || SyntaxError::not(text, expected);
 
     // An item without `=` continues the value before it.
@@ -210,18 +236,29 @@ fn tres(text: &str) -> Settings {
 
     let mut settings = Vec::new();
     let mut licenses = Vec::new();
-    for (name, value) in pairs {
-        if name.eq_ignore_ascii_case("cpu") {
-            settings.push(core_counts(&value)?);
-        } else if name.eq_ignore_ascii_case("node") {
-            settings.push(node_count(&value)?);
-        } else if let Some((kind, license)) = name.split_once('/')
-            && kind.eq_ignore_ascii_case("license")
-        {
-            licenses.push(format!("{license}:{}", number::<u32>(&value)?));
-        } else {
-            return Err(invalid());
+    let mut gres = Vec::new();
+    for (resource, value) in pairs {
+        let (kind, name) = resource.split_once('/').unwrap_or((resource, ""));
+        match (kind.to_ascii_lowercase().as_str(), scope) {
+            ("cpu", Scope::Total) => settings.push(core_counts(&value)?),
+            ("cpu", Scope::EachNode) => {
+                settings.push(CoresPerNode(number::<NonZero<u32>>(&value)?.get()))
+            }
+            ("node", Scope::Total) => settings.push(node_count(&value)?),
+            ("license", Scope::Total) => {
+                licenses.push(format!("{name}:{}", number::<u32>(&value)?))
+            }
+            ("gres", _) => {
+                gres.push(format!("{name}:{}", number::<u32>(&value)?).parse::<GresRequest>()?)
+            }
+            _ => return Err(invalid()),
         }
+    }
+    if !gres.is_empty() {
+        settings.push(match scope {
+            Scope::Total => Gres(gres),
+            Scope::EachNode => GresPerNode(gres),
+        });
     }
     if !licenses.is_empty() {
         settings.push(Licenses(LicenseCount::parse_list(&licenses.join(","))?));

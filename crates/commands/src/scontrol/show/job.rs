@@ -260,24 +260,22 @@ fn add_command_and_files(out: &mut Record, view: JobView) {
             .pair("CrontabSpec", format!("\"{schedule}\""));
     }
     out.line()
-        .maybe("AdminComment", view.kept(KeptOption::AdminComment))
-        .blanks(1);
-    out.line()
-        .maybe("SystemComment", view.system_comment())
-        .blanks(1);
-    out.line()
-        .maybe("Comment", request.comment.as_ref())
-        .blanks(1);
-    out.line()
-        .maybe("Extra", view.kept(KeptOption::Extra))
-        .blanks(1);
-    for (key, stream) in [
-        ("StdErr", Stream::Error),
-        ("StdIn", Stream::Input),
-        ("StdOut", Stream::Output),
-    ] {
-        out.line().maybe(key, paths::expanded(view.job, stream));
+        .maybe("AdminComment", view.kept(KeptOption::AdminComment));
+    out.line().maybe("SystemComment", view.system_comment());
+    out.line().maybe("Comment", request.comment.as_ref());
+    out.line().maybe("Extra", view.kept(KeptOption::Extra));
+    if let Some(batch) = request.batch() {
+        // As in Slurm, StdErr is blank where it goes to the file of StdOut.
+        let error = batch
+            .stderr
+            .as_ref()
+            .and(paths::expanded(view.job, Stream::Error));
+        out.line().pair_or("StdErr", error, "");
     }
+    out.line()
+        .maybe("StdIn", paths::expanded(view.job, Stream::Input));
+    out.line()
+        .maybe("StdOut", paths::expanded(view.job, Stream::Output));
 }
 
 fn add_rare_options(out: &mut Record, view: JobView) {

@@ -27,6 +27,8 @@ use slalom_options::words::shortens;
 use slalom_protocol::{Cluster, calls};
 use slalom_render::json::Notation;
 
+pub(super) use self::record::yes_or_no;
+
 /// What scontrol's options say about the output.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
@@ -69,7 +71,8 @@ const fn text_only(names: &'static str, shortest: usize, show: Show) -> Kind {
     }
 }
 
-/// The first row that matches counts. `assoc_mgr` is not here, because it takes several words.
+/// The first row that matches counts. `assoc_mgr` and `topology` are not here, because they take
+/// several words.
 #[rustfmt::skip]
 const KINDS: &[Kind] = &[
     text_or_json("jobs jobid", 1, job::show),
@@ -80,11 +83,11 @@ const KINDS: &[Kind] = &[
     text_or_json("reservations reservationname", 1, reservation::show),
     text_only("config", 1, config::show),
     text_only("daemons", 1, daemons::show),
-    text_only("aliases", 2, daemons::show_aliases),
+    text_only("aliases", 1, daemons::show_aliases),
     text_only("hostnames", 5, hostlists::expand),
     text_only("hostlist", 5, hostlists::fold),
     text_only("hostlistsorted", 9, hostlists::sort_and_fold),
-    text_only("topology topoconf", 1, topology::show),
+    text_only("topoconf", 5, |_, _| unsupported("topoconf", "there is one topology, which `scontrol show topology` prints")),
     text_only("federation burstbuffer", 1, |_, _| Ok(0)),
     text_only("frontend", 2, |_, style| style.report_none("nodes")),
     text_only("bbstat dwstat", 2, |_, _| unsupported("bbstat", "Slalom has no burst buffers")),
@@ -100,6 +103,9 @@ pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
     if shortens(first, "assoc_mgr cache", 2) {
         return assoc_mgr::show(rest, style.one_line);
     }
+    if shortens(first, "topology", 1) {
+        return topology::show(rest);
+    }
     let mut names: Vec<&str> = rest.iter().map(String::as_str).collect();
     let mut typed_kind = first.as_str();
     if let Some((kind, name)) = first.split_once('=') {
@@ -107,7 +113,7 @@ pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
         names.push(name);
     }
     let Some(kind) = find(typed_kind) else {
-        let line = format!("invalid entity:{first} for keyword:show ");
+        let line = format!("invalid entity:{first} for keyword:show");
         let hint = "scontrol shows job, step, node, partition, reservation, licenses, topology, \
                     config, hostnames and hostlist";
         return Err(Failure::bare(line).hint(hint));

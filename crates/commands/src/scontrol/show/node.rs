@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use slalom_console::Failure;
-use slalom_model::{Node, hostlist};
+use slalom_model::{BindUnit, Node, hostlist};
 use slalom_render::cell::{NULL, joined};
 use slalom_render::json::{self, moment};
 use slalom_render::node::{self, NodeView, State};
@@ -89,6 +89,7 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
     let mut out = Record::new();
     out.pair("NodeName", &spec.name)
         .maybe("Arch", unless_empty(&host.architecture))
+        .maybe("CpuBind", spec.cpu_bind.map(BindUnit::name))
         .pair("CoresPerSocket", hardware.cores_per_socket)
         .blanks(1);
     out.line()
@@ -96,8 +97,11 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         .pair("CPUEfctv", hardware.cpus)
         .pair("CPUTot", hardware.cpus)
         .pair("CPULoad", load);
-    out.line()
-        .pair_or("AvailableFeatures", joined(&spec.features), NULL);
+    out.line().pair_or(
+        "AvailableFeatures",
+        joined(view.node.available_features()),
+        NULL,
+    );
     out.line()
         .pair_or("ActiveFeatures", joined(&spec.features), NULL);
     out.line().pair_or("Gres", node::gres(hardware), NULL);
@@ -141,7 +145,7 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         );
     out.line()
         .pair("LastBusyTime", clock.show(view.node.last_busy_at))
-        .pair("ResumeAfterTime", "None");
+        .pair("ResumeAfterTime", clock.show_or(service.resume_at, "None"));
     out.line().pair("CfgTRES", view.configured_tres());
     out.line().pair("AllocTRES", view.allocated_tres());
     out.line().pair("CurrentWatts", 0).pair("AveWatts", 0);

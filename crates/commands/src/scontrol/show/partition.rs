@@ -1,7 +1,7 @@
 //! `scontrol show partition`.
 
 use slalom_console::Failure;
-use slalom_model::{MemoryRequest, hostlist};
+use slalom_model::{BindUnit, MemoryRequest, Oversubscribe, hostlist};
 use slalom_os::clock;
 use slalom_render::cell::{NULL, joined};
 use slalom_render::json::{self, moment};
@@ -55,6 +55,10 @@ pub(super) fn describe(view: &PartitionView) -> Record {
             Some(minutes) => minutes.to_string(),
             None => UNLIMITED.to_owned(),
         });
+    let oversubscribe = match partition.oversubscribe {
+        Oversubscribe::Exclusive => "NO".to_owned(),
+        _ => view.oversubscribe(),
+    };
     let mut out = Record::new();
     out.pair("PartitionName", &partition.name);
     out.line()
@@ -70,6 +74,7 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair_or("AllocNodes", submit_hosts, "ALL")
         .maybe("Alternate", partition.alternate.as_ref())
         .pair("Default", yes_or_no(partition.is_default))
+        .maybe("CpuBind", partition.cpu_bind.map(BindUnit::name))
         .pair_or("QoS", partition.qos.as_ref(), "N/A");
     out.line()
         .pair_or("DefaultTime", default_time, "NONE")
@@ -83,7 +88,7 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("MinNodes", partition.min_nodes)
         .pair("LLN", yes_or_no(partition.least_loaded))
         .pair_or("MaxCPUsPerNode", partition.max_cpus_per_node, UNLIMITED)
-        .pair("MaxCPUsPerSocket", UNLIMITED);
+        .pair_or("MaxCPUsPerSocket", partition.max_cpus_per_socket, UNLIMITED);
     out.line()
         .pair_or("Nodes", unless_empty(view.node_list()), NULL);
     out.line()
@@ -91,7 +96,7 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("PriorityTier", partition.priority_tier)
         .pair("RootOnly", yes_or_no(partition.root_only))
         .pair("ReqResv", yes_or_no(partition.needs_reservation))
-        .pair("OverSubscribe", view.oversubscribe());
+        .pair("OverSubscribe", oversubscribe);
     out.line()
         .pair_or("OverTimeLimit", over_time, "NONE")
         .pair("PreemptMode", view.preempt_mode());

@@ -32,11 +32,13 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
 fn describe(view: &ReservationView, clock: &Clock) -> Record {
     let reservation = view.reservation;
     let features = reservation.features.as_ref().map(ToString::to_string);
+    let period = reservation.period_at(clock.now);
+    let delay = reservation.max_start_delay_seconds;
     let mut out = Record::new();
     out.pair("ReservationName", &reservation.name)
-        .pair("StartTime", clock.show(reservation.period.start))
-        .pair("EndTime", clock.show(reservation.period.end))
-        .pair("Duration", duration::long(reservation.period.seconds()));
+        .pair("StartTime", clock.show(period.start))
+        .pair("EndTime", clock.show(period.end))
+        .pair("Duration", duration::long(period.seconds()));
     out.line()
         .pair_or("Nodes", view.node_list(), NULL)
         .pair("NodeCnt", view.node_count())
@@ -52,12 +54,24 @@ fn describe(view: &ReservationView, clock: &Clock) -> Record {
     }
     out.line().pair_or("TRES", view.tres(), NULL);
     out.line()
+        .pair_or(
+            "AllowedPartitions",
+            joined(reservation.allowed_partitions.signed()),
+            NULL,
+        )
+        .pair_or("QOS", joined(reservation.qos.signed()), NULL);
+    out.line()
         .pair_or("Users", joined(reservation.users.signed()), NULL)
         .pair_or("Groups", joined(&reservation.groups), NULL)
         .pair_or("Accounts", joined(reservation.accounts.signed()), NULL)
-        .pair_or("Licenses", joined(&reservation.licenses), NULL)
+        .pair_or("Licenses", view.licenses(), NULL)
         .pair("State", view.state(clock.now))
         .pair("BurstBuffer", NULL);
-    out.line().pair("MaxStartDelay", NULL);
+    out.line().pair_or(
+        "MaxStartDelay",
+        delay.map(|seconds| duration::long(seconds.into())),
+        NULL,
+    );
+    out.line().maybe("Comment", reservation.comment.as_ref());
     out
 }

@@ -21,8 +21,8 @@ pub const BODY: &[Field] = &[
     field("weight", Number).key("Weight"),
     refused("address").key("NodeAddr"),
     refused("hostname").key("NodeHostname"),
-    refused("gres").key("Gres"),
-    refused("resume_after").key("ResumeAfter"),
+    field("gres", Text).key("Gres"),
+    field("resume_after", Number).key("ResumeAfter"),
 ];
 
 /// A node in the state FUTURE is shown only if the path names it.

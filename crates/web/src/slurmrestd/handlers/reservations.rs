@@ -28,7 +28,7 @@ pub const BODY: &[Field] = &[
     field("accounts", Words).key("Accounts"),
     field("flags", Words).key("Flags"),
     refused("burst_buffer").key("BurstBuffer"),
-    refused("comment").key("Comment"),
+    field("comment", Text).key("Comment"),
     refused("max_start_delay").key("MaxStartDelay"),
     refused("tres").key("TRES"),
 ];

@@ -40,7 +40,7 @@ pub fn update_from(job: &Value) -> Result<Update, ApiError> {
                 continue;
             }
             ("shared", "") => continue,
-            ("shared", "none") => "no",
+            ("shared", "none") => "exclusive",
             ("shared", "oversubscribe") => "yes",
             (_, text) => text,
         };
