@@ -4,7 +4,7 @@
 use minicbor::{Decode, Encode};
 
 use crate::accounting::ResourceWeights;
-use crate::{BindUnit, Megabytes, MemoryRequest, PreemptMode, Resources, TimeLimit};
+use crate::{BindUnit, Hardware, Megabytes, MemoryRequest, PreemptMode, Resources, TimeLimit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
@@ -132,6 +132,17 @@ impl Partition {
             _ => u32::MAX,
         };
         (fewest, most)
+    }
+
+    /// How many CPUs of such a node its jobs may hold together, if it limits that.
+    pub fn cpu_cap(&self, hardware: &Hardware) -> Option<u32> {
+        let on_all_sockets = self
+            .max_cpus_per_socket
+            .map(|each| each.saturating_mul(hardware.sockets.max(1)));
+        self.max_cpus_per_node
+            .into_iter()
+            .chain(on_all_sockets)
+            .min()
     }
 
     /// With Slurm's defaults and no nodes.

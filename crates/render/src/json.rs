@@ -35,6 +35,11 @@ impl Notation {
 pub fn check_parser(given: &Given) -> Result<(), Failure> {
     match given.text().trim_start_matches("data_parser/") {
         "" | "latest" | PARSER => Ok(()),
+        "list" => {
+            output::complain("Possible data_parser plugins:");
+            output::line(format_args!("data_parser/{PARSER}"));
+            Err(Failure::silent(0))
+        }
         other if other.starts_with("v0.0.") => {
             output::hint(given.locate(format_args!(
                 "the output has the shape of {PARSER}, the only one on offer"
@@ -91,6 +96,12 @@ fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
     };
     let mut page = Page::default();
     match notation {
+        Notation::Json
+            if std::env::var_os("SLURM_JSON").is_some_and(|style| style == "compact") =>
+        {
+            serde_json::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?;
+            page.push("\n");
+        }
         Notation::Json => {
             serde_json::to_writer_pretty(&mut page, &document)
                 .map_err(|cause| unwritten(&cause))?;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use nix::unistd::{Gid, getegid, geteuid, getgroups};
 use serde_json::{Value, json};
 use slalom_model::{
-    Hardware, Megabytes, MemoryRequest, Node, Oversubscribe, Partition, PartitionState, SizeStyle,
-    Totals, hostlist,
+    Hardware, License, LicenseCount, Megabytes, MemoryRequest, Node, Oversubscribe, Partition,
+    PartitionState, SizeStyle, Totals, hostlist,
 };
 use slalom_protocol::Cluster;
 
@@ -22,6 +22,7 @@ pub struct PartitionView<'a> {
     /// Each with its index among the cluster's nodes, and in that order.
     pub nodes: Vec<(usize, &'a Node)>,
     tracked_resources: &'a [String],
+    licenses: &'a [License],
     cluster_preempt_mode: &'a str,
 }
 
@@ -45,6 +46,7 @@ pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
             position,
             nodes,
             tracked_resources: &cluster.about.tracked_resources,
+            licenses: &cluster.licenses,
             cluster_preempt_mode: cluster.preempt_mode.as_deref().unwrap_or("OFF"),
         });
     }
@@ -101,7 +103,12 @@ impl PartitionView<'_> {
     }
 
     pub fn tres(&self) -> String {
-        Tres::of(&self.totals(), &[], self.tracked_resources).by_id(SizeStyle::Exact)
+        let all_of = |license: &License| LicenseCount {
+            name: license.name.clone(),
+            count: license.total,
+        };
+        let licenses: Vec<LicenseCount> = self.licenses.iter().map(all_of).collect();
+        Tres::of(&self.totals(), &licenses, self.tracked_resources).by_id(SizeStyle::Exact)
     }
 
     pub fn node_list(&self) -> String {

@@ -147,6 +147,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         released_nodes: Default::default(),
         seconds_short_of_limit: 0,
         batch_host: None,
+        resumed_at: None,
         steps_started: 0,
         broadcasts_started: 0,
         has_started_interactive_step: false,

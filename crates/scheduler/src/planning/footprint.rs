@@ -121,6 +121,17 @@ pub(crate) struct Footprint {
     pub(super) nodes: Vec<(NodeId, Amounts)>,
     /// On all nodes together.
     pub cpus: u64,
+    /// Empty unless its partition has MaxCPUsPerNode or MaxCPUsPerSocket.
+    pub(super) capped: Vec<CappedShare>,
+}
+
+/// A job's CPUs on a node of which its partition's jobs may hold only some.
+pub(super) struct CappedShare {
+    pub node_id: NodeId,
+    pub partition: String,
+    /// How many CPUs of the node the partition's jobs may hold together.
+    pub cap: u32,
+    pub cpus: Amounts,
 }
 
 impl Footprint {
@@ -129,10 +140,12 @@ impl Footprint {
     pub fn new(cluster: &ClusterView, jobs: &[Shared<Job>], allocations: Vec<Allocation>) -> Self {
         let mut nodes: BTreeMap<NodeId, Amounts> = BTreeMap::new();
         let mut whole_nodes = Vec::new();
+        let mut capped = Vec::new();
         for (job, allocation) in jobs.iter().zip(&allocations) {
             let is_private = cluster
                 .records
                 .keeps_other_users_out(job, &allocation.partition);
+            let partition = cluster.partition(&allocation.partition);
             for (node_id, share) in cluster.shares_by_node(allocation) {
                 let total = &cluster.nodes.get(node_id).total;
                 let amounts = Amounts::of_share(cluster.policy, total, share);
@@ -140,6 +153,15 @@ impl Footprint {
                     .entry(node_id)
                     .and_modify(|sum| sum.add(&amounts))
                     .or_insert(amounts);
+                let hardware = &cluster.nodes.get(node_id).node.spec.hardware;
+                if let Some(cap) = partition.and_then(|partition| partition.cpu_cap(hardware)) {
+                    capped.push(CappedShare {
+                        node_id,
+                        partition: allocation.partition.clone(),
+                        cap,
+                        cpus: Amounts::of_cpus(share.cpus.len().into()),
+                    });
+                }
                 if is_private {
                     whole_nodes.push(node_id);
                 }
@@ -153,6 +175,7 @@ impl Footprint {
             allocations,
             cpus: nodes.values().map(|amounts| amounts.cpus as u64).sum(),
             nodes: nodes.into_iter().collect(),
+            capped,
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use slalom_model::{Capacity, NodeId, Timestamp};
 
+use super::footprint::CappedShare;
 use super::profile::{Profile, Step};
 use super::{Amounts, Footprint, Window};
 use crate::cluster::ClusterView;
@@ -22,6 +23,9 @@ pub(super) struct Timeline {
     cluster_cpus: Profile,
     /// By the node's id, and only for those that planning has touched.
     nodes: BTreeMap<NodeId, Profile>,
+    /// What a partition with a cap on CPUs may still take of a node. Without this its waiting jobs
+    /// would be planned on the very CPUs that the cap keeps for others.
+    allowances: BTreeMap<(NodeId, String), Profile>,
 }
 
 impl Timeline {
@@ -45,6 +49,7 @@ impl Timeline {
             now: cluster.now,
             cluster_cpus: Profile::new(cluster.now, free, releases),
             nodes: BTreeMap::new(),
+            allowances: BTreeMap::new(),
         }
     }
 
@@ -57,6 +62,22 @@ impl Timeline {
                 .map(|((at, _), holding)| (*at, holding.amounts.clone()));
             let free = Amounts::of_capacity(&node.total, &node.free);
             Profile::new(self.now, free, releases)
+        })
+    }
+
+    fn allowance_of(&mut self, inventory: &Inventory, share: &CappedShare) -> &mut Profile {
+        let key = (share.node_id, share.partition.clone());
+        self.allowances.entry(key).or_insert_with(|| {
+            let mut free = Amounts::of_cpus(share.cap.into());
+            let mut releases = Vec::new();
+            for ((at, _), holding) in &inventory.get(share.node_id).jobs {
+                if holding.allocation.partition == share.partition {
+                    let held = Amounts::of_cpus(holding.amounts.cpus.unsigned_abs());
+                    free.subtract(&held);
+                    releases.push((*at, held));
+                }
+            }
+            Profile::new(self.now, free, releases.into_iter())
         })
     }
 
@@ -105,8 +126,30 @@ impl Timeline {
         Cow::Owned(least.taken_from(source))
     }
 
-    /// When all of the footprint is first free together for that long, no sooner than `from`.
+    /// When all of the footprint is first free together for that long, and within its partition's
+    /// cap, no sooner than `from`.
     pub fn earliest(
+        &mut self,
+        inventory: &Inventory,
+        footprint: &Footprint,
+        mut from: Timestamp,
+        duration_ms: i64,
+    ) -> Option<Timestamp> {
+        loop {
+            let start = self.earliest_on_nodes(inventory, footprint, from, duration_ms)?;
+            from = start;
+            for share in &footprint.capped {
+                from =
+                    self.allowance_of(inventory, share)
+                        .earliest(from, duration_ms, &share.cpus)?;
+            }
+            if from == start {
+                return Some(start);
+            }
+        }
+    }
+
+    fn earliest_on_nodes(
         &mut self,
         inventory: &Inventory,
         footprint: &Footprint,
@@ -139,6 +182,10 @@ impl Timeline {
         for (node_id, amounts) in &footprint.nodes {
             self.profile_of(inventory, *node_id).book(window, amounts);
         }
+        for share in &footprint.capped {
+            self.allowance_of(inventory, share)
+                .book(window, &share.cpus);
+        }
     }
 
     /// Undoes [`Self::book`].
@@ -147,6 +194,10 @@ impl Timeline {
             .unbook(window, &Amounts::of_cpus(footprint.cpus));
         for (node_id, amounts) in &footprint.nodes {
             self.profile_of(inventory, *node_id).unbook(window, amounts);
+        }
+        for share in &footprint.capped {
+            self.allowance_of(inventory, share)
+                .unbook(window, &share.cpus);
         }
     }
 }

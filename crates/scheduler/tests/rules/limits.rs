@@ -32,6 +32,17 @@ fn max_cpus_per_node_counts_all_the_partitions_jobs() {
 }
 
 #[test]
+fn jobs_that_wait_for_a_partitions_cap_are_not_planned_on_the_cpus_that_it_spares() {
+    let mut cluster = with_other(|other| other.max_cpus_per_node = Some(4));
+    let capped = [(); 6].map(|()| cluster.submit("partition=other tasks=2 time=30"));
+    let elsewhere = cluster.submit("tasks=4 time=600");
+    assert_eq!(cluster.state(elsewhere), "RUNNING");
+    cluster.wait_seconds(1);
+    let planned = cluster.job(capped[5]).planned_start().unwrap().at;
+    assert_eq!(planned, Some(at_minute(60)));
+}
+
+#[test]
 fn max_cpus_per_socket_leaves_cpus_of_each_socket_to_other_partitions() {
     let mut cluster = with_other(|other| other.max_cpus_per_socket = Some(3));
     let wide = cluster.submit("partition=other tasks=6");

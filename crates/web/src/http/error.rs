@@ -26,7 +26,7 @@ static STATUSES: &[(StatusCode, &[Fault])] = &[
     (StatusCode::NOT_FOUND, &[Fault::INVALID_JOB]),
     (StatusCode::CONFLICT, &[
         Fault::ALREADY_DONE, Fault::JOB_FINISHED, Fault::JOB_NOT_PENDING, Fault::JOB_NOT_RUNNING,
-        Fault::JOB_PENDING, Fault::INVALID_NODE_STATE, Fault::RESERVATION_IN_USE,
+        Fault::JOB_HELD, Fault::JOB_PENDING, Fault::INVALID_NODE_STATE, Fault::RESERVATION_IN_USE,
         Fault::RESERVATION_OVERLAP, Fault::NODES_BUSY,
     ]),
     (StatusCode::PAYLOAD_TOO_LARGE, &[Fault::TOO_LONG]),

@@ -224,14 +224,15 @@ fn are_alike(left: &NodeShare, right: &NodeShare) -> bool {
 
 fn add_requirements(out: &mut Record, view: JobView) {
     let resources = view.resources();
-    let memory_key = match resources.memory {
-        Some(MemoryRequest::PerCpu(_)) => "MinMemoryCPU",
-        _ => "MinMemoryNode",
+    let (memory_key, memory) = match resources.memory {
+        Some(MemoryRequest::PerCpu(size)) => ("MinMemoryCPU", size),
+        Some(MemoryRequest::PerGpu(size)) => ("MinMemoryTRES", size),
+        _ => ("MinMemoryNode", view.min_memory()),
     };
     let tmp_disk = resources.tmp_disk.unwrap_or_default();
     out.line()
         .pair("MinCPUsNode", view.min_cpus_per_node())
-        .pair(memory_key, view.min_memory().to_string())
+        .pair(memory_key, memory.to_string())
         .pair("MinTmpDiskNode", tmp_disk.to_string());
     out.line()
         .pair_or("Features", view.features(), NULL)

@@ -145,7 +145,8 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         );
     out.line()
         .pair("LastBusyTime", clock.show(view.node.last_busy_at))
-        .pair("ResumeAfterTime", clock.show_or(service.resume_at, "None"));
+        .pair("ResumeAfterTime", clock.show_or(service.resume_at, "None"))
+        .pair("SuspendTime", "INFINITE");
     out.line().pair("CfgTRES", view.configured_tres());
     out.line().pair("AllocTRES", view.allocated_tres());
     out.line().pair("CurrentWatts", 0).pair("AveWatts", 0);
