@@ -106,6 +106,7 @@ impl PartitionView<'_> {
         let all_of = |license: &License| LicenseCount {
             name: license.name.clone(),
             count: license.total,
+            is_bare: false,
         };
         let licenses: Vec<LicenseCount> = self.licenses.iter().map(all_of).collect();
         Tres::of(&self.totals(), &licenses, self.tracked_resources).by_id(SizeStyle::Exact)

@@ -74,7 +74,7 @@ fn minutes(reservation: &Reservation) -> FieldValue {
 }
 
 fn flags(reservation: &Reservation) -> FieldValue {
-    let has = |name: &str| reservation.flags.iter().any(|flag| flag.name() == name);
+    let has = |name: &str| reservation.all_flags().any(|flag| flag.name() == name);
     let named = FLAG_BITS.iter().map(|(name, bit)| (has(name), *bit));
     let purges = (reservation.purge_seconds.is_some(), PURGE_COMP_BIT);
     Integer(sum_of_bits(named.chain([purges])))

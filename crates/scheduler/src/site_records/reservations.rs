@@ -100,7 +100,7 @@ fn terms_of(cluster: &ClusterView, reservation: &Reservation, id: u32) -> Reserv
         let resource = format!("license/{}", license.name).to_lowercase();
         resources.add(&resource, license.count.into());
     }
-    let flags = reservation.flags.iter();
+    let flags = reservation.all_flags();
     ReservationTerms {
         id,
         name: reservation.name.clone(),

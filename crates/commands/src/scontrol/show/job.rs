@@ -1,6 +1,5 @@
 //! `scontrol show job`. The `add_` functions each add some lines, in the order that Slurm has them.
 
-use nix::unistd::getuid;
 use slalom_client::{Client, connect};
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
@@ -10,7 +9,7 @@ use slalom_model::{
 use slalom_protocol::calls;
 use slalom_render::cell::{NULL, joined};
 use slalom_render::job::{self, JobView, ListingContext, count_or_any, gres_list};
-use slalom_render::{job_json, node};
+use slalom_render::{job_json, node, partition};
 
 use super::record::{self, Record};
 use super::{Style, load_error};
@@ -30,9 +29,9 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         .map_err(|refusal| load_error("slurm_load_jobs", &refusal))?;
     job::narrow(&mut listing.jobs, &wanted);
     let mut jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
-    if !style.all && name.is_none() && !getuid().is_root() {
-        let hidden = &listing.about.hidden_partitions;
-        jobs.retain(|job| job.partitions().iter().any(|name| !hidden.contains(name)));
+    if !style.all && name.is_none() {
+        let hidden = partition::unlisted(&listing.about);
+        jobs.retain(|job| job.partitions().iter().any(|name| !hidden.contains(&name)));
     }
     let context = ListingContext::new(listing.about.clone());
     jobs.sort_by_key(|job| JobView::new(job, &context).rank());
