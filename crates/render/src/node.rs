@@ -64,7 +64,8 @@ impl NodeView<'_> {
         } else if reboot.then_resume {
             Some("RESUME")
         } else {
-            None
+            let reason = self.node.service.reason.as_ref()?;
+            (reason.cause == slalom_model::Cause::Reboot).then_some("UNDRAIN")
         }
     }
 

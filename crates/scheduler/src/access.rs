@@ -248,7 +248,13 @@ fn check_update(caller: &Caller, job: &Job, changes: &[JobChange]) -> Result<(),
     }
     let may_change_for_owner = caller.oversees(job)
         && (caller.coordinates(job) || changes.iter().all(concerns_only_this_run));
-    if !may_change_for_owner {
+    // A coordinator must not move a job's cost to an account that is another's to manage.
+    let leaves_their_accounts = |change: &JobChange| match change {
+        JobChange::Account(Some(name)) => !caller.coordinates_account(&name.to_lowercase()),
+        JobChange::Account(None) => true,
+        _ => false,
+    };
+    if !may_change_for_owner || changes.iter().any(leaves_their_accounts) {
         owner_only(caller, job, Fault::INVALID_USER)?;
     }
     for change in changes {

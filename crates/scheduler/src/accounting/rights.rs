@@ -79,10 +79,13 @@ impl Caller {
 
     /// Whether the caller coordinates the job's account.
     pub fn coordinates(&self, job: &Job) -> bool {
-        let (Some(rights), Some(account)) = (&self.rights, &job.admitted.account) else {
-            return false;
-        };
-        rights.directory.coordinates(&rights.user, account)
+        let account = job.admitted.account.as_ref();
+        account.is_some_and(|account| self.coordinates_account(account))
+    }
+
+    pub fn coordinates_account(&self, account: &str) -> bool {
+        let rights = self.rights.as_ref();
+        rights.is_some_and(|rights| rights.directory.coordinates(&rights.user, account))
     }
 }
 

@@ -148,6 +148,13 @@ fn changed_service(
             let text = change.reason.as_deref().unwrap_or("Reboot ASAP");
             service.reason = Some(reason(text, Cause::Reboot));
         }
+        Some(NodeTransition::Future) if state.node.jobs > 0 => {
+            let cause = format!(
+                "{} has jobs, and would be hidden with them",
+                state.node.spec.name
+            );
+            return Err(Fault::INVALID_NODE_STATE.because(cause));
+        }
         Some(NodeTransition::Down | NodeTransition::Drain | NodeTransition::Fail)
             if service.reason.is_none() =>
         {
@@ -233,15 +240,19 @@ fn make_transition(service: &mut Service, transition: NodeTransition) -> Result<
             service.failing = true;
         }
         NodeTransition::Future => service.future = true,
-        NodeTransition::Resume if service.takes_jobs() => return Err("in service already"),
+        NodeTransition::Resume if service.takes_jobs() && service.reboot.is_none() => {
+            return Err("in service already");
+        }
         NodeTransition::Resume | NodeTransition::Idle => {
             service.down = false;
             service.drain = false;
             service.failing = false;
             service.future = false;
             service.resume_at = None;
-            // Stop waiting for a node that was told to reboot and has not come back.
-            service.reboot.take_if(|reboot| reboot.issued);
+            // RESUME also withdraws a reboot that has not begun. Both stop waiting for one that has.
+            service
+                .reboot
+                .take_if(|reboot| reboot.issued || transition == NodeTransition::Resume);
         }
         NodeTransition::Undrain => {
             service.drain = false;

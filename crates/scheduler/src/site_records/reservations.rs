@@ -24,6 +24,10 @@ impl ReservationRecords {
         let now = cluster.now;
         let mut old_records = std::mem::take(&mut self.0);
         for reservation in cluster.records.reservations() {
+            // One with TIME_FLOAT never comes into force.
+            if reservation.floating.is_some() {
+                continue;
+            }
             let old = old_records.remove(&reservation.name);
             let id = match &old {
                 Some(old) => old.fact.id,
