@@ -198,6 +198,13 @@ fn may_edit_as_coordinator(user: &str, directory: &Directory, edit: &Edit) -> Re
             "only an operator or a coordinator of account {account} may change {subject}"
         ))
     };
+    for setting in &edit.settings {
+        if let Setting::Wckeys(..) | Setting::UsersAreCoordinators(_) = setting {
+            return Err(format!(
+                "only an operator may change the wckeys or flags of {subject}"
+            ));
+        }
+    }
     let is_change = edit.verb == Verb::Change;
     let is_default = |setting: &Setting| {
         matches!(

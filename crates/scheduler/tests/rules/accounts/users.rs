@@ -162,6 +162,23 @@ fn the_users_of_a_flagged_account_coordinate_it_and_what_is_below_it() {
 }
 
 #[test]
+fn a_coordinator_hands_out_no_wckeys_and_sets_no_flags() {
+    let mut cluster = lab(enforcing(1));
+    cluster.set(
+        account("science"),
+        [Setting::Coordinators(ListChange::Add, vec!["user1".into()])],
+    );
+    let ann = with_rights(&cluster, ANN);
+    for (subject, settings) in [
+        (user("user1"), wckeys(ListChange::Add, &["mine"])),
+        (account("lab"), [Setting::UsersAreCoordinators(true)]),
+    ] {
+        let result = cluster.edit(&ann, Verb::Change, subject, settings);
+        assert_eq!(result.unwrap_err().fault, Fault::ACCESS_DENIED);
+    }
+}
+
+#[test]
 fn a_coordinator_cannot_add_to_a_limit_what_they_could_not_set_it_to() {
     let mut cluster = lab(enforcing(1));
     cluster.set(
