@@ -30,7 +30,7 @@ pub(super) fn add(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let accounts = named.accounts.into_iter().map(Subject::Account);
     let setting = Setting::Coordinators(ListChange::Add, named.names);
     let edits = edit_each(Verb::Change, accounts, &[setting]);
-    session.commit(&Plan { edits, summary })
+    session.commit_or(" Problem adding coordinator", &Plan { edits, summary })
 }
 
 /// Without accounts, the users are removed from all. Without users, all are removed.

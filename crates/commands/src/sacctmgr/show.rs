@@ -238,6 +238,7 @@ fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
             of_accounts.push(Row { problem, ..row });
         }
     }
+    of_accounts.sort_by_key(|row| row.association.map(|association| &association.key.account));
     without_uid.retain(|name, _| names::user_id(name).is_none());
     of_accounts.extend(without_uid.into_values());
     of_accounts
