@@ -57,6 +57,15 @@ fn a_job_waits_for_a_resource_that_was_removed_until_it_is_back() {
 fn with_fuzzy_matching_a_name_stands_for_the_only_server_that_has_it() {
     let mut setup = cluster(1);
     setup.policy.finds_remote_licenses_by_name = true;
+    let mut cluster = with_solver(setup.clone());
+    // The one of that name in slurm.conf comes first.
+    let job = cluster.submit("licenses=solver:2");
+    assert_eq!(
+        cluster.job(job).admitted.resources.licenses[0].name,
+        "solver"
+    );
+
+    setup.policy.licenses.clear();
     let mut cluster = with_solver(setup);
     let job = cluster.submit("licenses=solver:2");
     assert_eq!(
