@@ -49,10 +49,14 @@ done
 echo '-- functions'
 lua 'say(slurm.from_json([[{"a": 1, "b": "x", "c": null}]]), "a b c") say({p = slurm.get_qos_priority("normal")}, "p")'
 lua 'slurm.log_user("%s", slurm.to_json({a = "b"}))'
+lua 'slurm.log_user("%d%% %s %5d %.1f", 5 / 2, "of", -7 / 2, 1 / 4)'
 echo '-- written'
 written() { job=$(submit -H --comment="$1" --wrap true 2>/dev/null); fields "$job" "${@:2}"; }
 written 'job.wait4switch = 60 job.req_switch = 2' Switches
 written 'job.mcs_label = "x" job.reboot = 1 job.clusters = "kit" job.end_time = 5' MCS_label Reboot
+written 'job.batch_features = "ib" job.features = "ib"' BatchFeatures
+lua 'say(job, "licenses") job.licenses = "solver:1" say(job, "licenses")' -L 'solver:2|solver:1'
+job=$(submit -H -N 1,3 --comment='job.min_nodes = 2 job.max_nodes = 2' --wrap true); squeue -h -j "$job" -o %D
 lua 'job.site_factor = -5 job.cpu_freq_min = 2147483649 job.delay_boot = 90 say(job, "site_factor cpu_freq_min delay_boot")'
 salloc -Q --comment='job.std_out = "/dev/null"' echo granted
 echo '-- a record'

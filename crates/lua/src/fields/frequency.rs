@@ -79,7 +79,7 @@ pub(super) fn write(job: &mut JobDescription, part: Part, value: FieldValue) -> 
             governor = None;
             vec![speed]
         }
-        _ => vec![min.unwrap_or(SLOWEST), max.unwrap_or(FASTEST)],
+        _ => rising_range(min.unwrap_or(SLOWEST), max.unwrap_or(FASTEST)),
     };
     let frequency = Frequency {
         speeds,
@@ -88,6 +88,15 @@ pub(super) fn write(job: &mut JobDescription, part: Part, value: FieldValue) -> 
     let text = FieldValue::from_text(frequency).into_text()?;
     edit::keep(job, KeptOption::CpuFrequency, text);
     Ok(())
+}
+
+/// srun would refuse a range that falls, so the maximum holds down the minimum.
+fn rising_range(min: Speed, max: Speed) -> Vec<Speed> {
+    match (min, max) {
+        (Speed::Kilohertz(low), Speed::Kilohertz(high)) if low > high => vec![max, max],
+        (Speed::Level(low), Speed::Level(high)) if low > high => vec![max, max],
+        _ => vec![min, max],
+    }
 }
 
 fn code_of_speed(speed: Speed) -> u32 {

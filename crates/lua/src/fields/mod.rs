@@ -19,7 +19,7 @@ use std::convert::Infallible;
 pub(crate) use bits::sum_of_bits;
 pub(crate) use memory::{memory_per_cpu, memory_per_node};
 pub(crate) use row::Support;
-use slalom_model::{GresRequest, JobOptions, LicenseCount, MemoryRequest, hostlist};
+use slalom_model::{GresRequest, JobOptions, MemoryRequest, hostlist};
 
 use self::frequency::Part::{Governor, Max, Min};
 use self::row::{
@@ -58,6 +58,7 @@ const FIELDS: &[Field] = &[
     kept!("admin_comment", AdminComment),
     kept!("extra", Extra),
     kept!("wckey", Wckey),
+    kept!("batch_features", BatchFeatures),
     kept!("mcs_label", McsLabel),
     kept!("acctg_freq", UsageFrequency),
     hosts!("req_nodes", required_nodes),
@@ -82,8 +83,6 @@ const FIELDS: &[Field] = &[
     direct!("name", request.name, |name| FieldValue::from_text(name), |value| value.into_text()?.unwrap_or_default()),
     direct!("partition", request.partitions, |names| FieldValue::from_list(names),
         |value| value.into_list(split_names)?),
-    direct!("licenses", resources.licenses, |licenses| FieldValue::from_list(licenses),
-        |value| value.into_list(LicenseCount::parse_list)?),
     direct!("dependency", submission.dependency, |dependency| FieldValue::from_text(dependency),
         |value| value.into_parsed()?.unwrap_or_default()),
     direct!("work_dir", request.work_dir, |path| FieldValue::from_text(path), |value| full_path(value)?.into()),
@@ -108,6 +107,7 @@ const FIELDS: &[Field] = &[
 
     Field::new("priority", read_priority, write_priority),
     Field::new("script", |job| FieldValue::from_text(&job.script), write_script),
+    Field::new("licenses", tres::read_licenses, tres::write_licenses),
     Field::new("bitflags", bits::read_flags, bits::write_flags),
     Field::new("mail_type", bits::read_mail, bits::write_mail),
     Field::new("std_in", streams::read_stdin, streams::write_stdin),
@@ -144,7 +144,6 @@ const FIELDS: &[Field] = &[
     Field::read_only("cron_job", |job| Boolean(view::request(job).cron.is_some())),
     Field::read_only("network", kept::read_network),
 
-    kept!("batch_features", BatchFeatures).advisory("the script runs on the job's first node"),
     kept_count!("core_spec", CoreSpec, Nil).advisory(NO_RESERVED_CORES),
     kept_count!("thread_spec", ThreadSpec, Nil).advisory(NO_RESERVED_CORES),
     kept_count!("segment_size", Segment, Integer(0)).advisory("Slalom does not place jobs by network blocks"),

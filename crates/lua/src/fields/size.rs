@@ -15,10 +15,17 @@ pub(super) fn read_max_nodes(job: &JobDescription) -> FieldValue {
     FieldValue::from_count(view::resources(job).nodes.map(|range| range.max), NO_VAL)
 }
 
+/// A new range takes the place of a list of counts, such as `--nodes=1,5,9`.
+fn node_range_to_change(job: &mut JobDescription) -> &mut Option<NodeRange> {
+    let resources = edit::resources(job);
+    resources.node_counts = None;
+    &mut resources.nodes
+}
+
 /// The maximum is raised to it if need be. Unsetting it unsets the maximum too.
 pub(super) fn write_min_nodes(job: &mut JobDescription, value: FieldValue) -> Written {
     let min = value.into_count(NO_VAL)?;
-    let nodes = &mut edit::resources(job).nodes;
+    let nodes = node_range_to_change(job);
     *nodes = match (min, *nodes) {
         (Some(min), Some(old)) => Some(NodeRange {
             min,
@@ -33,7 +40,7 @@ pub(super) fn write_min_nodes(job: &mut JobDescription, value: FieldValue) -> Wr
 /// The minimum is lowered to it if need be. Unsetting it makes it the same as the minimum.
 pub(super) fn write_max_nodes(job: &mut JobDescription, value: FieldValue) -> Written {
     let max = value.into_count(NO_VAL)?;
-    let nodes = &mut edit::resources(job).nodes;
+    let nodes = node_range_to_change(job);
     *nodes = match (max, *nodes) {
         (Some(max), Some(old)) => Some(NodeRange {
             min: old.min.min(max),

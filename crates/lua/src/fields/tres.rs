@@ -1,6 +1,6 @@
 //! The fields that list resources with a count, a binding or a frequency for each.
 
-use slalom_model::{GresRequest, KeptOption};
+use slalom_model::{GresRequest, KeptOption, LicenseCount};
 
 use super::row::{Written, edit, view};
 use crate::JobDescription;
@@ -35,6 +35,29 @@ pub(super) fn write_per_task(job: &mut JobDescription, value: FieldValue) -> Wri
             let gres = FieldValue::from_text(item).into_parsed::<GresRequest>()?;
             resources.gres_per_task.extend(gres);
         }
+    }
+    Ok(())
+}
+
+/// `a:2,b` for all of them, or `a:2|b` for any one.
+pub(super) fn read_licenses(job: &JobDescription) -> FieldValue {
+    let resources = view::resources(job);
+    let Some(choices) = &resources.license_choices else {
+        return FieldValue::from_list(&resources.licenses);
+    };
+    let choices: Vec<String> = choices.iter().map(ToString::to_string).collect();
+    FieldValue::from_text(choices.join("|"))
+}
+
+pub(super) fn write_licenses(job: &mut JobDescription, value: FieldValue) -> Written {
+    let resources = edit::resources(job);
+    if matches!(&value, FieldValue::Text(text) if text.contains('|')) {
+        let choices = value.into_list(LicenseCount::parse_choices)?;
+        resources.licenses = choices.iter().take(1).cloned().collect();
+        resources.license_choices = Some(choices);
+    } else {
+        resources.licenses = value.into_list(LicenseCount::parse_list)?;
+        resources.license_choices = None;
     }
     Ok(())
 }
