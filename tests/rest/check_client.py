@@ -41,3 +41,33 @@ with serving() as (url, token):
         assert len(getattr(slurm, f"slurm_{version}_get_nodes")().nodes) == 4
         assert len(getattr(slurm, f"slurm_{version}_get_partitions")().partitions) == 3
         assert getattr(history, f"slurmdb_{version}_get_job")(first).jobs[0].name == "renamed"
+
+    cpus = [api.V0044Tres(type="cpu", count=8)]
+    history.slurmdb_v0044_post_qos(
+        v0044_openapi_slurmdbd_qos_resp=api.V0044OpenapiSlurmdbdQosResp(
+            qos=[api.V0044Qos(name="high", flags=["NO_DECAY"])]
+        )
+    )
+    accounts = api.V0044AccountsAddCond(accounts=["physics"], association=api.V0044AssocRecSet(grptres=cpus))
+    history.slurmdb_v0044_post_accounts_association(api.V0044OpenapiAccountsAddCondResp(association_condition=accounts))
+    users = api.V0044UsersAddCond(users=["ada"], accounts=["physics"], wckeys=["first"])
+    history.slurmdb_v0044_post_users_association(
+        v0044_openapi_users_add_cond_resp=api.V0044OpenapiUsersAddCondResp(
+            association_condition=users, user=api.V0044UserShort()
+        )
+    )
+    for version in ("v0042", "v0043", "v0044"):
+        # The client's own types check every listing.
+        listed = {
+            name: getattr(history, f"slurmdb_{version}_get_{name}")()
+            for name in ("accounts", "associations", "clusters", "qos", "tres", "users", "wckeys")
+        }
+        assert [account.name for account in listed["accounts"].accounts] == ["physics", "root"]
+        assert listed["associations"].associations[-2].max.tres.total[0].count == 8
+        assert listed["qos"].qos[1].flags == ["NO_DECAY"]
+        assert listed["users"].users[0].default.account == "physics"
+        assert listed["wckeys"].wckeys[0].name == "first"
+        assert getattr(slurm, f"slurm_{version}_get_shares")().shares.shares[-1].name == "ada"
+        assert getattr(slurm, f"slurm_{version}_get_licenses")().licenses[0].total == 2
+    history.slurmdb_v0044_post_associations(history.slurmdb_v0044_get_associations())
+    assert history.slurmdb_v0044_delete_account("physics").removed_accounts == ["physics"]

@@ -30,12 +30,14 @@ jobs.values = ["1", "2", "3", "3_1"]
 nodes.values = ["n1", "n[2-3]"]
 partitions.values = ["debug"]
 reservations.values = ["later"]
+accounts.values = ["root", "physics"]
 
 [parameters]
 "path.job_id" = { dictionary = "jobs", probability = 0.7 }
 "path.node_name" = { dictionary = "nodes", probability = 0.7 }
 "path.partition_name" = { dictionary = "partitions", probability = 0.7 }
 "path.reservation_name" = { dictionary = "reservations", probability = 0.7 }
+"path.account_name" = { dictionary = "accounts", probability = 0.7 }
 """
 AWKWARD: dict[str, list[object]] = {
     "integer": [0, -1, 2**32 - 1, 2**63 - 1],
@@ -90,6 +92,7 @@ with subprocess.Popen(["slalom", "slurmctld", "-D"], stderr=subprocess.DEVNULL) 
         output(
             "scontrol", "create", "res=later", "Start=now+1day", "Duration=5", "Nodes=n4", "Flags=MAINT", "Users=root"
         )
+        output("sacctmgr", "-i", "add", "account", "physics")
         with serving() as (url, token):
             sweep(url, token)
             # The versions share their code, and the stream of events never ends.
