@@ -42,6 +42,7 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         array_job: Some(job.array_or_own_id()),
         array_task,
         restart_count: Some(job.attempt),
+        sluid: Some(job.sluid()),
         step: Some(StepId::Batch),
         node_name: job
             .run()

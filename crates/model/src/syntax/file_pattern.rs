@@ -13,6 +13,8 @@ pub struct PatternValues<'a> {
     pub array_task: Option<u32>,
     /// `%r`.
     pub restart_count: Option<u32>,
+    /// `%S`.
+    pub sluid: Option<super::Sluid>,
     /// `%s`.
     pub step: Option<StepId>,
     /// `%N`.
@@ -157,6 +159,7 @@ impl PatternValues<'_> {
             b'N' => self.node_name?.split('.').next()?.to_owned(),
             b'n' => padded(self.node_index?),
             b'r' => padded(self.restart_count?),
+            b'S' => self.sluid?.to_string(),
             b's' => match self.step? {
                 StepId::Numbered(step) => padded(step),
                 named => named.to_string(),

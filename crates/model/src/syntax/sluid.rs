@@ -12,7 +12,7 @@ const DIGIT_COUNT: u32 = 13;
 const BITS_IN_USE: u32 = 52;
 
 /// The attempt's number in the high half, and the job's id in the low half.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sluid(pub u64);
 
 impl Sluid {

@@ -19,7 +19,7 @@ impl Request {
     /// It sets the umask for a moment, so call it before any thread may create a file.
     pub fn context(&self, command: Command, invocation: &Invocation) -> Result<Context, Failure> {
         let export = Export::of(self);
-        let mut variables = export.variables(invocation)?;
+        let mut variables = export.variables(command, invocation)?;
         // The job does not keep it as an option, which other users can read: it may hold values.
         if command == Command::Sbatch
             && let Some(list) = export.list
@@ -82,8 +82,9 @@ impl<'a> Export<'a> {
             || self.items.contains(&name)
     }
 
-    /// The list's values beat the file's, and both beat the command's own.
-    fn variables(&self, invocation: &Invocation) -> Result<Environment, Failure> {
+    /// The list's values beat the file's, and both beat the command's own. Under srun's ALL the
+    /// command's own win, so a script can change what `sbatch --export` has set.
+    fn variables(&self, command: Command, invocation: &Invocation) -> Result<Environment, Failure> {
         let mut inherited = Environment::default();
         for (name, value) in invocation.variables() {
             if self.passes_on(name.as_bytes()) {
@@ -96,6 +97,10 @@ impl<'a> Export<'a> {
         };
         let pairs = from_file.split(|byte| *byte == 0);
         let mut variables = Environment::parse(pairs.chain(self.items.iter().copied()));
+        if command == Command::Srun && self.says_all() {
+            inherited.add_missing(variables);
+            return Ok(inherited);
+        }
         variables.add_missing(inherited);
         Ok(variables)
     }

@@ -74,6 +74,8 @@ pub struct Request {
     pub warnings: Vec<String>,
     /// `--gpus-per-node`, until it is known whether `--gres` overrides it.
     gpus_per_node: Vec<GresRequest>,
+    /// Those of `--tres-per-task`, until the number of tasks is known.
+    licenses_per_task: Vec<slalom_model::LicenseCount>,
     /// `--distribution=plane` without a size, which SLURM_DIST_PLANESIZE must then give.
     lacks_plane_size: bool,
     /// The last use of each option, in the order of those uses.

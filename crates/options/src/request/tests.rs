@@ -94,3 +94,13 @@ fn a_job_keeps_the_last_value_of_a_kept_option_unless_that_is_empty() {
     assert_eq!(wckey("--wckey=a --wckey=b").as_deref(), Some("b"));
     assert_eq!(wckey("--wckey=a --wckey="), None);
 }
+
+#[test]
+fn licenses_for_each_task_add_to_those_of_the_job() {
+    let line = "-n3 --licenses=solver --tres-per-task=cpu=2,license/solver=2";
+    let licenses = sbatch(line, &remote_caller()).unwrap().resources.licenses;
+    assert_eq!(
+        licenses,
+        ["solver:7".parse::<slalom_model::LicenseCount>().unwrap()]
+    );
+}

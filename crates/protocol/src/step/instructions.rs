@@ -166,6 +166,7 @@ pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
         array_job: Some(job.array_or_own_id()),
         array_task: job.array_task(),
         restart_count: Some(job.attempt),
+        sluid: Some(job.sluid()),
         step: Some(step),
         user: Some(&job.owner.user),
         job_name: Some(&job.request.name),

@@ -8,6 +8,7 @@ mod conflicts;
 mod gpu_counts;
 mod gpus;
 mod host_file;
+mod licenses;
 mod node_shape;
 mod nodes;
 mod tasks;
@@ -32,6 +33,7 @@ impl Request {
         self.resolve_gpus()?;
         self.resolve_task_count();
         self.resolve_node_counts();
+        self.resolve_licenses_per_task()?;
         self.check_plane_size(command)?;
         Ok(())
     }

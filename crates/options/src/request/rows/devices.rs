@@ -11,6 +11,12 @@ use crate::request::Command::Srun;
 use crate::request::Request;
 use crate::{Given, set};
 
+const INVALID_TRES: Fault = Fault::from_text("Invalid Trackable RESource (TRES) specification");
+/// The kinds of TRES that `--tres-per-task` cannot count.
+const NOT_FOR_TASKS: [&str; 8] = [
+    "bb", "billing", "energy", "fs", "mem", "node", "pages", "vmem",
+];
+
 #[rustfmt::skip]
 pub fn rows() -> Vec<SharedRow> {
     vec![
@@ -123,18 +129,30 @@ fn print_gres_types() -> Result<(), Failure> {
 
 fn tres_per_task(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let mut generic = Vec::new();
+    request.licenses_per_task.clear();
     for item in given.list() {
-        let cpus = item
-            .strip_prefix("cpu")
-            .and_then(|rest| rest.strip_prefix(['=', ':']))
-            .and_then(scaled);
-        match cpus {
-            Some(cpus) => request.resources.cpus_per_task = Some(cpus),
-            None if item.starts_with("gres") => generic.push(item.parse()),
-            None => generic.push(Err(SyntaxError::not(
-                &item,
-                "cpu=COUNT or gres/NAME[:TYPE]=COUNT",
-            ))),
+        let (name, count) = item.split_once(['=', ':']).unwrap_or((&item, ""));
+        let (kind, _) = name.split_once('/').unwrap_or((name, ""));
+        if kind == "cpu" {
+            let cpus = scaled(count)
+                .ok_or_else(|| Failure::fatal(format_args!("Invalid --tres-per-task={item}")))?;
+            request.resources.cpus_per_task = Some(cpus);
+        } else if kind == "gres" {
+            generic.push(item.parse());
+        } else if NOT_FOR_TASKS.contains(&kind) {
+            return Err(Failure::fatal(format_args!(
+                "Invalid TRES for --tres-per-task: {kind}"
+            )));
+        } else {
+            let license = match item.strip_prefix("license/") {
+                Some(license) => license.parse::<LicenseCount>(),
+                None => Err(SyntaxError::not(
+                    &item,
+                    "cpu=COUNT, gres/NAME=COUNT or license/NAME=COUNT",
+                )),
+            };
+            let license = request.or_reject(given, INVALID_TRES, license);
+            request.licenses_per_task.extend(license);
         }
     }
     let generic = wanted(request, given, generic.into_iter().collect());
