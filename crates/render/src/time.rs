@@ -44,7 +44,7 @@ impl Clock {
     }
 
     pub fn zone(&self) -> &TimeZone {
-        self.zone.get_or_init(TimeZone::system)
+        self.zone.get_or_init(slalom_model::local_zone)
     }
 
     /// `2099-03-04T05:06:07` unless the reader chose another style, and `Unknown` for

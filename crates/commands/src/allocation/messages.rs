@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use jiff::tz::TimeZone;
 use slalom_console::output;
 use slalom_model::{Fault, Job, JobId, JobState, PendingReason};
 use slalom_options::request::Command;
@@ -13,7 +12,7 @@ pub fn report_test_only(trial: &Trial) {
     output::say(format_args!(
         "Job {} to start at {} using {} processors on nodes {} in partition {}",
         trial.job,
-        trial.starts_at.iso(&TimeZone::system()),
+        trial.starts_at.iso(&slalom_model::local_zone()),
         trial.allocation.totals().cpus,
         trial.allocation.node_list(),
         trial.allocation.partition,

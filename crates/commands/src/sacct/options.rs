@@ -1,6 +1,5 @@
 //! sacct's options.
 
-use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::{
     JobFilter, JobRef, NodeRange, Phase, SizeUnit, TimeDirection, TimeLimit, Timestamp, duration,
@@ -505,7 +504,7 @@ fn parse_time(given: &Given, now: Timestamp) -> Result<Option<Timestamp>, Failur
     if text.is_empty() {
         return Ok(None);
     }
-    match Timestamp::parse(&text, now, &TimeZone::system(), TimeDirection::Past) {
+    match Timestamp::parse(&text, now, &slalom_model::local_zone(), TimeDirection::Past) {
         Ok(at) => Ok(Some(at)),
         Err(cause) => {
             let line = format!("Invalid time specification (pos=0): {text}");

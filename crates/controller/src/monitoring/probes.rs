@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::tz::TimeZone;
 use slalom_daemon::probe::{self, Registration};
 use slalom_protocol::health::State;
 
@@ -53,7 +52,7 @@ fn store(figures: &Figures) -> (State, String) {
     let last = match figures.last_saved {
         Some((at, took)) => format!(
             "last saved at {} in {took:.1?}",
-            at.iso(&TimeZone::system())
+            at.iso(&slalom_model::local_zone())
         ),
         None => "nothing saved since the start".to_owned(),
     };

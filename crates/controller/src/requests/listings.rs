@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::tz::TimeZone;
 use slalom_model::{Bytes, Context, Fault, JobFilter, JobId, JobRef, JobState, Refusal, StepKey};
 use slalom_protocol::{About, Cluster, Listing, Measurement, Reply, frame};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
@@ -90,7 +89,10 @@ impl Controller {
     pub(super) fn settings(&self) -> Vec<(String, String)> {
         let mut settings = self.config().shown();
         let own_settings = [
-            ("BOOT_TIME", self.started_at.iso(&TimeZone::system())),
+            (
+                "BOOT_TIME",
+                self.started_at.iso(&slalom_model::local_zone()),
+            ),
             ("NEXT_JOB_ID", self.snapshot().next_job_id().to_string()),
         ];
         for (key, value) in own_settings {

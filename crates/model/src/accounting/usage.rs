@@ -186,7 +186,7 @@ impl UsageReset {
     pub fn in_local_time(period: ResetPeriod) -> Self {
         Self {
             period,
-            zone: TimeZone::system(),
+            zone: crate::local_zone(),
         }
     }
 

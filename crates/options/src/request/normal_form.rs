@@ -1,7 +1,6 @@
 //! An option's value as Slurm spells it back, whichever way it was typed: `--time=90` is
 //! `01:30:00`, and `--mem=2048` is `2G`.
 
-use jiff::tz::TimeZone;
 use slalom_model::{
     GresRequest, MailEvents, Megabytes, SwitchLimit, TimeDirection, TimeLimit, Timestamp, duration,
 };
@@ -43,7 +42,7 @@ fn normal_value(long: &str, text: &str) -> Option<String> {
             Some(size.trim_end_matches('M').to_owned())
         }
         "begin" | "deadline" => {
-            let zone = TimeZone::system();
+            let zone = slalom_model::local_zone();
             let time = Timestamp::parse(text, clock::now(), &zone, TimeDirection::Future).ok()?;
             Some(time.iso(&zone))
         }

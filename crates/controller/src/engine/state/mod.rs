@@ -141,7 +141,7 @@ pub(super) fn scheduler_setup(config: &Config) -> Setup {
     let mut setup = Setup::of(config);
     // A retry key must be known for longer than a command goes on asking.
     setup.retry_seconds = i64::from(timeout_seconds) * i64::from(SLOW_FACTOR + 1);
-    setup.policy.zone = jiff::tz::TimeZone::system();
+    setup.policy.zone = slalom_model::local_zone();
     setup
 }
 

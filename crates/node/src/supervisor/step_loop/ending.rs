@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::tz::TimeZone;
 use nix::unistd::Pid;
 use slalom_model::{Ending, ExitStatus, Signal};
 use slalom_os::processes::descendants;
@@ -37,7 +36,7 @@ impl StepLoop<'_> {
                 node,
                 ending,
                 crate::now(),
-                &TimeZone::system(),
+                &slalom_model::local_zone(),
             ));
         }
         self.terminate();
