@@ -1,4 +1,5 @@
 # isolated
+# since: after 22.05
 # Of several reservations a job takes one that has begun and has room, also for each task of an array.
 reserve() { scontrol create reservation ReservationName="$1" StartTime="$2" Duration=90 Nodes="$3" Users=root; }
 reserve late now+1hour n1; reserve small now n2; reserve large now 'n[3-4]'

@@ -154,7 +154,9 @@ fn not_at_once(request: &Request, command: Command, job: &Job) -> Failure {
         PendingReason::Held(_) | PendingReason::Dependency | PendingReason::BeginTime => {
             Fault::DEPENDENCY
         }
-        PendingReason::PartitionConfig => Fault::PARTITION_CONFIGURATION,
+        PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit => {
+            Fault::PARTITION_CONFIGURATION
+        }
         _ => return gave_up(Fault::NODES_BUSY, job),
     };
     let refusal = fault.because(format!(

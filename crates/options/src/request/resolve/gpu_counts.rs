@@ -43,9 +43,10 @@ pub fn check(asked: &Resources) -> Result<(), Refusal> {
     }
     counts.check_types()?;
     counts.check_order()?;
-    counts.check_tasks_are_counted()?;
+    counts.check_sockets_are_counted()?;
     counts.check_total_against_node()?;
     counts.check_node_against_socket()?;
+    counts.check_tasks_are_counted()?;
     counts.check_total_against_task()?;
     counts.check_node_against_task()?;
     counts.check_socket_against_task()?;
@@ -133,6 +134,16 @@ impl GpuCounts<'_> {
                 format!(
                     "a task or socket needs {within_node} GPUs, and a node is to have {per_node}"
                 ),
+            );
+        }
+        Ok(())
+    }
+
+    fn check_sockets_are_counted(&self) -> Result<(), Refusal> {
+        if self.per_socket > 0 && self.asked.sockets_per_node.is_none() {
+            return mismatch(
+                "--gpus-per-socket option requires --sockets-per-node specification",
+                "say how many sockets --gpus-per-socket is for",
             );
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! GPU options that exclude each other, or that mean nothing without another.
 
 use slalom_console::Failure;
-use slalom_model::{Fault, GPU, GresRequest, KeptOption};
+use slalom_model::{GPU, GresRequest, KeptOption};
 
 use super::conflicts::{conflict, is_from_slurm_variable};
 use super::gpu_counts;
@@ -16,15 +16,6 @@ impl Request {
 
     /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
     pub fn check_gpu_counts(&self) -> Result<(), Failure> {
-        if self.resources.sockets_per_node.is_none()
-            && !self.resources.gres_per_socket.is_empty()
-            && let Some(given) = self.typed("gpus-per-socket")
-        {
-            let refusal = Fault::INVALID_GRES
-                .because(given.locate("say how many sockets that is for"))
-                .with_preface("--gpus-per-socket option requires --sockets-per-node specification");
-            return Err(refusal.into());
-        }
         Ok(gpu_counts::check(&self.resources)?)
     }
 
