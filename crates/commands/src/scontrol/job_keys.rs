@@ -3,7 +3,6 @@
 
 use std::str::FromStr;
 
-use jiff::tz::TimeZone;
 use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
@@ -221,7 +220,7 @@ fn future_time(text: &str) -> Result<Timestamp, SyntaxError> {
     Timestamp::parse(
         text,
         clock::now(),
-        &TimeZone::system(),
+        &slalom_model::local_zone(),
         TimeDirection::Future,
     )
 }

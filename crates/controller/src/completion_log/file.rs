@@ -22,7 +22,7 @@ pub(super) fn append(
     jobs: &[Shared<Job>],
     may_repeat: bool,
 ) -> Result<(), String> {
-    let zone = TimeZone::system();
+    let zone = slalom_model::local_zone();
     let lines = jobs.iter().map(|job| line(job, config, &zone)).collect();
     let private = config.policy.private;
     let is_private = private.jobs || private.history;
