@@ -240,7 +240,7 @@ fn a_waiting_job_is_explained_and_what_ran_is_reported() {
     );
     assert_eq!(
         report("job sizes flatview printjobcount grouping=2"),
-        "test|lab|1|1|100.00%"
+        "test|lab|1|1|2|100.00%"
     );
 }
 
@@ -261,7 +261,7 @@ fn moving_or_removing_accounts_changes_no_past_report() {
     let reports = |cluster: &Cluster| {
         [
             "cluster AccountUtilizationByUser Tree",
-            "user top accounts=science",
+            "user top accounts=optics,lasers",
             "job sizes accounts=science printjobcount",
         ]
         .map(|words| report(cluster, words))
@@ -288,6 +288,6 @@ fn moving_or_removing_accounts_changes_no_past_report() {
     cluster.output("sbatch -W -A lasers --wrap 'sleep 1'");
     assert_eq!(
         report(&cluster, "job sizes printjobcount grouping=9 accounts=arts"),
-        "test|arts|1|0|100.00%"
+        "test|arts|1|0|1|100.00%"
     );
 }

@@ -175,15 +175,16 @@ fn jobs_from_before_the_first_event_count_against_the_first_size() {
 fn a_past_periods_reports_never_change() {
     let mut cluster = Cluster::start();
     cluster.output(
-        "sacctmgr -i add account science,arts; sacctmgr -i add account lab parent=science
+        "sbatch -W -A later --wrap 'sleep 1'
+        sacctmgr -i add account science,arts; sacctmgr -i add account lab parent=science
         sacctmgr -i add user $(id -un) account=lab; sacctmgr -i add user nobody account=lab
         scontrol create reservation=r Nodes=n1 CoreCnt=1 Users=nobody StartTime=now Duration=60
         scontrol update NodeName=n2 State=DOWN Reason=fan
-        sbatch -W -A later --wrap 'sleep 1' & sbatch -W -A lab --wckey=w --wrap 'sleep 2'; wait",
+        sbatch -W -A lab --wckey=w --wrap 'sleep 2'",
     );
     // Reports are of whole hours, so this is a time zone in which one is about to end.
     let end: i64 = cluster.output("date +%s").parse::<i64>().unwrap() + 1;
-    let zone = format!("TZ=X0:{:02}:{:02}", end % 3600 / 60, end % 60);
+    let zone = format!("TZ=OWN0:{:02}:{:02}", end % 3600 / 60, end % 60);
     cluster.await_success(&format!("[ $(date +%s) -gt {end} ]"));
     let times = format!(
         "start=$(date -d @{} +%FT%T) end=$(date -d @{end} +%FT%T)",
@@ -206,6 +207,7 @@ fn a_past_periods_reports_never_change() {
     };
     let before = reports(&cluster);
     assert!(before.iter().all(|report| !report.is_empty()), "{before:?}");
+    assert!(before[1].contains("| later|"), "{before:?}");
     let down = before[0].split('|').nth(3).unwrap();
     assert!(down.parse::<u64>().unwrap() >= 8, "{before:?}");
 
