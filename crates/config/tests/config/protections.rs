@@ -157,6 +157,8 @@ fn a_slurmdbd_conf_that_cannot_be_read_makes_accounting_private() {
         users: true,
         history: true,
         reports: true,
+        events: true,
+        reservation_history: true,
         ..Privacy::default()
     };
     for file in [
@@ -194,6 +196,7 @@ fn all_stands_for_every_value_of_its_file() {
         Privacy {
             history: true,
             reports: true,
+            reservation_history: true,
             ..each
         }
     );
