@@ -16,11 +16,13 @@ import signal
 import sys
 from pathlib import Path
 
+import compare_queries
 import compare_requests
 
 # Each module has a docstring, `add_arguments(parser)`, and `run(args)`, which returns the exit status.
 KINDS = {
     "requests": compare_requests,
+    "queries": compare_queries,
 }
 
 

@@ -70,6 +70,7 @@ class Basis(enum.Enum):
     DELIBERATE = "deliberate"
     CHANGED = "changed since 22.05"
     FAULT = "Slurm's fault"
+    MEASURED = "differs from run to run"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,76 @@
+"""What a rule of query_rules.py is, and the pieces that rules are made of.
+
+A rule may *amend* a query, which is then asked again: it drops a column, say, or adds a sort key. It may also
+*rewrite* the lines of both answers. Either way all the rest must still agree.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from comparison import Basis
+from query import Part, Query
+
+Amend = Callable[[Query], Query]
+Rewrite = Callable[[Query, list[str]], list[str]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    basis: Basis
+    # A regular expression for the whole of `Query.command`.
+    pattern: str
+    amend: Amend = lambda query: query
+    rewrite: Rewrite = lambda _, lines: lines
+    # The query must also have a part with one of these names, if there are any.
+    needs: str = ""
+
+    def concerns(self, query: Query) -> bool:
+        if self.needs and not query.has(*self.needs.split()):
+            return False
+        return re.fullmatch(self.pattern, query.command) is not None
+
+
+def dropping(names: str, kind: str = "", text: str = "") -> Amend:
+    """Drops the parts of these names, or of any name if there are none. They must be of `kind` and contain `text`."""
+
+    def is_dropped(part: Part) -> bool:
+        is_named = not names or part.name in names.split()
+        return is_named and kind in ("", part.kind) and re.search(text, part.text) is not None
+
+    return lambda query: query.without(is_dropped)
+
+
+def replacing(pattern: str, replacement: str = "") -> Rewrite:
+    return lambda _, lines: [re.sub(pattern, replacement, line) for line in lines]
+
+
+def without_lines(pattern: str) -> Rewrite:
+    return lambda _, lines: [line for line in lines if not re.search(pattern, line)]
+
+
+def in_any_order(_: Query, lines: list[str]) -> list[str]:
+    return sorted(lines)
+
+
+def with_id_first(query: Query) -> Query:
+    """Makes each line begin with its job's or step's id, as it does where the query names no columns."""
+    if query.has("id") or not query.names("column"):
+        return query
+    if query.command == "sacct":
+        # Slurm gives one width to all the columns of a field.
+        query = query.without(lambda part: part.kind == "column" and part.name == "JobID")
+        column = "JobID"
+    elif query.separator != ",":
+        column = "%24i"
+    else:
+        column = "StepID:24" if "--steps" in query.command else "JobArrayID:24"
+    return replace(query, parts=(Part("column", "id", (column,)), *query.parts))
+
+
+def about_rows(name: str, basis: Basis, pattern: str, ids: str, needs: str = "") -> Rule:
+    """Leaves out the lines of the jobs or steps whose ids begin with a match of `ids`."""
+    return Rule(name, basis, pattern, with_id_first, without_lines(rf"^ *({ids})"), needs)

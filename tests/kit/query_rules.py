@@ -1,0 +1,182 @@
+"""The known differences between Slurm's listings and Slalom's, each as a narrow rule.
+
+Each deliberate difference, and each fault of Slurm's that Slalom does not copy, is in docs/compatibility.md.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import query_fields
+import query_jobs as jobs
+from comparison import Basis
+from query import Part, Query
+from query_rule import Rule, about_rows, dropping, in_any_order, replacing, with_id_first, without_lines
+from query_rules_22 import CHANGES
+
+MEASURED, DELIBERATE, FAULT = Basis.MEASURED, Basis.DELIBERATE, Basis.FAULT
+JOBS = "squeue"
+STEPS = "squeue --steps"
+ANY_SQUEUE = "squeue.*"
+ANY = ".*"
+
+USAGE_FIELDS = """
+AveCPU AveCPUFreq AveDiskRead AvePages AveRSS AveVMSize ConsumedEnergy ConsumedEnergyRaw MaxDiskWrite MaxPagesNode
+MaxRSS MaxRSSTask MaxVMSize MinCPU SystemCPU TotalCPU TRESUsageInMax TRESUsageOutTot UserCPU
+"""
+SECONDS_FIELDS = "CPUTime CPUTimeRAW ElapsedRaw PlannedCPU PlannedCPURAW PendingTime"
+MEASURED_KEYS = "AllocNode:Sid|SrunHost:Pid|CPULoad|FreeMem|Port|Version|SLUID|SecsPreSuspend|Scheduler"
+
+# The fields that Slurm's squeue sorts by. It refuses or passes over the others, and so does sinfo.
+SORTED_BY_SQUEUE = """
+BatchHost NumCPUs MinTmpDisk NumNodes EndTime GroupName GroupID Sockets JobArrayID Cores Name Threads TimeLimit
+TimeLeft MinMemory TimeUsed NodeList Priority Partition PriorityLong StartTime StateCompact State UserName UserID
+Reservation SubmitTime SCT StepID Nodes
+"""
+NOT_SORTED_BY_SINFO = "MaxCPUsPerNode CPUsState Gres Reservation PriorityJobFactor DefaultTime AllocNodes"
+
+
+def sort_keys(*keys: str) -> tuple[Part, ...]:
+    return tuple(Part("sort", "tie", (key,)) for key in keys)
+
+
+def then_by_id(query: Query) -> Query:
+    """The order that the query has anyway, and then by id and partition."""
+    if query.names("sort") or "--steps" in query.command:
+        default: tuple[str, ...] = () if query.names("sort") else ("P",)
+    elif query.has("start"):
+        default = ("S",)
+    else:
+        default = ("t",) if query.has("only-job-state") else ("P", "t", "-p")
+    return replace(query, parts=query.parts + sort_keys(*default, "i", "P"))
+
+
+def then_by_nodes(query: Query) -> Query:
+    default = () if query.names("sort") else ("N",) if query.has("Node") else ("#P", "-t")
+    return replace(query, parts=query.parts + sort_keys(*default, "#P", "N"))
+
+
+def without_unsorted_keys(query: Query) -> Query:
+    return query.without(lambda part: part.kind == "sort" and part.name not in SORTED_BY_SQUEUE.split())
+
+
+def each_field_once(query: Query) -> Query:
+    """--brief has columns too."""
+    if query.has("brief"):
+        query = dropping("State ExitCode", "column")(query)
+    first_columns = {part.name: part for part in reversed(query.parts) if part.kind == "column"}
+    parts = [part for part in query.parts if part.kind != "column" or first_columns[part.name] is part]
+    return replace(query, parts=tuple(parts))
+
+
+def without_usage(query: Query) -> Query:
+    if query.names("column"):
+        return query
+    return replace(query, parts=(*query.parts, Part("column", "Account", ("Account,User,RawShares",))))
+
+
+def unplanned_in_any_order(_: Query, lines: list[str]) -> list[str]:
+    """Slurm's order among the jobs that have no start time depends on no key."""
+    planned = ("JOBID", jobs.WITH_BEGIN_TIME, jobs.WAITING_FOR_GPU)
+    return sorted(lines, key=lambda line: "" if line.lstrip().startswith(planned) else line)
+
+
+def only_id_and_state(query: Query) -> Query:
+    known = ("JobArrayID", "JobID", "State", "StateCompact", "id", "tie")
+    return query.without(lambda part: part.kind in ("column", "sort") and part.name not in known)
+
+
+def sorted_by_hidden_column(query: Query, lines: list[str]) -> list[str]:
+    """Slurm's sinfo fills in only the fields that it shows, so it cannot sort by the others."""
+    shown = query.names("column")
+    keys = [name for name in query.names("sort") if name != "tie"]
+    if keys:
+        is_hidden = any(key not in shown for key in keys)
+    else:
+        is_hidden = bool(shown) and not {"StateCompact", "StateLong"} & set(shown)
+    return in_any_order(query, lines) if is_hidden else lines
+
+
+RULES: list[Rule] = [
+    *CHANGES,
+    Rule("order by a time", MEASURED, "squeue.*|sinfo", dropping(query_fields.CLOCK_FIELDS, "sort")),
+    Rule("seconds and CPU-seconds", MEASURED, "squeue|sacct", dropping(SECONDS_FIELDS)),
+    Rule("what tasks used", MEASURED, "sacct", dropping(USAGE_FIELDS)),
+    Rule("session and submitting host", MEASURED, JOBS, dropping("AllocSID AllocNodes")),
+    about_rows("srun's host", MEASURED, JOBS, jobs.STARTED_BY_SRUN, needs="BatchHost"),
+    Rule("unique ids", MEASURED, "squeue|sacct|sprio", dropping("Sluid SLUID OriginalSLUID DBIndex")),
+    Rule("load, free memory, port, version", MEASURED, "sinfo", dropping("CPUsLoad FreeMem Port Version")),
+    Rule("scontrol's measured keys", MEASURED, "scontrol.*", rewrite=replacing(rf"\b({MEASURED_KEYS})=\S*", r"\1=")),
+    Rule("which pass started a job", MEASURED, "sacct", dropping("flags", text="SchedMain|SchedBackfill")),
+    Rule("which pass, in Flags", MEASURED, "sacct", dropping("Flags")),
+    Rule("an empty variable is unset", DELIBERATE, ANY, dropping("", "variable", r"^\w+=$")),
+    Rule("squeue sorts by any field", DELIBERATE, ANY_SQUEUE, without_unsorted_keys),
+    Rule("sinfo sorts by any field", DELIBERATE, "sinfo", dropping(NOT_SORTED_BY_SINFO, "sort")),
+    Rule("equal jobs go by id", DELIBERATE, ANY_SQUEUE, then_by_id),
+    Rule("equal lines go by partition and node", DELIBERATE, "sinfo", then_by_nodes),
+    Rule("sinfo sorts by fields that it does not show", DELIBERATE, "sinfo", rewrite=sorted_by_hidden_column),
+    Rule("ranges of tasks as ids", DELIBERATE, ANY, dropping("jobs job", text=r"_\[")),
+    Rule("a component's id names it alone", DELIBERATE, JOBS, dropping("jobs", text=r"\+")),
+    Rule(
+        "every filter applies to steps",
+        DELIBERATE,
+        STEPS,
+        dropping("account licenses name notme qos reservation running-over running-under states"),
+    ),
+    about_rows("throttled tasks are eligible", DELIBERATE, "sacct", jobs.THROTTLED_TASKS),
+    about_rows(
+        "the highest priority of several", DELIBERATE, JOBS, jobs.IN_TWO_PARTITIONS, needs="Priority PriorityLong"
+    ),
+    about_rows("throttled tasks have times", DELIBERATE, JOBS, jobs.THROTTLED_TASKS, needs="EligibleTime AccrueTime"),
+    about_rows("every waiting job is planned", DELIBERATE, JOBS, jobs.WAITING_FOR_GPU, needs="start SchedNodes"),
+    about_rows("a comment is in sacct at once", DELIBERATE, "sacct", jobs.WITH_COMMENT_AND_STEP, needs="Comment"),
+    about_rows("a reason is in sacct at once", DELIBERATE, "sacct", jobs.NEVER_STARTED, needs="Reason reason"),
+    about_rows(
+        "a priority is in sacct at once", DELIBERATE, "sacct", f"{jobs.REQUEUED}|{jobs.IN_TWO_PARTITIONS}", "Priority"
+    ),
+    about_rows(
+        "SLURM_BITSTR_LEN cuts every list",
+        DELIBERATE,
+        "squeue|sacct|scontrol show job",
+        jobs.STRIDED_ARRAY,
+        "bitstr-len",
+    ),
+    Rule("all may stand among states", DELIBERATE, JOBS, dropping("states", text=r"(?i),all|all,")),
+    Rule("ids may be set apart by blanks", DELIBERATE, ANY, dropping("jobs steps job step", text="a b")),
+    Rule("a partition's name has one spelling", DELIBERATE, "sacct", dropping("partition", text="GPU")),
+    Rule("a removed user's or group's id", DELIBERATE, "sacct", dropping("gid uid", text=r"\d")),
+    Rule("the cause of a wrong time is a hint", DELIBERATE, "sacct", rewrite=replacing(r"\(pos=-?\d+\)")),
+    Rule("--only-job-state has every field", DELIBERATE, JOBS, only_id_and_state, needs="only-job-state"),
+    about_rows("--only-job-state spells arrays alike", DELIBERATE, JOBS, r"\d+_\[", needs="only-job-state"),
+    Rule("no start time, no order", FAULT, JOBS, with_id_first, unplanned_in_any_order, needs="start"),
+    Rule("an empty count is 1", FAULT, "sacct", dropping("ncpus nnodes", text="[ =]$")),
+    Rule("a job has its reservation's name, but no id", DELIBERATE, "sacct", dropping("ReservationId")),
+    Rule("a field twice has one width", FAULT, "sacct|sshare", each_field_once),
+    Rule("--steps takes batch for 0", FAULT, STEPS, dropping("steps", text="batch")),
+    Rule("--units applies to ReqNodes", FAULT, "sacct", dropping("ReqNodes"), needs="units"),
+    about_rows(
+        "--ncpus counts GPUs", FAULT, "sacct", f"{jobs.KILLED_WITH_GPU}|{jobs.RUNNING_WITH_GPUS}", needs="ncpus"
+    ),
+    about_rows("--array loses a last task", FAULT, JOBS, f"{jobs.STRIDED_ARRAY}_99", needs="array"),
+    about_rows(
+        "no AccrueTime for tasks or srun", FAULT, JOBS, f"{jobs.ARRAY_TASKS}|{jobs.STARTED_BY_SRUN}", "AccrueTime"
+    ),
+    Rule("a title on the wrong side", FAULT, STEPS, rewrite=replacing(" *START_TIME *", "START_TIME")),
+    Rule("the title TRES_PER_JOB twice", FAULT, STEPS, dropping("tres-per-node")),
+    Rule("ResizeTime is never cut", FAULT, JOBS, dropping("ResizeTime", text=r"\.1\D*$")),
+    Rule("OverSubscribe of the first partition only", FAULT, "sinfo", dropping("OverSubscribe")),
+    Rule(
+        "root gives the reason of no nodes",
+        FAULT,
+        "sinfo",
+        dropping("User UserLong"),
+        needs="nodes states dead list-reasons",
+    ),
+    Rule("sshare's usage", MEASURED, "sshare", without_usage),
+    about_rows("throttled tasks have a priority", DELIBERATE, "sprio", jobs.THROTTLED_ARRAY),
+    Rule("a blank line after an error", FAULT, ANY, rewrite=without_lines(r"^\[stderr\] $")),
+    about_rows("4294967294 tasks", FAULT, JOBS, jobs.CANCELLED_WHILE_HELD, needs="NumTasks"),
+    about_rows("components exclude each other's nodes", FAULT, JOBS, jobs.HETEROGENEOUS, needs="ExcNodes"),
+    about_rows("a batch step has no CPUs", FAULT, STEPS, r"\S+\.batch", needs="NumCPUs"),
+    Rule("the title VIALBLE", FAULT, JOBS, dropping("SiblingsViableRaw")),
+]
