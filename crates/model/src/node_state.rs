@@ -120,6 +120,19 @@ impl State {
         words
     }
 
+    /// `MIXED+DRAIN`. As in Slurm, RESERVED comes later here than in the list for JSON.
+    pub fn joined(self) -> String {
+        let unreserved = Self {
+            reserved: false,
+            ..self
+        };
+        let mut words = unreserved.words();
+        if self.reserved {
+            words.push("RESERVED");
+        }
+        words.join("+")
+    }
+
     /// A number to sort by. Flags weigh more than the base, and later flags more than earlier ones.
     pub fn rank(self) -> i64 {
         const BASE_BITS: usize = 3;

@@ -18,6 +18,8 @@ pub enum Cell<'a> {
     Ranked(i64, Cow<'a, str>),
     Hosts(Hosts),
     Text(Cow<'a, str>),
+    /// A name with `*` after it. The star stays when a column cuts the name.
+    Starred(&'a str),
 }
 
 /// A folded host list, ordered by its first name.
@@ -25,6 +27,8 @@ pub enum Cell<'a> {
 pub struct Hosts {
     first: String,
     folded: String,
+    /// As in Slurm, a right-aligned column lets a list overflow, but cuts a single host's name.
+    is_list: bool,
 }
 
 /// What Slurm prints for text that was never set.
@@ -37,6 +41,7 @@ impl<'a> Cell<'a> {
             Self::Length(seconds) => duration::short(*seconds).into(),
             Self::Ranked(_, text) | Self::Text(text) => text.as_ref().into(),
             Self::Hosts(hosts) => hosts.folded.as_str().into(),
+            Self::Starred(name) => format!("{name}*").into(),
         }
     }
 
@@ -48,7 +53,17 @@ impl<'a> Cell<'a> {
                 folded: String::new(),
                 ..hosts
             }),
+            Self::Starred(name) => name.into(),
             other => other,
+        }
+    }
+
+    /// Whether a right-aligned column that is too narrow for it shows it whole.
+    pub fn overflows(&self) -> bool {
+        match self {
+            Self::Length(_) => true,
+            Self::Hosts(hosts) => hosts.is_list,
+            _ => false,
         }
     }
 
@@ -70,6 +85,24 @@ impl<'a> Cell<'a> {
         Self::Hosts(Hosts {
             first,
             folded: hostlist::fold(names),
+            is_list: true,
+        })
+    }
+
+    /// A list that is folded already, or the text that stands in its place.
+    pub fn folded_hosts(text: &str) -> Self {
+        Self::Hosts(Hosts {
+            first: text.to_owned(),
+            folded: text.to_owned(),
+            is_list: true,
+        })
+    }
+
+    pub fn host(name: &str) -> Self {
+        Self::Hosts(Hosts {
+            first: name.to_owned(),
+            folded: name.to_owned(),
+            is_list: false,
         })
     }
 

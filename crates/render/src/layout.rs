@@ -8,7 +8,7 @@ use std::io::Write;
 use slalom_console::{Failure, output};
 use slalom_options::{Given, Origin, words};
 
-use super::cell::Cell;
+use super::cell::{Cell, NULL};
 
 /// Of a column of `-O` that gives no width.
 const NAMED_WIDTH: usize = 20;
@@ -17,6 +17,15 @@ const MIN_FITTED_WIDTH: usize = 9;
 const MAX_WIDTH: usize = 1 << 16;
 /// A shorter word is within a slip of too many names for a guess to help.
 const MIN_GUESSED_LENGTH: usize = 3;
+
+/// These overflow a right-aligned column, as lists of hosts do.
+const TITLES_OF_HOSTS: &[&str] = &[
+    "NODELIST",
+    "NODELIST(REASON)",
+    "SCHEDNODES",
+    "HOSTNAMES",
+    "NODE_ADDR",
+];
 
 /// A row in a command's table of fields. `V` says how to get its value.
 pub struct Field<V> {
@@ -170,13 +179,23 @@ impl<V> Column<V> {
         let mut text = &*output::printable(&text);
         // Counting bytes first spares most values the count of their characters.
         let may_be_too_wide = text.len() > self.width;
-        let overflows = may_be_too_wide && self.aligns_right && matches!(cell, Cell::Length(_));
+        let overflows = may_be_too_wide && self.aligns_right && cell.overflows();
         if self.width == 0 || overflows {
             line.extend_from_slice(text.as_bytes());
             return;
         }
+        let starred;
         if may_be_too_wide && let Some((end, _)) = text.char_indices().nth(self.width) {
-            text = &text[..end];
+            text = match cell {
+                // The C library prints that word whole or not at all.
+                _ if text == NULL => "",
+                Cell::Starred(_) => {
+                    let kept = text.chars().take(self.width - 1);
+                    starred = kept.chain(['*']).collect::<String>();
+                    &starred
+                }
+                _ => &text[..end],
+            };
         }
         let padding = std::iter::repeat_n(b' ', self.width - text.chars().count());
         if self.aligns_right {
@@ -214,7 +233,13 @@ impl<V> Layout<V> {
     }
 
     pub fn header(&self, out: &mut impl Write) {
-        self.line(out, |field| field.title.into());
+        self.line(out, |field| {
+            if TITLES_OF_HOSTS.contains(&field.title) {
+                Cell::folded_hosts(field.title)
+            } else {
+                field.title.into()
+            }
+        });
     }
 
     /// Values are made printable. The text round them is the reader's known, and passes as it is.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
 use slalom_options::Given;
 
@@ -29,6 +30,20 @@ impl Frame {
         };
         self.interval = Some(Duration::from_secs(seconds.into()));
         Ok(())
+    }
+
+    /// Connects to the cluster, which `--clusters` must name if it is given.
+    pub fn client(&self) -> Result<Client, Failure> {
+        let client = connect::client()?;
+        if let Some(names) = &self.clusters {
+            connect::check_clusters(&client, names).map_err(|failure| {
+                let name = output::name();
+                failure.then(format_args!(
+                    "{name}: fatal: Could not get cluster information"
+                ))
+            })?;
+        }
+        Ok(client)
     }
 
     /// Refuses `--long` beside a typed format.

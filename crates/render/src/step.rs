@@ -10,9 +10,11 @@ use slalom_model::{
 use slalom_protocol::Listing;
 
 use super::job::{self, JobView, ListingContext};
-use super::job_json::step_id;
-use super::json::{self, Notation, moment, number, optional, text};
+use super::json::{self, Notation, moment, number, text};
 use super::tres::{BILLING, Tres};
+
+/// What Slurm's JSON has for the task of a step that is in no array.
+const NO_TASK: u32 = u32::MAX - 1;
 
 #[derive(Clone, Copy)]
 pub struct StepView<'a> {
@@ -133,28 +135,36 @@ impl<'a> StepView<'a> {
         let totals = self.step.totals();
         let asked = |request: fn(&Resources) -> Option<String>| text(self.asked(request));
         json!({
-            "array": {"job_id": job.array.as_ref().map_or(0, |array| array.id.0), "task_id": optional(self.of.task)},
+            "array": {"job_id": job.array.as_ref().map_or(0, |array| array.id.0), "task_id": self.of.task.unwrap_or(NO_TASK)},
             "cluster": self.of.context.about.cluster_name,
-            "cpus_per_tres": asked(job::cpus_per_tres),
+            "container": "",
+            "container_id": "",
+            "container_type": "",
+            "cpu": {"frequency": {"min": number(0), "max": number(0), "governor": number(0)}},
             "id": step.key.to_string(),
-            "step_id": step_id(job, Some(step)),
-            "job_name": job.request.name,
-            "mem_per_tres": asked(job::memory_per_tres),
+            "sluid": job.sluid().to_string(),
+            "network": "",
             "name": step.name(),
             "nodes": step.node_list(),
             "number_cpus": totals.cpus,
             "number_tasks": totals.tasks,
             "partition": self.of.partition(),
-            "time_running": number(self.elapsed_seconds()),
+            "reserved_ports": "",
+            "time": {
+                "running": number(self.elapsed_seconds()),
+                "start": moment(Some(step.started_at)),
+                "limit": json::limit(self.time_limit()),
+            },
             "srun": {
                 "host": text(self.spec().map(|spec| &spec.submit_host)),
                 "pid": self.spec().map_or(0, |spec| spec.submit_pid),
             },
-            "start_time": moment(Some(step.started_at)),
+            "stderr": "", "stderr_expanded": "",
+            "stdin": "", "stdin_expanded": "",
+            "stdout": "", "stdout_expanded": "",
             "state": [step.phase().name()],
             "submit_line": text(self.spec().map(|spec| &spec.submit_line)),
             "task": {"distribution": self.distribution()},
-            "time_limit": json::limit(self.time_limit()),
             "tres": {
                 "allocation": self.tres(),
                 "per": {
@@ -162,7 +172,11 @@ impl<'a> StepView<'a> {
                     "node": asked(|resources| job::gres_list(&resources.gres_per_node)),
                     "socket": asked(|resources| job::gres_list(&resources.gres_per_socket)),
                     "task": asked(job::tres_per_task),
+                    "cpu": asked(job::cpus_per_tres),
+                    "memory": asked(job::memory_per_tres),
                 },
+                "binding": "",
+                "frequency": "",
             },
             "user": job.owner.user,
         })

@@ -98,6 +98,7 @@ const FIELDS: &[Field] = &[
     number("UID", 6, uid),
     text("User", 9, |record| record.job_only(|job| &job.owner.user)),
     text("WCKey", 10, |record| record.kept(KeptOption::Wckey)),
+    number("WCKeyID", 10, |record| record.job_only(|job| job.accounting.wckey)),
     text("WorkDir", 20, |record| record.job_only(|job| &job.request.work_dir)),
 ];
 
@@ -112,7 +113,6 @@ const UNRECORDED_FIELDS: &[Field] = &[
     text("ReqCPUFreqMax", 13, requested_frequency),
     text("ReqCPUFreqMin", 13, requested_frequency),
     number("ReservationId", 8, |_| String::new()),
-    number("WCKeyID", 10, |record| record.job_only(|_| 0)),
 ];
 
 /// Every field, in alphabetical order, which decides what a shortened name means.

@@ -115,10 +115,7 @@ pub fn job(record: &Record) -> Value {
         ),
         ("used_gres", json!("")),
         ("user", json!(job.owner.user)),
-        (
-            "wckey",
-            json!({"wckey": record.kept(KeptOption::Wckey), "flags": []}),
-        ),
+        ("wckey", wckey(&record.kept(KeptOption::Wckey))),
         ("working_directory", json!(job.request.work_dir.to_string())),
     ])
 }
@@ -272,4 +269,12 @@ fn cancelling_user(record: &Record) -> String {
         .cancelled_by()
         .map(names::user_name)
         .unwrap_or_default()
+}
+
+/// A wckey that the job did not name has a mark in front, for which JSON has a flag.
+fn wckey(kept: &str) -> Value {
+    match kept.strip_prefix(slalom_model::accounting::DEFAULTED_WCKEY_MARK) {
+        Some(name) => json!({"wckey": name, "flags": ["ASSIGNED_DEFAULT"]}),
+        None => json!({"wckey": kept, "flags": []}),
+    }
 }

@@ -184,7 +184,7 @@ fn filter_rows() -> Vec<Row<Options>> {
         valued(
             "nodelist",
             "NODES",
-            "jobs that ran on any of these nodes",
+            "anyone's jobs that ran on any of these nodes",
             add_nodes,
         )
         .short('N'),

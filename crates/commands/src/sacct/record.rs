@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use slalom_model::{
-    Ending, ExitStatus, Job, KeptOption, Obstacle, Outcome, PendingReason, Phase, Shared,
+    Ending, ExitStatus, Hold, Job, KeptOption, Obstacle, Outcome, PendingReason, Phase, Shared,
     SizeStyle, Step, StepId, Timestamp, Totals,
 };
 use slalom_protocol::Measurement;
@@ -207,7 +207,11 @@ impl<'a> Record<'a> {
         if self.job.is_ended() && self.job.run().is_none() {
             return self.job_view().reason().into_owned();
         }
-        let obstacle = self.job.accounting.waited_for;
+        let obstacle = match self.job.accounting.waited_for {
+            // Accounting has one word for the holds that an owner may release.
+            Some(Obstacle::Held(hold)) if hold != Hold::Admin => Some(Obstacle::Held(Hold::User)),
+            obstacle => obstacle,
+        };
         obstacle
             .map(Obstacle::reason)
             .unwrap_or_default()

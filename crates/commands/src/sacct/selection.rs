@@ -91,7 +91,7 @@ impl Selection {
         }
         if self.all_users {
             jobs.users.clear();
-        } else if jobs.users.is_empty() && !by_id && caller != ROOT_UID {
+        } else if jobs.users.is_empty() && !by_id && jobs.nodes.is_empty() && caller != ROOT_UID {
             jobs.users.push(caller);
         }
         Ok(HistoryFilter {

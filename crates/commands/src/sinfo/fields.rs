@@ -85,10 +85,10 @@ const ROWS: &[Field<Column>] = &[
     field("g", "Groups", "GROUPS", Always, |line| joined(&line.partition().allow_groups).map_or(first("all"), Cell::from)),
     field("B", "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", Always, max_cpus_per_node),
     field("m", "Memory", "MEMORY", IfExact, |line| least_with_plus(line, |node| node.spec.hardware.memory.0)),
-    field("o", "NodeAddr", "NODE_ADDR", Always, |line| Cell::hosts(line.first_node().map(|node| &node.spec.address))),
+    field("o", "NodeAddr", "NODE_ADDR", Always, |line| Cell::or(line.first_node().map(|node| Cell::host(&node.spec.address)), "")),
     field("A", "NodeAI", "NODES(A/I)", Never, |line| allocated_and_idle(line.node_counts())),
     field("F", "NodeAIOT", "NODES(A/I/O/T)", Never, |line| all_counts(line.node_counts())),
-    field("n", "NodeHost", "HOSTNAMES", Always, |line| Cell::hosts(line.first_node().map(|node| &node.spec.host))),
+    field("n", "NodeHost", "HOSTNAMES", Always, |line| Cell::or(line.first_node().map(|node| Cell::host(&node.spec.host)), "")),
     field("N", "NodeList", "NODELIST", Never, |line| Cell::hosts(line.nodes.iter().map(|node| &node.spec.name))),
     field("D", "Nodes", "NODES", Never, |line| Cell::ranked(line.nodes.len(), line.nodes.len().to_string())),
     field("h", "OverSubscribe", "OVERSUBSCRIBE", Always, oversubscribe),
@@ -106,7 +106,7 @@ const ROWS: &[Field<Column>] = &[
     field("z", "SocketCoreThread", "S:C:T", IfExact, sockets_cores_threads),
     field("X", "Sockets", "SOCKETS", IfExact, |line| hardware(line, |hardware| hardware.sockets)),
     field("t", "StateCompact", "STATE", Always, |line| state(line, State::compact)),
-    field("", "StateComplete", "STATECOMPLETE", Always, |line| state(line, |state| state.words().join("+").to_lowercase())),
+    field("", "StateComplete", "STATECOMPLETE", Always, |line| state(line, |state| state.joined().to_lowercase())),
     field("T", "StateLong", "STATE", Always, |line| state(line, State::long)),
     field("Z", "Threads", "THREADS", IfExact, |line| hardware(line, |hardware| hardware.threads_per_core)),
     field("l", "Time", "TIMELIMIT", Always, |line| limit(line.partition().max_time)),
@@ -241,7 +241,7 @@ fn sockets_cores_threads<'a>(line: &Line<'a>) -> Cell<'a> {
 fn starred_name<'a>(line: &Line<'a>) -> Cell<'a> {
     let partition = line.partition();
     if partition.is_default {
-        format!("{}*", partition.name).into()
+        Cell::Starred(&partition.name)
     } else {
         (&partition.name).into()
     }

@@ -21,7 +21,7 @@ mod tests;
 use std::ffi::OsString;
 use std::io::Write;
 
-use slalom_client::{Client, connect};
+use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_protocol::{Cluster, calls};
 use slalom_render::layout::{Format, Layout};
@@ -55,7 +55,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         ));
     }
     let (mut layout, order) = layout_and_order(&options)?;
-    let client = connect::client_for(options.frame.clusters.as_deref())?;
+    let client = options.frame.client()?;
     options
         .frame
         .repeat(|| list(&client, &options, &mut layout, &order))

@@ -88,7 +88,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(job::memory_per_tres(view.resources()), NOT_AVAILABLE)),
     field("c", "MinCPUs", "MIN_CPUS", |view| view.min_cpus_per_node().into()),
     field("m", "MinMemory", "MIN_MEMORY", |view| Cell::size(view.min_memory(), view.context.sizes)),
-    field("", "MinTime", "TIME_MIN", |view| view.job.request.time_min.map_or(Cell::Length(0), time_limit_cell)),
+    field("", "MinTime", "TIME_MIN", |view| least_time(view)),
     field("d", "MinTmpDisk", "MIN_TMP_DISK", |view| Cell::size(view.resources().tmp_disk.unwrap_or_default(), view.context.sizes)),
     field("j", "Name", "NAME", |view| (&view.job.request.name).into()),
     field("", "Network", "NETWORK", |view| Cell::or(view.kept(KeptOption::Network), NULL)),
@@ -121,7 +121,7 @@ const ROWS: &[Field<Getter>] = &[
     field("v", "Reservation", "RESERVATION", |view| Cell::or(view.job.shown_reservation(), NULL)),
     field("", "ResizeTime", "RESIZE_TIME", |_| NOT_AVAILABLE.into()),
     field("", "RestartCnt", "RESTART_COUNT", |view| view.job.attempt.into()),
-    field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::or(view.job.planned_nodes(), NULL)),
+    field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::folded_hosts(view.job.planned_nodes().map_or(NULL, String::as_str))),
     field("z", "SCT", "S:C:T", sockets_cores_threads),
     field("", "SegmentSize", "SEGMENT_SIZE", |view| Cell::or(view.kept_number(KeptOption::Segment), NOT_AVAILABLE)),
     field("", "SiblingsActive", "ACTIVE_SIBLINGS", |_| "NA".into()),
@@ -163,6 +163,15 @@ fn moment(view: JobView, at: Option<Timestamp>) -> Cell {
 
 pub fn time_limit_cell(limit: TimeLimit) -> Cell<'static> {
     Cell::or(limit.seconds().map(Cell::Length), "UNLIMITED")
+}
+
+fn least_time(view: JobView) -> Cell {
+    let seconds = view
+        .job
+        .request
+        .time_min
+        .map_or(Some(0), TimeLimit::seconds);
+    Cell::or(seconds.map(Cell::seconds), "UNLIMITED")
 }
 
 fn exit_cell(exit: ExitStatus) -> Cell<'static> {

@@ -20,7 +20,7 @@ mod tests;
 
 use std::ffi::OsString;
 
-use slalom_client::{Client, connect};
+use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::Job;
 use slalom_render::job::{JobView, ListingContext};
@@ -51,7 +51,7 @@ const STEPS_SORT: &str = "P,i";
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let options = options::apply_operands(options, &operands)?;
-    let client = connect::client_for(options.frame.clusters.as_deref())?;
+    let client = options.frame.client()?;
     let format = choose_format(&options);
     let sort = choose_sort(&options);
     if options.steps.is_some() {

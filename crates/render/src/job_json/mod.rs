@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Job, KeptOption, Sharing, Step, TimeLimit, hostlist};
+use slalom_model::{Job, KeptOption, Sharing, TimeLimit, hostlist};
 
 pub use self::allocation::Machines;
 use crate::job::{self, JobView, ListingContext};
@@ -196,7 +196,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("segment_size",             json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),
         ("selinux_context", blank()),
         ("shared", json!(shared)),
-        ("step_id", step_id(job, None)),
+        ("step_id", step_id(job)),
         ("sockets_per_board", json!(0)),
         ("sockets_per_node", optional(resources.sockets_per_node)),
         ("start_time", moment(view.start())),
@@ -247,9 +247,13 @@ fn mail_event(name: &str) -> &str {
         .map_or(name, |(_, in_json)| in_json)
 }
 
-pub fn step_id(job: &Job, step: Option<&Step>) -> Value {
-    let step = step.map_or_else(|| "entire".to_owned(), |step| step.key.step.to_string());
-    json!({"sluid": "", "job_id": number(job.id.0), "step_het_component": unset(), "step_id": step})
+fn step_id(job: &Job) -> Value {
+    json!({
+        "sluid": job.sluid().to_string(),
+        "job_id": number(job.id.0),
+        "step_het_component": unset(),
+        "step_id": "entire",
+    })
 }
 
 fn flags(view: JobView) -> Value {

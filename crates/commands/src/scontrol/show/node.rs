@@ -127,7 +127,7 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
             .pair("MemSpecLimit", spec.reserved_memory.0.to_string());
     }
     out.line()
-        .pair("State", State::of(view.node).words().join("+"))
+        .pair("State", State::of(view.node).joined())
         .pair("ThreadsPerCore", hardware.threads_per_core)
         .pair("TmpDisk", hardware.tmp_disk.0.to_string())
         .pair("Weight", spec.weight)
