@@ -5,6 +5,7 @@ Each deliberate difference, and each fault of Slurm's that Slalom does not copy,
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import query_fields
@@ -81,6 +82,17 @@ def unplanned_in_any_order(_: Query, lines: list[str]) -> list[str]:
     return sorted(lines, key=lambda line: "" if line.lstrip().startswith(planned) else line)
 
 
+def without_named_columns(query: Query) -> Query:
+    if query.separator != ",":
+        return query
+    return query.without(lambda part: part.kind == "column")
+
+
+def without_batch_steps_resources(_: Query, lines: list[str]) -> list[str]:
+    text = re.sub(r"CPUs=\d+( Tasks=1 Name=batch .*?)TRES=\S+", r"\1", "\n".join(lines), flags=re.DOTALL)
+    return text.splitlines()
+
+
 def only_id_and_state(query: Query) -> Query:
     known = ("JobArrayID", "JobID", "State", "StateCompact", "id", "tie")
     return query.without(lambda part: part.kind in ("column", "sort") and part.name not in known)
@@ -151,6 +163,10 @@ RULES: list[Rule] = [
     Rule("no start time, no order", FAULT, JOBS, with_id_first, unplanned_in_any_order, needs="start"),
     Rule("an empty count is 1", FAULT, "sacct", dropping("ncpus nnodes", text="[ =]$")),
     Rule("a job has its reservation's name, but no id", DELIBERATE, "sacct", dropping("ReservationId")),
+    Rule("--start overrides --Format", FAULT, JOBS, without_named_columns, needs="start"),
+    Rule("an unknown reason matches no job", DELIBERATE, "sacct", dropping("reason", text=r"[ =](0|-1|nothing|a b)$")),
+    about_rows("a requeued job does not wait", DELIBERATE, JOBS, jobs.REQUEUED, "AccrueTime EligibleTime"),
+    Rule("a batch step has no CPUs or TRES", FAULT, "scontrol show step", rewrite=without_batch_steps_resources),
     Rule("a field twice has one width", FAULT, "sacct|sshare", each_field_once),
     Rule("--steps takes batch for 0", FAULT, STEPS, dropping("steps", text="batch")),
     Rule("--units applies to ReqNodes", FAULT, "sacct", dropping("ReqNodes"), needs="units"),

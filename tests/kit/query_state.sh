@@ -30,7 +30,7 @@ accounted "$job"
 job kit_ann -J stopped -w n2 -A biology -C intel -t 20 --wrap 'srun sleep 7200 & exec sleep 7200'
 eventually has_steps "$job" 2
 eventually prints RUNNING sacct -n -P -j "$job.0" -o State
-as kit_ann scancel "$job.0"
+as kit_ann scancel --signal=KILL "$job.0"
 eventually has_steps "$job" 1
 as kit_ann scancel "$job"
 accounted "$job"

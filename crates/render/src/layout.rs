@@ -187,8 +187,8 @@ impl<V> Column<V> {
         let starred;
         if may_be_too_wide && let Some((end, _)) = text.char_indices().nth(self.width) {
             text = match cell {
-                // The C library prints that word whole or not at all.
-                _ if text == NULL => "",
+                // As in Slurm, a left-aligned column has that word whole or not at all.
+                _ if text == NULL && !self.aligns_right => "",
                 Cell::Starred(_) => {
                     let kept = text.chars().take(self.width - 1);
                     starred = kept.chain(['*']).collect::<String>();

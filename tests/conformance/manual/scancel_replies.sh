@@ -21,3 +21,16 @@ as kit_bob scancel --admin-comment=mine "$own" 2>/dev/null
 try --admin-comment='too hot' "$running"; await "$running" CANCELLED
 squeue -h -t all -S i -j "$running,$own" -O State:'|',admin_comment:
 try --admin-comment=late 719999
+
+job=$(submit -n 2 --wrap 'for name in killed cancelled; do
+  srun -n 1 --overlap -J $name sh -c "touch $name; exec sleep 600" &
+  until test -e $name; do sleep 0.1; done
+done
+exec sleep 600')
+eventually test -e cancelled
+try --signal=KILL "$job.0"
+try "$job.1"
+eventually prints "$job.batch" squeue -h -s -j "$job" -o %i
+scancel "$job"; accounted "$job"
+sacct -n -P -j "$job.0" -o JobName,State,ExitCode | grep killed
+sacct -n -P -j "$job.1" -o JobName,State | grep cancelled

@@ -155,10 +155,9 @@ impl<'a> Record<'a> {
     /// Whether the step ended because its job did.
     fn ended_with_job(&self, outcome: &Outcome) -> bool {
         self.step.is_some_and(|step| step.key.step == StepId::Batch)
-            || self
-                .job
-                .outcome()
-                .is_some_and(|job_outcome| job_outcome.ending == outcome.ending)
+            || self.job.outcome().is_some_and(|job_outcome| {
+                job_outcome.ending == outcome.ending && job_outcome.at <= outcome.at
+            })
     }
 
     /// The uid of whoever cancelled it. A step that was cancelled with its job has none.

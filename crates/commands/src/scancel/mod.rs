@@ -142,7 +142,10 @@ pub fn action(options: &Options) -> JobAction {
     let signal = options.signal.unwrap_or(Signal::KILL);
     // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on
     // that.
-    if signal == Signal::KILL && reach != Reach::BatchShell {
+    let ids = &options.filter.jobs;
+    let names_only_steps = !ids.is_empty() && ids.iter().all(|id| id.step.is_some());
+    let kills_steps_at_once = options.signal.is_some() && names_only_steps;
+    if signal == Signal::KILL && reach != Reach::BatchShell && !kills_steps_at_once {
         return JobAction::Cancel;
     }
     JobAction::Signal { signal, reach }

@@ -88,7 +88,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(job::memory_per_tres(view.resources()), NOT_AVAILABLE)),
     field("c", "MinCPUs", "MIN_CPUS", |view| view.min_cpus_per_node().into()),
     field("m", "MinMemory", "MIN_MEMORY", |view| Cell::size(view.min_memory(), view.context.sizes)),
-    field("", "MinTime", "TIME_MIN", |view| least_time(view)),
+    field("", "MinTime", "TIME_MIN", least_time),
     field("d", "MinTmpDisk", "MIN_TMP_DISK", |view| Cell::size(view.resources().tmp_disk.unwrap_or_default(), view.context.sizes)),
     field("j", "Name", "NAME", |view| (&view.job.request.name).into()),
     field("", "Network", "NETWORK", |view| Cell::or(view.kept(KeptOption::Network), NULL)),

@@ -394,6 +394,7 @@ fn asks_for_more_than_states(options: &Options) -> bool {
         || options.steps.is_some()
         || options.frame.long
         || options.start
+        || options.not_me
 }
 
 fn parse_ids(list: &str, error: fn(&str) -> String) -> Result<Vec<JobRef>, Failure> {

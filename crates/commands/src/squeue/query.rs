@@ -42,7 +42,7 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingConte
     if options.not_me {
         listing.jobs.retain(|job| job.owner.uid != caller.as_raw());
     }
-    if !options.all && !names_jobs_or_partitions {
+    if !options.all && !options.only_state && !names_jobs_or_partitions {
         let unlisted = partition::unlisted(&context.about);
         if !unlisted.is_empty() {
             let is_listed = |name: &String| !unlisted.contains(&name);
