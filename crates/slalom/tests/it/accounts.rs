@@ -91,7 +91,10 @@ fn a_table_of_qos_loads_with_every_field_in_any_order() {
     cluster.output("sacctmgr -i load site.cfg cluster=test && sacctmgr -i modify qos big set Description='a|b'");
     let table = cluster.output(TABLE);
     cluster.write("qos.txt", &table);
-    cluster.write("empty.cfg", "Cluster - 'test':QOS='normal'\n");
+    cluster.write(
+        "empty.cfg",
+        "# Old line ends.\rCluster - 'test':QOS='normal'\r",
+    );
     cluster.output("sacctmgr -i load empty.cfg clean=qos");
     assert_eq!(
         cluster.output("sacctmgr -nP show qos format=Name"),

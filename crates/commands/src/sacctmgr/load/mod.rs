@@ -17,6 +17,7 @@ use slalom_protocol::About;
 
 pub use self::loader::{LoadError, LoadOptions, Loaded, edits_from_text};
 use super::session::{Plan, Session};
+use crate::sbatch::normalize_text;
 
 const USAGE: &str = "write `load FILE [Cluster=NAME] [clean[=account,qos,user]]`";
 
@@ -60,6 +61,7 @@ pub(super) fn load(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let (path, options) = read_words(session, words)?;
     let bytes = std::fs::read(path)
         .map_err(|cause| Failure::bare(format_args!(" Unable to read \"{path}\": {cause}")))?;
+    let bytes = normalize_text(bytes);
     let text = String::from_utf8_lossy(&bytes);
     let loaded = edits_from_text(&text, &session.directory, &session.about, options);
     let Loaded { edits, warnings } = loaded.map_err(|error| match error {
