@@ -110,6 +110,19 @@ impl Hardware {
         (self.cpus / self.sockets.max(1)).max(1)
     }
 
+    /// The CPUs that jobs can be given: all but those of the specialized cores.
+    pub fn effective_cpus(&self) -> IndexSet {
+        IndexSet::below(self.cpus).difference(&self.specialized_cpus)
+    }
+
+    pub fn effective_cpu_count(&self) -> u32 {
+        self.cpus.saturating_sub(self.specialized_cpus.len())
+    }
+
+    pub fn specialized_core_count(&self) -> u32 {
+        self.specialized_cpus.len() / self.cpus_per_core()
+    }
+
     /// The CPUs of one socket.
     pub fn socket_cpus(&self, socket: u32) -> Range<u32> {
         socket * self.cpus_per_socket()..(socket + 1) * self.cpus_per_socket()

@@ -46,6 +46,9 @@ pub struct Hardware {
     /// Only in what an agent reports.
     #[n(9)]
     pub gpu_status: Option<GpuStatus>,
+    /// CoreSpecCount or CpuSpecList: whole cores that are set aside for the system.
+    #[cbor(n(10), default)]
+    pub specialized_cpus: IndexSet,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -49,7 +49,8 @@ impl State {
             Base::Future
         } else if service.down || service.reboot.is_some_and(|reboot| reboot.issued) {
             Base::Down
-        } else if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus {
+        } else if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.effective_cpu_count()
+        {
             Base::Allocated
         } else if node.jobs > 0 {
             Base::Mixed

@@ -83,12 +83,12 @@ fn admits_reader(allow_groups: &[String]) -> bool {
     allow_groups.is_empty() || allow_groups.iter().any(is_readers_group)
 }
 
-/// Everything that some nodes have.
+/// Everything that some nodes have, but for their specialized cores.
 pub fn capacity<'a>(nodes: impl IntoIterator<Item = &'a Hardware>) -> Totals {
     let mut totals = Totals::default();
     for hardware in nodes {
         totals.nodes += 1;
-        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
+        totals.cpus = totals.cpus.saturating_add(hardware.effective_cpu_count());
         totals.memory = Megabytes(totals.memory.0.saturating_add(hardware.memory.0));
         for gres in &hardware.gres {
             totals.add_gres(&gres.name, &gres.kind, gres.count);
@@ -100,6 +100,14 @@ pub fn capacity<'a>(nodes: impl IntoIterator<Item = &'a Hardware>) -> Totals {
 impl PartitionView<'_> {
     pub fn totals(&self) -> Totals {
         capacity(self.nodes.iter().map(|(_, node)| &node.spec.hardware))
+    }
+
+    /// With those of specialized cores.
+    pub fn total_cpus(&self) -> u64 {
+        let nodes = self.nodes.iter();
+        nodes
+            .map(|(_, node)| u64::from(node.spec.hardware.cpus))
+            .sum()
     }
 
     pub fn tres(&self) -> String {
@@ -196,7 +204,7 @@ impl PartitionView<'_> {
             "tres": {"billing_weights": partition.billing_weights.to_string(), "configured": self.tres()},
             "cluster": "",
             "select_type": ["NONE"],
-            "cpus": {"task_binding": [], "total": totals.cpus},
+            "cpus": {"task_binding": [], "total": self.total_cpus()},
             "defaults": {
                 "memory_per_cpu": default_per_cpu.unwrap_or(0),
                 "partition_memory_per_cpu": optional(default_per_cpu),

@@ -101,7 +101,7 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
         "reservation": text(first.and_then(|node| Some(&node.reservation.as_ref()?.name))),
         "reason_set_by_user": text(reason.map(|reason| &reason.user)),
         "resource_spec": {
-            "cpus": "",
+            "cpus": text(first.map(|node| &node.spec.hardware.specialized_cpus)),
             "memory": first.map_or(0, |node| node.spec.reserved_memory.0),
         },
         "partition": partition,

@@ -1,7 +1,9 @@
 //! The keys of NodeName, DownNodes and NodeSet lines. `load/nodes.rs` turns the lines into nodes.
 
+use std::str::FromStr;
+
 use slalom_model::{
-    BindUnit, GPU, GPU_PARTS, GresRequest, MAX_DEVICES, Megabytes, SyntaxError, hostlist,
+    BindUnit, GPU, GPU_PARTS, GresRequest, IndexSet, MAX_DEVICES, Megabytes, SyntaxError, hostlist,
 };
 
 use super::binding::parse_bind_unit;
@@ -14,7 +16,6 @@ type Row = Key<NodeLine>;
 
 /// The most shards, or units of MPS, of one type on a node.
 const MAX_GPU_PARTS: u64 = 1 << 20;
-const NO_SPECIALIZED_CORES: &str = "no cores are set aside";
 
 /// What a line says, on top of what DEFAULT lines have said. A `None` is inferred later.
 #[derive(Clone, Default)]
@@ -33,6 +34,8 @@ pub(crate) struct NodeLine {
     pub threads_per_core: Option<u32>,
     pub memory: Option<Megabytes>,
     pub reserved_memory: Megabytes,
+    pub specialized_cores: Option<u32>,
+    pub specialized_cpus: IndexSet,
     pub tmp_disk: Megabytes,
     pub weight: Option<u32>,
     pub features: Vec<String>,
@@ -118,11 +121,15 @@ const KEYS: &[Row] = &[
     Row::choice("State", STATES),
     field!("Reason", reason),
     Row::not_needed("BcastAddr", "it tunes Slurm's own protocol"),
-    Row::unsupported("CoreSpecCount", NO_SPECIALIZED_CORES).form(Form::Number),
-    Row::unsupported("CpuSpecList", NO_SPECIALIZED_CORES),
+    field!("CoreSpecCount", specialized_cores, parse_count),
+    setter!("CpuSpecList", specialized_cpus, IndexSet::from_str),
     setter!("CpuBind", cpu_bind, parse_bind_unit),
     Row::unsupported("Parameters", "agents have no options of their own"),
-    Row::unsupported("RestrictedCoresPerGPU", NO_SPECIALIZED_CORES).form(Form::Number),
+    Row::unsupported(
+        "RestrictedCoresPerGPU",
+        "no cores are kept for jobs with GPUs",
+    )
+    .form(Form::Number),
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),
     Row::unsupported("Topology", TOPOLOGY),
 ];

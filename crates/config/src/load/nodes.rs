@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use slalom_model::{
-    Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, Timestamp, hostlist,
+    Cause, Hardware, IndexSet, Megabytes, NodeReason, NodeSpec, Service, Timestamp, hostlist,
+    rounded_up,
 };
 
 use super::gres::GresConf;
@@ -38,9 +39,13 @@ pub(super) fn define_nodes(
         }
         let hardware = check_names(&names, &parsed, defining_lines.len())
             .and_then(|()| infer_hardware(&parsed, line, findings));
-        let Some(hardware) = findings.ok_or_wrong(line, "NodeName", hardware) else {
+        let Some(mut hardware) = findings.ok_or_wrong(line, "NodeName", hardware) else {
             continue;
         };
+        let from_first = config.policy.specializes_first_cores;
+        let specialized = specialized_cpus(&parsed, &hardware, from_first);
+        let specialized = findings.ok_or_wrong(line, "NodeName", specialized);
+        hardware.specialized_cpus = specialized.unwrap_or_default();
         gres_conf.check_declared(&parsed.gres, &names, line, findings);
 
         let state = parsed.state.unwrap_or(InitialState::InService);
@@ -154,6 +159,51 @@ fn infer_hardware(
         tmp_disk: parsed.tmp_disk,
         ..Hardware::default()
     })
+}
+
+/// The CPUs of the cores that CpuSpecList or CoreSpecCount sets aside.
+///
+/// A count takes the last core of each socket in turn, starting with the last socket, and then the
+/// cores before those. With `from_first` it starts at the other end.
+fn specialized_cpus(
+    parsed: &NodeLine,
+    hardware: &Hardware,
+    from_first: bool,
+) -> Result<IndexSet, String> {
+    let listed = &parsed.specialized_cpus;
+    if !listed
+        .difference(&IndexSet::below(hardware.cpus))
+        .is_empty()
+    {
+        let last = hardware.cpus - 1;
+        return Err(format!(
+            "CpuSpecList has {listed}, and the node's CPUs are 0-{last}"
+        ));
+    }
+    let cpus_per_core = hardware.cpus_per_core();
+    let cores = hardware.cpus / cpus_per_core;
+    let mut first_cpus = Vec::new();
+    if let Some(count) = parsed.specialized_cores {
+        if !listed.is_empty() {
+            return Err("it has both CoreSpecCount and CpuSpecList".to_owned());
+        }
+        for turn in 0..count.min(cores) {
+            let socket = turn % hardware.sockets;
+            let mut core = socket * (cores / hardware.sockets) + turn / hardware.sockets;
+            if !from_first {
+                core = cores - 1 - core;
+            }
+            first_cpus.push(core * cpus_per_core);
+        }
+    }
+    let specialized = rounded_up(
+        &listed.union(&first_cpus.into_iter().collect()),
+        cpus_per_core,
+    );
+    if specialized.len() >= hardware.cpus {
+        return Err("the specialized cores leave none for jobs".to_owned());
+    }
+    Ok(specialized)
 }
 
 /// What `State=` and `Reason=` make of a node that the controller sees for the first time.

@@ -26,6 +26,8 @@ pub struct Policy {
     pub return_to_service: u8,
     /// SlurmdParameters=config_overrides.
     pub believe_configured_hardware: bool,
+    /// SchedulerParameters=spec_cores_first.
+    pub specializes_first_cores: bool,
     /// JobRequeue.
     pub requeue: bool,
     /// MaxBatchRequeue. A job that has been requeued this often is held at the next failure, since
@@ -121,6 +123,7 @@ impl Default for Policy {
             node_timeout_seconds: 300,
             return_to_service: 0,
             believe_configured_hardware: false,
+            specializes_first_cores: false,
             requeue: true,
             requeues_before_hold: 5,
             requeue_exit_codes: Vec::new(),

@@ -28,6 +28,9 @@ const WRONG_LINES: &[(&str, &str)] = &[
     ("NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535", "at most 65535 CPUs"),
     ("NodeName=n Gres=gpu:no_consume:1", "no_consume is not for GPUs"),
     ("NodeName=n Gres=gpu:4G", "at most 1024 GPUs"),
+    ("NodeName=n CPUs=4 CoreSpecCount=1 CpuSpecList=0", "both CoreSpecCount and CpuSpecList"),
+    ("NodeName=n CPUs=4 CoreSpecCount=9", "leave none for jobs"),
+    ("NodeName=n CPUs=4 CpuSpecList=3-4", "CPUs are 0-3"),
     ("PartitionName=p Nodes=n[1-2]", "\"n[1-2]\" is not defined"),
     ("PartitionName=p State=sideways", "one of UP, DOWN"),
 ];

@@ -29,6 +29,27 @@ fn missing_counts_are_inferred_and_impossible_ones_corrected() {
 }
 
 #[test]
+fn specialized_cores_are_whole_and_come_from_each_socket_in_turn() {
+    for (settings, keys, specialized) in [
+        ("", "CoreSpecCount=0", ""),
+        ("", "CoreSpecCount=1", "14-15"),
+        ("", "CoreSpecCount=3", "6-7,12-15"),
+        ("", "CPUs=8 CoreSpecCount=3", "3,6-7"),
+        (
+            "SchedulerParameters=spec_cores_first",
+            "CoreSpecCount=3",
+            "0-3,8-9",
+        ),
+        ("", "CpuSpecList=0,5", "0-1,4-5"),
+    ] {
+        let shape = "Sockets=2 CoresPerSocket=4 ThreadsPerCore=2";
+        let config = load(&format!("NodeName=n {shape} {keys}\n{settings}"));
+        let hardware = &config.nodes[0].hardware;
+        assert_eq!(hardware.specialized_cpus.to_string(), specialized, "{keys}");
+    }
+}
+
+#[test]
 fn default_lines_add_up_and_reach_only_the_lines_below() {
     let config = load(
         "NodeName=a\nNodeName=DEFAULT RealMemory=100 Feature=x\nNodeName=default CPUs=4\n\

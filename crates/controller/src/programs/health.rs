@@ -42,7 +42,7 @@ pub(crate) async fn order_checks(controller: Arc<Controller>) {
 /// Whether the node is in a state that HealthCheckNodeState names. Naming none means any.
 fn applies_to(check: &HealthCheck, node: &Node) -> bool {
     let is_idle = node.jobs == 0;
-    let is_full = node.used.cpus.len() >= node.spec.hardware.cpus;
+    let is_full = node.used.cpus.len() >= node.spec.hardware.effective_cpu_count();
     // Whether each state is named, and whether the node is in it.
     let states = [
         (check.on_any, true),

@@ -222,7 +222,7 @@ pub(crate) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals
     let mut totals = Totals::default();
     for hardware in nodes {
         totals.nodes += 1;
-        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
+        totals.cpus = totals.cpus.saturating_add(hardware.effective_cpu_count());
         totals.memory.0 = totals.memory.0.saturating_add(hardware.memory.0);
         for gres in &hardware.gres {
             totals.add_gres(&gres.name, &gres.kind, gres.count);

@@ -154,7 +154,7 @@ impl NodeState {
             )
         };
         Capacity {
-            cpus: IndexSet::below(spec.hardware.cpus),
+            cpus: spec.hardware.effective_cpus(),
             memory,
             gres: spec.hardware.gres.clone(),
         }

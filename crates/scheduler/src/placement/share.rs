@@ -3,7 +3,7 @@
 use slalom_config::AllocationUnit;
 use slalom_model::{
     Capacity, CpuDistribution, Distribution, GPU, GresRequest, GresShare, Hardware, IndexSet,
-    Megabytes, MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down,
+    Megabytes, MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in, rounded_down, rounded_up,
 };
 
 use super::Demand;
@@ -65,7 +65,11 @@ impl Demand<'_> {
         let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
         let mut gpus = gpus_in(&wanted_gres);
         let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;
-        let (mut cpus, mut gres) = self.pick_cpus_and_devices(&need, offer, &wanted_gres, care)?;
+        let (mut cpus, mut gres) = if self.takes_uneven_sockets(need.hardware) {
+            self.pick_uneven_sockets(&need, offer, &wanted_gres, care)?
+        } else {
+            self.pick_cpus_and_devices(&need, offer, &wanted_gres, care)?
+        };
 
         if self.takes_whole_nodes() {
             if offer.cpus.len() < node.total.cpus.len() {
@@ -207,6 +211,33 @@ impl Demand<'_> {
         (memory <= most && is_offered).then_some(memory)
     }
 
+    /// Whether jobs get whole sockets, which specialized cores may leave with different sizes.
+    fn takes_uneven_sockets(&self, hardware: &Hardware) -> bool {
+        self.policy.allocation_unit == AllocationUnit::Socket
+            && !hardware.specialized_cpus.is_empty()
+    }
+
+    /// Picks cores among the sockets that no job uses, and then takes the rest of their sockets.
+    fn pick_uneven_sockets(
+        &self,
+        need: &CpuNeed,
+        offer: &Capacity,
+        wanted_gres: &[GresRequest],
+        care: Care,
+    ) -> Option<(IndexSet, Vec<GresShare>)> {
+        let socket_size = need.hardware.cpus_per_socket();
+        let unused = offer.cpus.union(&need.hardware.specialized_cpus);
+        let offer = Capacity {
+            cpus: rounded_down(&unused, socket_size).intersection(&offer.cpus),
+            ..offer.clone()
+        };
+        let (cores, gres) = self.pick_cpus_and_devices(need, &offer, wanted_gres, care)?;
+        Some((
+            rounded_up(&cores, socket_size).intersection(&offer.cpus),
+            gres,
+        ))
+    }
+
     fn pick_cpus_and_devices(
         &self,
         need: &CpuNeed,
@@ -281,6 +312,7 @@ impl Demand<'_> {
         let threads = hardware.cpus_per_core();
         let working_threads = self.working_threads(hardware);
         let unit = match self.policy.allocation_unit {
+            AllocationUnit::Socket if self.takes_uneven_sockets(hardware) => threads,
             AllocationUnit::Socket => hardware.cpus_per_socket(),
             AllocationUnit::Cpu if working_threads == threads => 1,
             AllocationUnit::Cpu | AllocationUnit::Core | AllocationUnit::Node => threads,
@@ -302,7 +334,10 @@ impl Demand<'_> {
             tasks_per_socket: None,
             // As in Slurm, tasks of one CPU take the sockets in turn, and the CPUs of wider tasks
             // are kept together.
-            spreads: is_cyclic && cpus_per_task == 1 && !keeps_together,
+            spreads: is_cyclic
+                && cpus_per_task == 1
+                && !keeps_together
+                && !self.takes_uneven_sockets(hardware),
         };
         need.count = need.allocated_for(working_cpus)?;
         if wanted.tasks_per_socket.is_some() && !wanted.overcommit && need.task_fits_in_a_socket() {

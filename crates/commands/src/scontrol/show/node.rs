@@ -94,7 +94,7 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         .blanks(1);
     out.line()
         .pair("CPUAlloc", used.cpus.len())
-        .pair("CPUEfctv", hardware.cpus)
+        .pair("CPUEfctv", hardware.effective_cpu_count())
         .pair("CPUTot", hardware.cpus)
         .pair("CPULoad", load);
     out.line().pair_or(
@@ -122,9 +122,16 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
         .pair_or("FreeMem", free_memory, "N/A")
         .pair("Sockets", hardware.sockets)
         .pair("Boards", hardware.boards);
+    out.line();
+    if !hardware.specialized_cpus.is_empty() {
+        out.pair("CoreSpecCount", hardware.specialized_core_count())
+            .pair("CPUSpecList", hardware.specialized_cpus.to_string());
+        if spec.reserved_memory.0 == 0 {
+            out.blanks(1);
+        }
+    }
     if spec.reserved_memory.0 > 0 {
-        out.line()
-            .pair("MemSpecLimit", spec.reserved_memory.0.to_string());
+        out.pair("MemSpecLimit", spec.reserved_memory.0.to_string());
     }
     out.line()
         .pair("State", State::of(view.node).joined())

@@ -102,7 +102,7 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("PreemptMode", view.preempt_mode());
     out.line()
         .pair("State", view.state())
-        .pair("TotalCPUs", totals.cpus)
+        .pair("TotalCPUs", view.total_cpus().to_string())
         .pair("TotalNodes", totals.nodes)
         .pair("SelectTypeParameters", "NONE");
     out.line().pair_or("JobDefaults", view.job_defaults(), NULL);

@@ -67,7 +67,7 @@ type Amount = (&'static str, &'static str, fn(&Node) -> u64);
 const OF_A_NODE: &[Amount] = &[
     ("cpus", "CPUs", cpus),
     ("cpus_alloc", "CPUs that jobs hold", used_cpus),
-    ("cpus_effective", "CPUs that are for jobs", cpus),
+    ("cpus_effective", "CPUs that are for jobs", effective_cpus),
     ("cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
     ("gpus", "GPUs", |node| gpus(&node.spec.hardware.gres)),
     ("gpus_alloc", "GPUs that jobs hold", |node| gpus(&node.used.gres)),
@@ -83,7 +83,7 @@ const OF_A_PARTITION: &[Amount] = &[
     ("gpus", "GPUs", |node| gpus(&node.spec.hardware.gres)),
     ("nodes", "Nodes", |_| 1),
     ("nodes_cpus_alloc", "CPUs that jobs hold", used_cpus),
-    ("nodes_cpus_efctv", "CPUs that are for jobs", cpus),
+    ("nodes_cpus_efctv", "CPUs that are for jobs", effective_cpus),
     ("nodes_cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
     ("nodes_mem_alloc", "Megabytes that jobs hold", |node| node.used.memory.0),
     ("nodes_mem_avail", "Megabytes that are for jobs", |node| usable_memory(node).0),
@@ -93,6 +93,10 @@ const OF_A_PARTITION: &[Amount] = &[
 
 fn cpus(node: &Node) -> u64 {
     node.spec.hardware.cpus.into()
+}
+
+fn effective_cpus(node: &Node) -> u64 {
+    node.spec.hardware.effective_cpu_count().into()
 }
 
 fn used_cpus(node: &Node) -> u64 {
