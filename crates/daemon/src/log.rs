@@ -33,9 +33,14 @@ pub fn set(level: u8) {
     start(level, 0);
 }
 
+/// The present level, as a number of Slurm's.
+pub fn level() -> u8 {
+    LEVEL.load(Relaxed).saturating_add(VERBOSITY.load(Relaxed))
+}
+
 /// Whether the event is logged at the present level.
 pub fn allows(event: &tracing::Metadata) -> bool {
-    let most = match LEVEL.load(Relaxed).saturating_add(VERBOSITY.load(Relaxed)) {
+    let most = match level() {
         0 => LevelFilter::OFF,
         1 | 2 => LevelFilter::WARN,
         3 => LevelFilter::INFO,

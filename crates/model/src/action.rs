@@ -60,6 +60,9 @@ pub enum JobAction {
     /// Ahead of the owner's other waiting jobs.
     #[n(9)]
     Top,
+    /// Sets the time limit of the step that the job was named with, or else of all its steps.
+    #[n(20)]
+    LimitSteps(#[n(0)] crate::TimeLimit),
 }
 
 impl JobAction {

@@ -188,8 +188,8 @@ impl JobFilter {
                 request.kept_options.get(key) == Some(value)
             })
             && is_empty_or_any(&self.nodes, |node| {
-                job.allocation()
-                    .is_some_and(|allocation| allocation.share_on(node).is_some())
+                let has = |allocation: &crate::Allocation| allocation.share_on(node).is_some();
+                job.allocation().is_some_and(has) || job.has_given_back(node)
             })
     }
 }

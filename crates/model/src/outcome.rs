@@ -54,6 +54,9 @@ pub enum Ending {
     DependencyFailed,
     #[n(12)]
     Preempted,
+    /// Only in what [`crate::Job::by_size`] gives, so it is never stored or sent.
+    #[n(20)]
+    Resized,
 }
 
 impl Ending {
@@ -68,6 +71,7 @@ impl Ending {
             Self::MissedDeadline => Phase::Deadline,
             Self::Requeued => Phase::Requeued,
             Self::Preempted => Phase::Preempted,
+            Self::Resized => Phase::Resizing,
         }
     }
 }
@@ -101,9 +105,11 @@ impl Outcome {
             Ending::OutOfMemory => "OutOfMemory",
             Ending::MissedDeadline => "DeadLine",
             Ending::DependencyFailed => "DependencyNeverSatisfied",
-            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued | Ending::Preempted => {
-                "None"
-            }
+            Ending::Completed
+            | Ending::Cancelled { .. }
+            | Ending::Requeued
+            | Ending::Preempted
+            | Ending::Resized => "None",
         }
     }
 }

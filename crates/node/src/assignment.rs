@@ -38,6 +38,11 @@ pub enum FromSupervisor {
         usage: Usage,
         #[n(2)]
         pids: Vec<u32>,
+        /// These two are as in [`slalom_protocol::StepProcesses`].
+        #[cbor(n(3), default)]
+        tasks: Vec<(u32, Option<u32>)>,
+        #[n(4)]
+        owner: Option<u32>,
     },
 }
 

@@ -145,6 +145,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         jobs_per_cpu: 1,
         has_lent_cpus: false,
         released_nodes: Default::default(),
+        resizes: Vec::new(),
         seconds_short_of_limit: 0,
         batch_host: None,
         resumed_at: None,

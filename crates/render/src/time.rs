@@ -34,6 +34,14 @@ impl Clock {
         }
     }
 
+    /// As [`Self::read`] would be at that moment.
+    pub fn at(now: Timestamp) -> Self {
+        Self {
+            now,
+            ..Self::read()
+        }
+    }
+
     /// In UTC.
     pub fn fixed(now: Timestamp, style: &str) -> Self {
         Self {

@@ -229,7 +229,7 @@ fn check_action(caller: &Caller, job: &Job, action: &JobAction) -> Result<(), Re
         | JobAction::Signal { .. }
         | JobAction::Requeue { .. }
         | JobAction::Top => owner_only(caller, job, Fault::ACCESS_DENIED),
-        JobAction::Hold { .. } | JobAction::Notify(_) => {
+        JobAction::Hold { .. } | JobAction::Notify(_) | JobAction::LimitSteps(_) => {
             owner_only(caller, job, Fault::INVALID_USER)
         }
         JobAction::Suspend | JobAction::Resume => {

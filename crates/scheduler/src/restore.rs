@@ -160,10 +160,10 @@ impl Scheduler {
     }
 
     fn lose_removed_nodes(&mut self, job: &Job) {
-        if let Some(allocation) = job.allocation()
+        if let Some(run) = job.run()
             && !job.is_ended()
         {
-            for share in &allocation.nodes {
+            for share in run.allocation.nodes.iter().chain(run.leaving_shares()) {
                 if self.nodes.find(&share.node).is_none() {
                     self.lose_job_on(job.id, &share.node, "it was removed from the configuration");
                 }

@@ -34,18 +34,30 @@ pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
 
 /// Who takes commands on this host.
 #[derive(Clone, Copy, Debug)]
-pub enum Service {
+pub enum Service<'a> {
     Controller,
     /// An agent or sackd, which passes them on.
     Relay,
+    /// The agent of the node with this name, which answers only questions about that node.
+    Node(&'a str),
 }
 
-impl Service {
+impl Service<'_> {
     /// It is part of the socket's name, by which other releases find it.
-    fn name(self) -> &'static str {
+    fn name(self) -> String {
         match self {
-            Self::Controller => "Controller",
-            Self::Relay => "Relay",
+            Self::Controller => "Controller".to_owned(),
+            Self::Relay => "Relay".to_owned(),
+            // A node's name may be longer than a socket's.
+            Self::Node(name) => format!("Node-{}", hex::encode(&digest_of(name.as_bytes()).0[..8])),
+        }
+    }
+
+    /// In the folder of a personal cluster or a sandbox.
+    fn file_name(self) -> String {
+        match self {
+            Self::Controller | Self::Relay => PERSONAL_SOCKET.to_owned(),
+            Self::Node(_) => format!("{PERSONAL_SOCKET}.{}", self.name()),
         }
     }
 }
@@ -67,25 +79,28 @@ fn abstract_address(contact: &Contact, service: Service) -> io::Result<SocketAdd
 /// folder's lock.
 pub fn listen(contact: &Contact, service: Service) -> io::Result<UnixListener> {
     if contact.mode.has_socket_file {
-        listen_in(contact.site.folder(), PERSONAL_SOCKET)
+        listen_in(contact.site.folder(), &service.file_name())
     } else {
         UnixListener::bind_addr(&abstract_address(contact, service)?)
     }
 }
 
+pub fn connect_to(contact: &Contact, service: Service) -> io::Result<UnixStream> {
+    let stream = if contact.mode.has_socket_file {
+        connect_in(contact.site.folder(), &service.file_name())?
+    } else {
+        UnixStream::connect_addr(&abstract_address(contact, service)?)?
+    };
+    check_listener(contact, stream)
+}
+
 /// To the controller if it is on this host, else to a relay. On a host with no controller any user
 /// can take its name, so whoever has that is not waited for until the relay has been tried.
 pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
+    let connect_to = |service| connect_to(contact, service);
     if contact.mode.has_socket_file {
-        let folder = contact.site.folder();
-        return check_listener(contact, connect_in(folder, PERSONAL_SOCKET)?);
+        return connect_to(Service::Controller);
     }
-    let connect_to = |service| {
-        check_listener(
-            contact,
-            UnixStream::connect_addr(&abstract_address(contact, service)?)?,
-        )
-    };
     let first_try = connect_at_once(&abstract_address(contact, Service::Controller)?)
         .and_then(|stream| check_listener(contact, stream));
     let controller_error = match first_try {

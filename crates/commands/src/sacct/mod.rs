@@ -110,7 +110,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         return Ok(script_and_environment::print(&client, stored, &jobs));
     }
     match options.notation {
-        Some(notation) => print_json(notation, &options, &view, &jobs, &listing.steps)?,
+        Some(notation) => print_json(notation, &options, &query, &view, &jobs, &listing.steps)?,
         None => print_table(&options, &query, &columns, &view, &jobs, &listing.steps),
     }
     Ok(0)
@@ -163,6 +163,7 @@ fn check_qos_exist(client: &Client, names: &[String], jobs: &[Shared<Job>]) -> R
 fn print_json(
     notation: Notation,
     options: &Options,
+    query: &HistoryFilter,
     view: &View,
     jobs: &[Shared<Job>],
     steps: &[Shared<Step>],
@@ -172,8 +173,10 @@ fn print_json(
     let jobs: Vec<_> = jobs
         .iter()
         .flat_map(|job| selection.unfolded(job))
+        .flat_map(|job| selection::by_size(job, steps, query))
         .collect();
-    let describe_job = |job: &Shared<Job>| describe(view, &named, job, steps);
+    let describe_job =
+        |(job, steps): &(Shared<Job>, &[Shared<Step>])| describe(view, &named, job, steps);
     let cluster = &view.about.cluster_name;
     slalom_render::json::print(notation, cluster, "jobs", &jobs, describe_job, &[])
 }
@@ -258,7 +261,8 @@ fn print_table(
     let mut page = Page::default();
     let named = NamedIds::new(&selection.filter.jobs);
     layout.header(columns, &mut page);
-    for job in jobs.iter().flat_map(|job| selection.unfolded(job)) {
+    let unfolded = jobs.iter().flat_map(|job| selection.unfolded(job));
+    for (job, steps) in unfolded.flat_map(|job| selection::by_size(job, steps, query)) {
         let record = Record::of_job(view, &job, steps_of(&job, steps));
         if selection.without_steps || named.wants_job_line(&job) {
             page.push(layout.row(columns, |value| value(&record)));

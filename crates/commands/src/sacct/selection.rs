@@ -197,6 +197,33 @@ impl Selection {
     }
 }
 
+/// The job or, if it has shrunk, a record for each size that it had in the query's window, the
+/// earliest first. Each comes with the steps to look among, which as in Slurm all go with the first.
+pub fn by_size<'a>(
+    job: Shared<Job>,
+    mut steps: &'a [Shared<Step>],
+    query: &HistoryFilter,
+) -> Vec<(Shared<Job>, &'a [Shared<Step>])> {
+    if job.resized_at().is_none() {
+        return vec![(job, steps)];
+    }
+    let mut sizes: Vec<_> = job.by_size().collect();
+    sizes.retain(|job| {
+        let ended_at = job.outcome().map(|outcome| outcome.at);
+        let was_over = ended_at
+            .zip(query.from)
+            .is_some_and(|(end, from)| end < from);
+        let is_later = query
+            .until
+            .is_some_and(|until| job.submitted_at.seconds() > until.seconds());
+        !was_over && !is_later
+    });
+    let earliest_first = sizes.into_iter().rev();
+    earliest_first
+        .map(|job| (job.into_owned().into(), std::mem::take(&mut steps)))
+        .collect()
+}
+
 /// Whether the step ran at some time in the query's window, and on any of the nodes that it names.
 pub fn ran_within(step: &Step, query: &HistoryFilter) -> bool {
     let nodes = &query.jobs.nodes;

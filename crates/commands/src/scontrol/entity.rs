@@ -5,12 +5,13 @@ use slalom_console::Failure;
 
 use super::assignment::Assignment;
 use super::options::Options;
-use super::{daemons, job_update, nodes, partitions, reservations};
+use super::{daemons, job_update, nodes, partitions, reservations, step_update};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     JobId,
     JobName,
+    Step,
     Node,
     Partition,
     Reservation,
@@ -29,10 +30,9 @@ const NODES_ARE_CONFIGURED: &str =
 #[rustfmt::skip]
 const NAMING_KEYS: &[(&str, usize, Kind)] = &[
     ("JobId", 3, Kind::JobId),
+    ("StepId", 4, Kind::Step),
     ("JobName", 4, Kind::JobName),
     ("Name", 3, Kind::JobName),
-    ("StepId", 4,
-        Kind::Unsupported("a step keeps the time limit that srun gave it; change the job's")),
     ("ReservationName", 3, Kind::Reservation),
     ("NodeName", 3, Kind::Node),
     ("PartitionName", 3, Kind::Partition),
@@ -143,6 +143,7 @@ pub fn update(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
         _ if entity.changes.is_empty() => Err(Failure::bare("No changes specified")),
         Kind::JobId => job_update::by_id(options, entity.name, &entity.changes),
         Kind::JobName => job_update::by_name(options, entity.name, entity.changes),
+        Kind::Step => step_update::update(entity.name, &entity.changes),
         Kind::Node => nodes::update(entity.name, &entity.changes),
         Kind::Partition => partitions::update(entity.name, &entity.changes),
         Kind::Reservation => reservations::update(entity.name, &entity.changes),
@@ -161,7 +162,7 @@ pub fn create(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
         Kind::Partition => partitions::create(entity.name, &entity.changes),
         Kind::Node => Err(entity.unsupported("create", NODES_ARE_CONFIGURED)),
         Kind::Unsupported(why) => Err(entity.unsupported("create", why)),
-        Kind::JobId | Kind::JobName | Kind::LogLevel => Err(invalid()),
+        Kind::JobId | Kind::JobName | Kind::LogLevel | Kind::Step => Err(invalid()),
     }
 }
 
@@ -184,7 +185,7 @@ pub fn delete(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
         Kind::Reservation => reservations::delete(entity.name, &typed),
         Kind::Node => Err(entity.unsupported("delete", NODES_ARE_CONFIGURED)),
         Kind::Unsupported(why) => Err(entity.unsupported("delete", why)),
-        Kind::JobId | Kind::JobName | Kind::LogLevel => Err(invalid()),
+        Kind::JobId | Kind::JobName | Kind::LogLevel | Kind::Step => Err(invalid()),
     }
 }
 

@@ -63,7 +63,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))).preferred_from(2),
     key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
     key(&["ReqCores"], |text| Ok(Resources(ResourceChange::CoresPerSocket(count(text)?)))),
-    key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(text.parse()?)))),
+    key(&["ReqNodeList", "NodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(text.parse()?)))),
     key(&["ReqSockets"], |text| Ok(Resources(ResourceChange::SocketsPerNode(count(text)?)))),
     key(&["ReqThreads"], |text| Ok(Resources(ResourceChange::ThreadsPerCore(count(text)?)))),
     key(&["Requeue"], |text| Ok(JobChange::Requeue(yes_or_no(text)?))),
@@ -89,7 +89,6 @@ pub const KEYS: &[Key<Parser>] = &[
     refused(&["Clusters", "ClusterFeatures"], "Slalom has no federations"),
     refused(&["CoreSpec", "ThreadSpec"], "Slalom sets no cores aside for the system"),
     refused(&["DelayBoot", "Reboot"], "Slalom does not reboot nodes for a job"),
-    refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
     refused(&["TresBind", "TresFreq"], "give it to srun, as --tres-bind or --gpu-freq"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
 ];

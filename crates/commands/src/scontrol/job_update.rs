@@ -25,7 +25,11 @@ pub fn by_id(options: &Options, ids: &str, assignments: &[Assignment]) -> Result
         jobs: job_ids(ids)?,
         ..JobFilter::default()
     };
-    act_on(options, [filter], &action)
+    let status = act_on(options, [filter.clone()], &action)?;
+    if status == 0 {
+        super::resize_scripts::write_if_resized(filter, &action)?;
+    }
+    Ok(status)
 }
 
 /// Beside a name, `UserID=` is not a change: it narrows the choice of jobs.

@@ -14,13 +14,16 @@ mod entity;
 mod job_keys;
 mod job_update;
 mod jobs;
+mod local_node;
 mod nodes;
 mod options;
 mod partitions;
 mod ping;
 mod reboot;
 mod reservations;
+mod resize_scripts;
 mod show;
+mod step_update;
 mod token;
 mod verbs;
 

@@ -9,7 +9,9 @@ use slalom_model::{JobAction, SLURM_VERSION};
 use slalom_options::words::shortens;
 
 use super::options::{Options, table};
-use super::{batch_script, config_file, daemons, entity, jobs, nodes, ping, reboot, show, token};
+use super::{
+    batch_script, config_file, daemons, entity, jobs, local_node, nodes, ping, reboot, show, token,
+};
 
 /// Takes the words after the verb, and returns an exit status.
 type Action = fn(&mut Options, &[String]) -> Result<u8, Failure>;
@@ -60,8 +62,6 @@ const fn refused(name: &'static str, shortest: usize, why: &'static str) -> Verb
         action: None,
     }
 }
-
-const USE_SSTAT: &str = "`sstat --allsteps --pidformat -j JOB` lists a job's processes";
 
 /// A row has the name, the shortest abbreviation, the word count, the usage, the help and the
 /// action.
@@ -147,6 +147,20 @@ pub const VERBS: &[Verb] = &[
         "end the daemons, or only the controller",
         daemons::shut_down),
 
+    // This host's node.
+    verb("listjobs", 5, 0..=1, "[NODE]",
+        "list the jobs that have processes on this host",
+        local_node::list_jobs),
+    verb("liststeps", 5, 0..=1, "[NODE]",
+        "list their steps",
+        local_node::list_steps),
+    verb("listpids", 1, 0..=2, "[JOB[.STEP]|*] [NODE]",
+        "list their processes",
+        local_node::list_pids),
+    verb("pidinfo", 3, ONE, "PID",
+        "say which job a process of this host is in, and when that ends",
+        local_node::show_job_of_pid),
+
     // scontrol itself.
     verb("cluster", 2, 0..=1, "[NAME]",
         "choose the cluster, which must be this one",
@@ -182,10 +196,6 @@ pub const VERBS: &[Verb] = &[
     refused("errnumstr", 2, "Slalom's errors have texts and no numbers"),
     refused("fsdampeningfactor", 2,
         "set FairShareDampeningFactor in slurm.conf, and run `scontrol reconfigure`"),
-    refused("listjobs", 5, "`squeue --nodelist=NODE` lists a node's jobs"),
-    refused("listpids", 1, USE_SSTAT),
-    refused("liststeps", 5, "`squeue --steps --nodelist=NODE` lists a node's steps"),
-    refused("pidinfo", 3, USE_SSTAT),
     refused("power", 3, "Slalom does not power nodes up or down"),
     refused("schedloglevel", 3, "`slalom why JOB` gives the scheduler's reasons"),
     refused("setdebugflags", 9, "the log has levels and no topics; see `scontrol setdebug`"),

@@ -48,7 +48,11 @@ pub fn find_running(client: &Client, id: JobId) -> Result<Shared<Job>, Failure> 
 /// Many of srun's input variables, such as SLURM_NTASKS, are also set by every job and step. Those
 /// are dropped if they only repeat what the job or the enclosing step has, or describe another job.
 pub fn drop_inherited_variables(variables: &mut Vec<Given>, job: &Job) {
-    let variables_of_job = job_variables(job, "");
+    // A job that has shrunk may still have the variables of an earlier size.
+    let mut variables_of_job = Vec::new();
+    for sized in job.by_size() {
+        variables_of_job.extend(job_variables(&sized, ""));
+    }
     let is_in_another_job = var("SLURM_JOB_ID").is_ok_and(|id| id != job.id.to_string());
     variables.retain(|given| {
         let Origin::Variable(name) = given.origin else {

@@ -69,6 +69,14 @@ fn prepare(parts: &[Part], specs: Vec<StepSpec>, job_origin: JobOrigin) -> Resul
             spec.make_external_launcher();
         }
         spec.submit_line = Invocation::ThisProcess.command_line();
+        spec.has_own_job = job_origin == JobOrigin::MadeForStep;
+        spec.survives_node_failure = part.setup.options.request.spec.survives_node_failure;
+        for option in StepSpec::KEPT_OPTIONS {
+            if let Some(value) = part.kept(option) {
+                spec.kept_options
+                    .insert(option.name().to_owned(), value.to_owned());
+            }
+        }
         spec.submit_pid = std::process::id();
         spec.submit_host = slalom_config::short_host_name();
         request.parts.push(StepPart {

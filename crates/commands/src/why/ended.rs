@@ -62,6 +62,7 @@ pub fn verdict(job: &Job, outcome: &Outcome, clock: &Clock) -> String {
         Ending::MissedDeadline => "missed its deadline".to_owned(),
         Ending::Requeued => "was sent back to the queue".to_owned(),
         Ending::Preempted => "was preempted".to_owned(),
+        Ending::Resized => "gave nodes back".to_owned(),
     };
     let ended_at = clock.show(outcome.at);
     let Some(run) = job.run() else {

@@ -61,6 +61,7 @@ const SCHEDULER_PARAMETERS: &[Row] = &[
     word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
     word!("enable_user_top", policy.users_may_top = true),
     word!("nohold_on_prolog_fail", policy.hooks.requeues_without_hold = true),
+    word!("disable_job_shrink", policy.jobs_may_shrink = false),
     word!("spec_cores_first", policy.specializes_first_cores = true),
     word!("whole_hetjob", policy.whole_heterogeneous_jobs = true),
     field!("bf_max_job_test", policy.planned_jobs),

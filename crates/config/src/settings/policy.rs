@@ -28,6 +28,8 @@ pub struct Policy {
     pub believe_configured_hardware: bool,
     /// SchedulerParameters=spec_cores_first.
     pub specializes_first_cores: bool,
+    /// False with SchedulerParameters=disable_job_shrink.
+    pub jobs_may_shrink: bool,
     /// JobRequeue.
     pub requeue: bool,
     /// MaxBatchRequeue. A job that has been requeued this often is held at the next failure, since
@@ -124,6 +126,7 @@ impl Default for Policy {
             return_to_service: 0,
             believe_configured_hardware: false,
             specializes_first_cores: false,
+            jobs_may_shrink: true,
             requeue: true,
             requeues_before_hold: 5,
             requeue_exit_codes: Vec::new(),

@@ -282,7 +282,8 @@ fn hide_progress(job: &mut Shared<Job>, step: &mut Shared<Step>) {
         return;
     };
     run.released_nodes = IndexSet::default();
-    let unfinished = run.allocation.nodes.iter().map(|share| StepNode {
+    let shares = run.allocation.nodes.iter().chain(run.leaving_shares());
+    let unfinished = shares.map(|share| StepNode {
         share: share.clone(),
         ranks: IndexSet::default(),
         end: None,

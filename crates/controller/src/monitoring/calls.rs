@@ -62,6 +62,7 @@ fn kind(request: &Request) -> (u32, &'static str, Treatment) {
             JobAction::Suspend | JobAction::Resume => (5014, "REQUEST_SUSPEND", Logged),
             JobAction::Requeue { .. } => (5023, "REQUEST_JOB_REQUEUE", Logged),
             JobAction::Cancel | JobAction::Signal { .. } => (5032, "REQUEST_KILL_JOB", Logged),
+            JobAction::LimitSteps(_) => (5007, "REQUEST_UPDATE_JOB_STEP", Logged),
             JobAction::Top => (5038, "REQUEST_TOP_JOB", Logged),
             JobAction::Hold { .. } | JobAction::Release | JobAction::Update(_) => {
                 (3001, "REQUEST_UPDATE_JOB", Logged)

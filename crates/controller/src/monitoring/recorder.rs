@@ -140,7 +140,7 @@ impl Figures {
                     counts.cancelled += jobs
                 }
                 Ending::LaunchFailed | Ending::NodeFailed { .. } => counts.failed += jobs,
-                Ending::Requeued | Ending::Preempted => {}
+                Ending::Requeued | Ending::Preempted | Ending::Resized => {}
             }
         }
         let Some(queue_length) = activity.queue_length else {

@@ -12,6 +12,7 @@ mod interner;
 mod kept_options;
 mod patch;
 mod request;
+mod resize;
 mod state;
 
 use minicbor::{Decode, Encode};
@@ -27,6 +28,7 @@ pub use interner::*;
 pub use kept_options::KeptOption;
 pub use patch::*;
 pub use request::*;
+pub use resize::Resize;
 pub use state::*;
 
 /// What a waiting job lacks is boxed, and what it has in common with others is shared: see

@@ -99,6 +99,9 @@ pub struct Run {
     /// allocation.
     #[cbor(n(22), default)]
     pub released_nodes: crate::IndexSet,
+    /// Each time that it shrank, the earliest first.
+    #[cbor(n(23), default)]
+    pub resizes: Vec<crate::Resize>,
     /// How much sooner than its time limit, which is in whole minutes, the job reaches the
     /// `EndTime` that scontrol gave it.
     #[cbor(n(25), default)]

@@ -148,6 +148,12 @@ impl Step {
         }
     }
 
+    pub fn survives_node_failure(&self) -> bool {
+        self.spec
+            .as_ref()
+            .is_some_and(|spec| spec.survives_node_failure)
+    }
+
     pub fn name(&self) -> &str {
         self.spec.as_ref().map_or("batch", |spec| &spec.name)
     }

@@ -1,11 +1,12 @@
 //! What a command asks for when it starts a step.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 use super::{ALL_MEMORY, StepKind};
-use crate::{Bytes, JobId, Resources, Signal, StepId, TimeLimit};
+use crate::{Bytes, JobId, KeptOption, Resources, Signal, StepId, TimeLimit};
 
 /// What srun asks of its job. [`super::EffectiveStepSpec`] takes from the job what it leaves open.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,6 +33,12 @@ pub struct StepSpec {
     pub submit_pid: u32,
     /// Set if srun is itself a process of a step.
     pub relay: Option<SignalRelay>,
+    /// `--no-kill`: its other tasks go on when one of its nodes fails.
+    pub survives_node_failure: bool,
+    /// srun made the job for this step, so what it asked for is in the job's request.
+    pub has_own_job: bool,
+    /// The values of those of [`Self::KEPT_OPTIONS`] that it has, by the options' names.
+    pub kept_options: BTreeMap<String, String>,
 }
 
 /// The signals that srun passes on to its tasks, and the step among whose processes it gets them.
@@ -46,6 +53,19 @@ pub struct SignalRelay {
 }
 
 impl StepSpec {
+    /// The options that listings show of a step, and that only nodes act on, if anything does.
+    pub const KEPT_OPTIONS: [KeptOption; 5] = [
+        KeptOption::CpuFrequency,
+        KeptOption::GpuBind,
+        KeptOption::GpuFrequency,
+        KeptOption::Network,
+        KeptOption::TresBind,
+    ];
+
+    pub fn kept(&self, option: KeptOption) -> Option<&str> {
+        self.kept_options.get(option.name()).map(String::as_str)
+    }
+
     pub fn interactive() -> Self {
         Self {
             kind: StepKind::Interactive,
@@ -119,6 +139,12 @@ struct Encoded<'a> {
     is_interactive: bool,
     #[n(13)]
     relay: Option<SignalRelay>,
+    #[cbor(n(20), default)]
+    survives_node_failure: bool,
+    #[cbor(n(21), default)]
+    has_own_job: bool,
+    #[cbor(n(22), default)]
+    kept_options: BTreeMap<String, String>,
 }
 
 impl<C> Encode<C> for StepSpec {
@@ -143,6 +169,9 @@ impl<C> Encode<C> for StepSpec {
             is_broadcast: self.kind == StepKind::Broadcast,
             is_interactive: self.kind == StepKind::Interactive,
             relay: self.relay.clone(),
+            survives_node_failure: self.survives_node_failure,
+            has_own_job: self.has_own_job,
+            kept_options: self.kept_options.clone(),
         };
         encoded.encode(out, context)
     }
@@ -173,6 +202,9 @@ impl<'b, C> Decode<'b, C> for StepSpec {
             submit_host: encoded.submit_host,
             submit_pid: encoded.submit_pid,
             relay: encoded.relay,
+            survives_node_failure: encoded.survives_node_failure,
+            has_own_job: encoded.has_own_job,
+            kept_options: encoded.kept_options,
         })
     }
 }

@@ -9,12 +9,14 @@
 //! agent never runs or waits for a job's process itself, so it can be restarted at any time.
 //!
 //! Beside that it scans the GPUs ([`gpus`]), runs the [`site_programs`], serves health [`probes`],
-//! and passes this host's commands on to the controller ([`relay`]).
+//! answers [`local_queries`], and passes this host's other commands on to the controller
+//! ([`relay`]).
 
 mod conf_server;
 mod controller_link;
 mod gpu_scanner;
 mod gpus;
+mod local_queries;
 mod order_queue;
 mod orphans;
 mod probes;
@@ -39,6 +41,7 @@ use slalom_config::{AgentSettings, Config};
 use slalom_model::{Hardware, NodeReport, Order, StepEnd, StepKey, Timestamp, Trouble};
 use slalom_protocol::{FromAgent, Launch, ToAgent, Work};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -89,6 +92,9 @@ struct Agent {
     controller: ControllerLink,
     status: SharedStatus,
     next_heartbeat: Instant,
+    /// From the controller.
+    last_message_at: Option<Timestamp>,
+    questions: mpsc::Receiver<local_queries::Question>,
 }
 
 impl Agent {
@@ -119,6 +125,7 @@ impl Agent {
                     }
                     Event::Message(message) => self.handle_message(message),
                 },
+                Some(question) = self.questions.recv() => self.answer(question),
             }
         }
     }
@@ -142,6 +149,7 @@ impl Agent {
     }
 
     fn handle_message(&mut self, message: ToAgent) {
+        self.last_message_at = Some(crate::now());
         match message {
             ToAgent::Launch(launch) => self.launch(launch),
             ToAgent::Order(Order::Reboot) => self.reboot(),

@@ -16,7 +16,7 @@ use super::gpu_scanner::GpuScanner;
 use super::probes::{self, SharedStatus};
 use super::settings::node_settings;
 use super::steps::Steps;
-use super::{Agent, ConfServer, gpus, orphans, relay, site_programs};
+use super::{Agent, ConfServer, gpus, local_queries, orphans, relay, site_programs};
 use crate::ForkServer;
 use crate::command_links::CommandLinks;
 use crate::gpus::GpuRules;
@@ -89,6 +89,9 @@ pub(super) async fn start_and_run(
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
 
+    let (asker, questions) = tokio::sync::mpsc::channel(1);
+    background.spawn(local_queries::serve(config.contact(), node.clone(), asker));
+
     let incarnation = spool.incarnation(&hardware::boot_id());
     host.hardware.tmp_disk = hardware::disk_size(&settings.tmp_dir);
     let real_topology = if mode.hardware_is_made_up {
@@ -137,6 +140,8 @@ pub(super) async fn start_and_run(
         config_fetches: JoinSet::new(),
         health_check: None,
         next_heartbeat: Instant::now(),
+        last_message_at: None,
+        questions,
         config,
         settings,
         node,

@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Shared, Signal, StepEnd, StepId, StepKey, Trouble};
 use slalom_protocol::step::STEP_VARIABLE;
-use slalom_protocol::{Account, Launch, Measurement, frame};
+use slalom_protocol::{Account, Launch, Measurement, StepProcesses, frame};
 use slalom_transport::step::Inbox;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
@@ -54,7 +54,7 @@ pub enum Event {
     },
     Measured {
         ticket: u64,
-        measurement: Option<Measurement>,
+        measurement: Option<(Measurement, StepProcesses)>,
     },
 }
 
@@ -245,10 +245,11 @@ impl StepMonitor {
                         let _ = writer.write_all(&self.outbox).await;
                         return Ok(end);
                     }
-                    Ok(FromSupervisor::Measured { ticket, usage, pids }) => {
+                    Ok(FromSupervisor::Measured { ticket, usage, pids, tasks, owner }) => {
                         self.unanswered.retain(|open| *open != ticket);
                         let node = self.node.name.clone();
-                        let measurement = Some(Measurement { node, usage, pids });
+                        let processes = StepProcesses { pids: pids.clone(), tasks, owner };
+                        let measurement = Some((Measurement { node, usage, pids }, processes));
                         let _ = self.context.events.send(Event::Measured { ticket, measurement });
                     }
                 },

@@ -3,12 +3,13 @@
 //! It carries out what the [`StepTable`] decides, and keeps a [`StepMonitor`] for each running
 //! step.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use slalom_model::{Order, Shared, StepEnd, StepId, StepKey};
-use slalom_protocol::{FromAgent, Launch};
+use slalom_protocol::{FromAgent, Launch, LocalStep, StepProcesses};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
@@ -27,6 +28,9 @@ use crate::spool::{RecordState, Spool};
 /// that saves the fork, which would be most of the node's cost.
 const IDLE_LIFETIME: Duration = Duration::from_secs(1);
 
+/// The controller counts the tickets of its measurements from 0, and the agent its own from here.
+const FIRST_LOCAL_TICKET: u64 = 1 << 63;
+
 pub struct Steps {
     table: StepTable<Arc<OrderQueue>>,
     context: Arc<MonitorContext>,
@@ -40,6 +44,9 @@ pub struct Steps {
     idle_supervisors: Vec<(Instant, IdleSupervisor)>,
     /// One for each launch that waits for a scan of the GPUs.
     awaiting_gpu_scan: Vec<oneshot::Sender<Shared<NodeSettings>>>,
+    /// The commands of this host that wait for a step's processes, by ticket.
+    awaiting_processes: HashMap<u64, oneshot::Sender<StepProcesses>>,
+    next_local_ticket: u64,
 }
 
 impl Steps {
@@ -64,6 +71,8 @@ impl Steps {
             monitors: JoinSet::new(),
             idle_supervisors: Vec::new(),
             awaiting_gpu_scan: Vec::new(),
+            awaiting_processes: HashMap::new(),
+            next_local_ticket: FIRST_LOCAL_TICKET,
         };
         if !spool.folder().exists() {
             return Ok(steps);
@@ -211,6 +220,38 @@ impl Steps {
         }
     }
 
+    /// The running steps that listings show.
+    pub fn listed(&self) -> Vec<LocalStep> {
+        let (running, _) = self.report();
+        let listed = running.into_iter().filter(|key| key.step.is_listed());
+        listed
+            .map(|key| LocalStep {
+                key,
+                processes: None,
+            })
+            .collect()
+    }
+
+    /// Gives where each step's answer will come. That is closed if there will be none.
+    pub fn ask_for_processes(
+        &mut self,
+        steps: &[LocalStep],
+    ) -> Vec<oneshot::Receiver<StepProcesses>> {
+        self.awaiting_processes
+            .retain(|_, asker| !asker.is_closed());
+        let mut answers = Vec::new();
+        for step in steps {
+            let (asker, answer) = oneshot::channel();
+            let ticket = self.next_local_ticket;
+            self.next_local_ticket += 1;
+            if self.measure(ticket, step.key).is_none() {
+                self.awaiting_processes.insert(ticket, asker);
+            }
+            answers.push(answer);
+        }
+        answers
+    }
+
     fn take_idle_supervisor(&mut self, uid: u32) -> Option<UnixStream> {
         let newest = self
             .idle_supervisors
@@ -237,10 +278,20 @@ impl Steps {
                 Event::Measured {
                     ticket,
                     measurement,
+                } if ticket >= FIRST_LOCAL_TICKET => {
+                    if let Some(asker) = self.awaiting_processes.remove(&ticket)
+                        && let Some((_, processes)) = measurement
+                    {
+                        let _ = asker.send(processes);
+                    }
+                }
+                Event::Measured {
+                    ticket,
+                    measurement,
                 } => {
                     return FromAgent::Measured {
                         ticket,
-                        measurement,
+                        measurement: measurement.map(|(measurement, _)| measurement),
                     };
                 }
                 Event::Ended {

@@ -20,6 +20,7 @@ use tokio::io::Interest;
 
 use super::fd_passing;
 use super::spawn::Spawner;
+use super::title::ProcessTitle;
 use crate::supervisor;
 
 pub struct ForkServer(UnixStream);
@@ -88,6 +89,7 @@ fn exit_after(work: impl FnOnce() -> io::Result<()>) -> ! {
 fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::Result<()> {
     reset_inherited_state(requests.as_raw_fd(), null)?;
     let _ = prctl::set_name(c"slalom-forks");
+    let title = ProcessTitle::prepare();
     let spawner = Spawner::new()?;
     // SAFETY: SIG_IGN is no handler. With it the kernel reaps the supervisors.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
@@ -100,7 +102,7 @@ fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::
             exit_after(|| {
                 unistd::close(requests.as_raw_fd())?;
                 restore_default_action(libc::SIGCHLD);
-                supervisor::serve(channel.into(), spawner)
+                supervisor::serve(channel.into(), spawner, title)
             });
         }
     }

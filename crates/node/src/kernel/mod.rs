@@ -11,3 +11,4 @@ pub mod fork_server;
 pub mod mig;
 pub mod spawn;
 pub mod tcp_peer;
+pub mod title;

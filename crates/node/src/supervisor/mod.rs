@@ -44,7 +44,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, chdir, getuid, setsid};
-use slalom_model::{ExitStatus, StepEnd, Trouble};
+use slalom_model::{ExitStatus, StepEnd, StepId, StepKey, Trouble};
 use slalom_os::processes::status_field;
 use slalom_protocol::Work;
 
@@ -54,10 +54,24 @@ use self::identity::Identity;
 use self::step_loop::StepLoop;
 use crate::assignment::{Assignment, FromSupervisor};
 use crate::kernel::spawn::Spawner;
+use crate::kernel::title::ProcessTitle;
 use crate::spool::{Record, Spool};
 
 /// As `ps` shows it.
 const PROCESS_NAME: &std::ffi::CStr = c"slalom-step";
+
+/// Its command line between steps.
+const IDLE_TITLE: &str = "slalom-step";
+
+/// Its command line while it runs a step. Health checks know a job's processes by Slurm's.
+///
+/// A hook's is another, since an Epilog may look for what is left of its job.
+fn title_for(step: StepKey) -> String {
+    match step.step {
+        StepId::Hook(_) => format!("{IDLE_TITLE}: [{step}]"),
+        _ => format!("slurmstepd: [{step}]"),
+    }
+}
 
 /// Whether that process is a supervisor, of any version, that an agent of this user's started.
 pub fn is_supervisor(pid: Pid) -> bool {
@@ -77,7 +91,7 @@ struct Supervisor {
 
 /// The supervisor's main function. It runs one step after another, until the agent closes
 /// `channel`.
-pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
+pub fn serve(channel: UnixStream, spawner: Spawner, title: ProcessTitle) -> io::Result<()> {
     setsid()?;
     prctl::set_child_subreaper(true)?;
     let _ = prctl::set_name(PROCESS_NAME);
@@ -91,9 +105,11 @@ pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
         child_exits,
     };
     while let Some((assignment, record)) = supervisor.agent.next_assignment() {
+        title.set(&title_for(assignment.launch.step.key));
         let end = supervisor
             .supervise(&assignment, &record)
             .unwrap_or_else(|trouble| crate::end_now(ExitStatus::code(1), Some(trouble)));
+        title.set(IDLE_TITLE);
         if record.write_end(&end).is_ok() {
             // Closing the record unlocks it, which tells any agent that its content is final.
             drop(record);

@@ -189,7 +189,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("required_nodes",             json!(resources.required_nodes.to_string())),
         ("required_switches", json!(view.switches().unwrap_or(0))),
         ("requeue", json!(view.may_requeue())),
-        ("resize_time", moment(None)),
+        ("resize_time", moment(job.resized_at())),
         ("restart_cnt", json!(job.attempt)),
         ("resv_name", text(job.shown_reservation())),
         ("scheduled_nodes",             json!(job.planned_nodes().map_or("", String::as_str))),

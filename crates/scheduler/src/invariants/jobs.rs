@@ -1,6 +1,6 @@
 //! Rules about jobs and their steps.
 
-use slalom_model::{Job, JobState};
+use slalom_model::{Job, JobState, NodeShare};
 
 use super::Check;
 use crate::{Scheduler, Snapshot};
@@ -65,8 +65,8 @@ fn check_leader(records: &Snapshot, job: &Job) -> Check {
     Ok(())
 }
 
-/// A completing job holds exactly the nodes on which something of it still runs. Any other job has
-/// given none back.
+/// A completing job holds exactly the nodes on which something of it still runs. Any other job holds
+/// all of its allocation, and of the nodes that have left that, only such ones.
 fn check_held_nodes(records: &Snapshot, job: &Job) -> Check {
     let holds_the_right_nodes = match &job.state {
         JobState::Completing { run, .. } => {
@@ -75,8 +75,16 @@ fn check_held_nodes(records: &Snapshot, job: &Job) -> Check {
         }
         _ => job.run().is_none_or(|run| run.released_nodes.is_empty()),
     };
+    let is_busy = |share: &NodeShare| {
+        let steps = records.hooks_and_steps_of(job.current_attempt());
+        let mut parts = steps.flat_map(|step| step.running_parts());
+        parts.any(|part| part.share.node == share.node)
+    };
+    let leaves_only_busy_nodes = job
+        .run()
+        .is_none_or(|run| run.leaving_shares().all(is_busy));
     ensure!(
-        holds_the_right_nodes,
+        holds_the_right_nodes && leaves_only_busy_nodes,
         "job {} holds too few nodes or too many",
         job.id
     );

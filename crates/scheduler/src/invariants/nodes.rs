@@ -47,7 +47,7 @@ fn add_up_usage(cluster: &ClusterView) -> Result<NodeTable<Capacity>, String> {
     let mut usage = nodes.table(|id| nodes.get(id).total.emptied());
     for job in cluster.records.jobs.values().filter(|job| !job.is_ended()) {
         let Some(run) = job.run() else { continue };
-        for share in run.held_shares() {
+        for share in run.held_shares().chain(run.leaving_shares()) {
             let Some(node_id) = cluster.nodes.find(&share.node) else {
                 continue;
             };

@@ -37,6 +37,18 @@ impl<'a> ActionRequest<'a> {
         Some(owner.map_or(&[], |owner| &owner.groups))
     }
 
+    /// Whether the job is meant as itself, rather than as one of an array or of those with a name.
+    /// A new size for those is for the ones that wait, and must not shrink the ones that run.
+    fn singles_out(&self, job: &Job, tasks: Option<&TaskSet>) -> bool {
+        let named = &self.filter.jobs;
+        match &job.array {
+            Some(array) if tasks.is_none() => {
+                !named.is_empty() && named.iter().all(|name| name.job != array.id)
+            }
+            _ => !named.is_empty(),
+        }
+    }
+
     /// Whether a request that names no job ids is meant for this job.
     fn finds(&self, job: &Job) -> bool {
         let caller = self.caller;
@@ -244,6 +256,9 @@ impl Scheduler {
                     self.requeue(job, hold, groups)?;
                 }
             }
+            JobAction::Update(changes) if request.singles_out(&job, tasks) => {
+                self.update_running(job, changes, groups)?;
+            }
             JobAction::Update(changes) => self.update(job, changes, groups)?,
             JobAction::Top => self.top(job, request.caller)?,
             JobAction::Hold { .. } | JobAction::Release if job.is_ended() => {
@@ -259,6 +274,7 @@ impl Scheduler {
             JobAction::Suspend => self.suspend(job)?,
             JobAction::Resume => self.resume(job)?,
             JobAction::Notify(text) => self.notify(job, text)?,
+            JobAction::LimitSteps(limit) => self.limit_steps(&job, step, *limit)?,
         }
         Ok(())
     }

@@ -4,8 +4,8 @@
 //! *completing* (`completing.rs`). Once nothing of it is left on any node, it is ended or requeued.
 
 use slalom_model::{
-    Ending, ExitStatus, Fault, Hold, Hook, Job, JobId, JobState, Outcome, Refusal, Run, Shared,
-    StepEnd, StepKey, Trouble,
+    Ending, ExitStatus, Fault, Hold, Hook, IndexSet, Job, JobId, JobState, Outcome, Refusal, Run,
+    Shared, StepEnd, StepId, StepKey, Trouble,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
@@ -57,7 +57,10 @@ impl Scheduler {
         }
         self.put(job);
         for step in steps {
-            self.end_step(step, &ending);
+            // The Epilog may be running on nodes that the job gave back earlier.
+            if step.step != StepId::Hook(Hook::Epilog) {
+                self.end_step(step, &ending);
+            }
         }
         self.start_controller_epilog_if_due(attempt);
         self.advance_completion(attempt.job);
@@ -75,6 +78,9 @@ impl Scheduler {
         };
         // An ended job shows all the nodes that it had.
         run.released_nodes = Default::default();
+        for resize in &mut run.resizes {
+            resize.leaving = Default::default();
+        }
         let run = Some(run);
         if requeue {
             job.edit().state = JobState::Ended { run, outcome };
@@ -213,12 +219,15 @@ impl Scheduler {
             return;
         };
         let attempt = job.current_attempt();
-        if let JobState::Running { run } = &job.state {
-            let nodes = &run.allocation.nodes;
+        if let JobState::Running { run } = &job.state
+            && let nodes = &run.allocation.nodes
+            && let Some(position) = nodes.iter().position(|share| share.node == node)
+        {
             let is_batch_host =
                 job.runs_script() && run.batch_share().is_some_and(|share| share.node == node);
-            let survives = job.request.survives_node_failure && nodes.len() > 1 && !is_batch_host;
-            if !survives {
+            if job.request.survives_node_failure && nodes.len() > 1 && !is_batch_host {
+                self.shrink(id, &IndexSet::from_iter([position as u32]));
+            } else {
                 let requeue = job.can_be_requeued();
                 self.lose_run(job.clone(), node, cause, requeue);
             }
@@ -228,7 +237,13 @@ impl Scheduler {
             node: node.to_owned(),
         };
         for step in self.steps_running_on(attempt, node) {
-            self.end_step(step, &ending);
+            if !self
+                .records
+                .step(step)
+                .is_some_and(|step| step.survives_node_failure())
+            {
+                self.end_step(step, &ending);
+            }
             if !is_connected {
                 self.lose_step(step, node, cause);
             }

@@ -96,7 +96,11 @@ impl Scheduler {
             return;
         };
         if matches!(job.state, JobState::Running { .. }) {
-            self.prolog_ended(job, hook, node, end);
+            if job.has_given_back(node) {
+                self.note_part_ended(attempt);
+            } else {
+                self.prolog_ended(job, hook, node, end);
+            }
             return;
         }
         if is_over && hook.is_prolog() {

@@ -16,6 +16,7 @@
 //! | `retry_keys.rs` | recognises a submission that is sent again |
 //! | `pending.rs` | what keeps a job waiting, other than resources |
 //! | `actions.rs`, `update.rs` | what scancel and scontrol do to jobs |
+//! | `resize.rs` | a running job gives nodes back |
 //! | `deadlines.rs` | what happens to a job when a time comes |
 //! | `hooks.rs`, `prologs.rs` | the site's prologs and epilogs |
 //! | `suspend.rs`, `sleep.rs` | a job whose clock stands still |
@@ -34,6 +35,7 @@ mod pending;
 mod prologs;
 mod records;
 mod requeue;
+mod resize;
 mod retry_keys;
 mod sleep;
 mod submit;

@@ -98,8 +98,19 @@ impl Scheduler {
         }
     }
 
-    /// Launches the steps that waited only for this prolog.
     fn prolog_succeeded(&mut self, job: Shared<Job>, node: &str) {
+        self.stop_awaiting(job, |place| place == node);
+    }
+
+    /// The job has given these nodes back, so nothing waits for their Prolog.
+    pub(super) fn stop_awaiting_prologs_on(&mut self, id: JobId, nodes: &BTreeSet<String>) {
+        self.stop_awaiting(self.records.jobs[&id].clone(), |place| {
+            nodes.contains(place)
+        });
+    }
+
+    /// Launches the steps that waited only for the prologs on some nodes, or on the controller.
+    fn stop_awaiting(&mut self, job: Shared<Job>, is_over_on: impl Fn(&str) -> bool) {
         let JobState::Running { run } = &job.state else {
             return;
         };
@@ -107,10 +118,11 @@ impl Scheduler {
             return;
         };
         let mut after = before.clone();
-        after.on_controller = false;
-        after.nodes.retain(|waiting| waiting != node);
+        after.on_controller &= !is_over_on(CONTROLLER_NODE_NAME);
+        after.nodes.retain(|waiting| !is_over_on(waiting));
+        let is_awaiting_any = after.on_controller || !after.nodes.is_empty();
         let mut run = Run::clone(run);
-        run.preparation = (!after.nodes.is_empty()).then(|| after.into());
+        run.preparation = is_awaiting_any.then(|| after.into());
         let suspended = run.suspended_since.is_some();
         self.put_running(job.clone(), run);
 
@@ -124,8 +136,9 @@ impl Scheduler {
             for part in step.running_parts() {
                 let name = &part.share.node;
                 // A node's Prolog holds back only that node, and perhaps the batch script.
-                let is_affected = before.on_controller || name == node || key.step == StepId::Batch;
-                if is_affected && before.holds_back(key.step, name) {
+                let is_affected =
+                    before.on_controller || is_over_on(name) || key.step == StepId::Batch;
+                if is_affected && before.holds_back(key.step, name) && !job.has_given_back(name) {
                     self.order_launch(key, name);
                     if suspended {
                         self.order(

@@ -31,6 +31,7 @@ fn runs_holding_alike<'a>(old: &'a Job, new: &'a Job) -> Option<(&'a Run, &'a Ru
     let taken_back = before.released_nodes.difference(&after.released_nodes);
     let is_alike = before.allocation.is(&after.allocation)
         && taken_back.is_empty()
+        && before.resizes == after.resizes
         && release_time(old) == release_time(new)
         && before.holds_cpus() == after.holds_cpus()
         && before.is_displaced() == after.is_displaced();
@@ -145,7 +146,8 @@ impl Scheduler {
         if let Some((before, after)) = replacement.and_then(|new| runs_holding_alike(job, new)) {
             let released = after.released_nodes.difference(&before.released_nodes);
             if !released.is_empty() {
-                self.nodes.remove_job(job, &released, self.now);
+                self.nodes
+                    .remove_job_at(job, &after.allocation, &released, self.now);
                 self.needs_pass = true;
             }
         } else if let Some(run) = job.run() {
@@ -158,8 +160,7 @@ impl Scheduler {
         if run.is_displaced() {
             self.index.displaced.insert(job.id);
         }
-        self.nodes
-            .add_job(&self.records, job, &run.held_positions(), self.now);
+        self.nodes.add_job(&self.records, job, self.now);
         for held in &run.allocation.licenses {
             if let Some(license) = self.records.license_mut(&held.name) {
                 license.used += held.count;
@@ -169,7 +170,7 @@ impl Scheduler {
 
     fn give_back_resources(&mut self, job: &Job, run: &Run) {
         self.index.displaced.remove(&job.id);
-        self.nodes.remove_job(job, &run.held_positions(), self.now);
+        self.nodes.remove_job(job, self.now);
         for held in &run.allocation.licenses {
             if let Some(license) = self.records.license_mut(&held.name) {
                 license.used -= held.count;

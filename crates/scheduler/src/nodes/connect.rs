@@ -125,6 +125,11 @@ impl Scheduler {
                 self.order(node, Order::End { step, ending });
                 continue;
             }
+            if job.has_given_back(node) {
+                let ending = Ending::Cancelled { by: None };
+                self.order(node, Order::End { step, ending });
+                continue;
+            }
             if !running.contains(&step) {
                 self.order_launch(step, node);
             }

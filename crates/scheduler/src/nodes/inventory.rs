@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use imbl::Vector;
 use slalom_model::{
-    Capacity, Host, IndexSet, Job, JobId, JobState, Link, Node, NodeId, NodeSpec, Service, Shared,
-    Timestamp,
+    Allocation, Capacity, Host, IndexSet, Job, JobId, JobState, Link, Node, NodeId, NodeSpec,
+    Service, Shared, Timestamp,
 };
 
 use super::free_cpus::FreeCpus;
@@ -209,10 +209,8 @@ impl Inventory {
             inventory.add(Node::clone(node));
         }
         for job in snapshot.jobs.values() {
-            if let Some(run) = job.run()
-                && !job.is_ended()
-            {
-                inventory.add_job(snapshot, job, &run.held_positions(), now);
+            if !job.is_ended() {
+                inventory.add_job(snapshot, job, now);
             }
         }
         inventory
@@ -317,15 +315,34 @@ impl Inventory {
         result
     }
 
-    /// Enters a job on the nodes at these positions of its allocation.
-    pub fn add_job(&mut self, records: &Snapshot, job: &Job, positions: &IndexSet, now: Timestamp) {
+    /// Enters a job on the nodes that it holds: those of its allocation, and those that it is
+    /// leaving.
+    pub fn add_job(&mut self, records: &Snapshot, job: &Job, now: Timestamp) {
+        let Some(run) = job.run() else {
+            return;
+        };
+        self.add_job_at(records, job, &run.allocation, &run.held_positions(), now);
+        for resize in &run.resizes {
+            self.add_job_at(records, job, &resize.removed, &resize.leaving, now);
+        }
+    }
+
+    fn add_job_at(
+        &mut self,
+        records: &Snapshot,
+        job: &Job,
+        allocation: &Shared<Allocation>,
+        positions: &IndexSet,
+        now: Timestamp,
+    ) {
         let Some(run) = job.run() else {
             return;
         };
         let release = (release_time(job), job.id);
-        let is_private = records.keeps_other_users_out(job, &run.allocation.partition);
+        let is_private = records.keeps_other_users_out(job, &allocation.partition);
+        let is_given_back = !allocation.is(&run.allocation);
         for position in positions.iter().map(|position| position as usize) {
-            let share = &run.allocation.nodes[position];
+            let share = &allocation.nodes[position];
             let Some(id) = self.find(&share.node) else {
                 continue;
             };
@@ -333,8 +350,9 @@ impl Inventory {
                 owner: job.owner.uid,
                 amounts: Amounts::of_share(&records.policy, &self.get(id).total, share),
                 is_private,
-                is_completing: matches!(job.state, JobState::Completing { .. }),
-                allocation: run.allocation.clone(),
+                is_completing: is_given_back || matches!(job.state, JobState::Completing { .. }),
+                is_given_back,
+                allocation: allocation.clone(),
                 position,
                 holds_cpus: run.holds_cpus(),
                 shares_cpus: run.jobs_per_cpu > 1 && !run.is_displaced(),
@@ -345,11 +363,25 @@ impl Inventory {
         }
     }
 
-    /// Takes a job off the nodes at these positions of its allocation.
-    pub fn remove_job(&mut self, job: &Job, positions: &IndexSet, now: Timestamp) {
-        let Some(allocation) = job.allocation() else {
+    /// Undoes [`Self::add_job`].
+    pub fn remove_job(&mut self, job: &Job, now: Timestamp) {
+        let Some(run) = job.run() else {
             return;
         };
+        self.remove_job_at(job, &run.allocation, &run.held_positions(), now);
+        for resize in &run.resizes {
+            self.remove_job_at(job, &resize.removed, &resize.leaving, now);
+        }
+    }
+
+    /// Takes a job off the nodes at these positions of an allocation.
+    pub fn remove_job_at(
+        &mut self,
+        job: &Job,
+        allocation: &Allocation,
+        positions: &IndexSet,
+        now: Timestamp,
+    ) {
         let release = (release_time(job), job.id);
         for position in positions.iter() {
             let share = &allocation.nodes[position as usize];

@@ -43,6 +43,8 @@ pub(crate) struct Holding {
     /// The job keeps other users out.
     pub is_private: bool,
     pub is_completing: bool,
+    /// The job has shrunk, and is leaving the node. `allocation` is then what it gave back.
+    pub is_given_back: bool,
     pub allocation: Shared<Allocation>,
     /// This node's position in the allocation.
     pub position: usize,

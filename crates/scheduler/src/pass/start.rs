@@ -111,6 +111,7 @@ impl Scheduler {
             preemption: None,
             has_lent_cpus: false,
             released_nodes: IndexSet::default(),
+            resizes: Vec::new(),
             seconds_short_of_limit: 0,
             resumed_at: None,
         }

@@ -196,7 +196,7 @@ impl<'r, 'a> Round<'r, 'a> {
         for ((_, id), holding) in &node.jobs {
             let position = self.candidates.positions.get(id).copied();
             let mode = position
-                .filter(|position| gives_way(*position))
+                .filter(|position| gives_way(*position) && !holding.is_given_back)
                 .map(|position| self.candidates.victims[position].mode);
             let share = holding.share();
             if mode.is_some_and(|mode| mode != PreemptMode::Suspend) {

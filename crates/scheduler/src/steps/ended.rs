@@ -88,8 +88,10 @@ impl Scheduler {
     /// The step goes on elsewhere, unless it has lost this node or ran out of memory on it.
     fn step_ended_in_part(&mut self, step: Shared<Step>, node: &str, end: &StepEnd) {
         let key = step.key;
+        let survives = step.survives_node_failure();
         self.put_step(step);
         match end.trouble {
+            Some(Trouble::Lost(_)) if survives => {}
             Some(Trouble::Lost(_) | Trouble::NodeUnfit(_)) => {
                 let node = node.to_owned();
                 self.end_step(key, &Ending::NodeFailed { node });
@@ -110,6 +112,9 @@ impl Scheduler {
             return;
         };
         let is_job_ending = matches!(job.state, JobState::Completing { .. });
+        let is_leaving_nodes = job
+            .run()
+            .is_some_and(|run| run.leaving_shares().next().is_some());
         let outcome = outcome_of(&step, is_job_ending);
         step.edit().outcome = Some(outcome.clone());
         self.put_step(step);
@@ -120,13 +125,18 @@ impl Scheduler {
             if let JobState::Running { run } | JobState::Completing { run, .. } =
                 &mut job.edit().state
             {
-                run.derived_exit = run.derived_exit.worst(outcome.exit);
+                // As in Slurm, any exit code counts for more than any signal.
+                run.derived_exit = std::cmp::max_by_key(run.derived_exit, outcome.exit, |exit| {
+                    (exit.code, exit.signal)
+                });
             }
             self.put(job);
         }
         self.ran_out_of_memory(key.attempt.job, end);
         if is_job_ending {
             self.start_controller_epilog_if_due(key.attempt);
+        }
+        if is_job_ending || is_leaving_nodes {
             self.note_part_ended(key.attempt);
         }
     }

@@ -1,6 +1,8 @@
 //! A running step: its launch, its timer, and the order to end.
 
-use slalom_model::{Attempt, Ending, Order, Shared, Step, StepKey};
+use slalom_model::{
+    Attempt, Ending, Fault, Job, Order, Refusal, Shared, Step, StepId, StepKey, TimeLimit,
+};
 
 use crate::Scheduler;
 use crate::planning::release_time;
@@ -26,6 +28,35 @@ impl Scheduler {
         if step.outcome.is_none() {
             self.index.timers.extend(Timer::of_step(&step));
         }
+    }
+
+    /// `scontrol update StepId=`: sets the time limit of the step `only`, or of every srun's step.
+    /// The job's own limit holds as well.
+    pub(crate) fn limit_steps(
+        &mut self,
+        job: &Job,
+        only: Option<StepId>,
+        limit: TimeLimit,
+    ) -> Result<(), Refusal> {
+        if only == Some(StepId::Batch) {
+            return Err(Fault::DISABLED.because("the script has its job's limit; change that"));
+        }
+        let mut steps: Vec<_> = self
+            .records
+            .steps_of(job.current_attempt())
+            .cloned()
+            .collect();
+        steps.retain(|step| step.key.step.is_listed() && only.is_none_or(|id| id == step.key.step));
+        if steps.is_empty() {
+            return Err(Fault::INVALID_JOB.because("no such step is running"));
+        }
+        for mut step in steps {
+            if let Some(spec) = &mut step.edit().spec {
+                spec.time_limit = Some(limit);
+                self.put_step(step);
+            }
+        }
+        Ok(())
     }
 
     /// Sends the order to each node on which the step still runs.

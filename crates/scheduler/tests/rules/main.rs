@@ -24,6 +24,7 @@ mod preemption;
 mod random_runs;
 mod reservation_flags;
 mod reservations;
+mod resize;
 mod sharing;
 mod signals;
 mod site_records;

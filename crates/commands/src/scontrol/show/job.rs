@@ -140,6 +140,8 @@ fn add_times(out: &mut Record, view: JobView) {
     out.line()
         .pair("AccrueTime", clock.show_or(job.accrues_since(), "Unknown"));
     out.line()
+        .maybe("ResizeTime", job.resized_at().map(|at| clock.show(at)));
+    out.line()
         .pair("StartTime", clock.show_or(view.start(), "Unknown"))
         .pair("EndTime", clock.show_or(view.end(), "Unknown"))
         .pair("Deadline", clock.show_or(job.request.deadline, "N/A"));

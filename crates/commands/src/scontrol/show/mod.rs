@@ -91,8 +91,7 @@ const KINDS: &[Kind] = &[
     text_only("federation burstbuffer", 1, |_, _| Ok(0)),
     text_only("frontend", 2, |_, style| style.report_none("nodes")),
     text_only("bbstat dwstat", 2, |_, _| unsupported("bbstat", "Slalom has no burst buffers")),
-    text_only("slurmd", 2,
-        |_, _| unsupported("slurmd", "`scontrol show node` gives what each agent last reported")),
+    text_only("slurmd", 2, super::local_node::show_agent),
 ];
 
 /// `words` are what follows `show`: `KIND`, `KIND NAME` or `KIND=NAME`.

@@ -192,5 +192,6 @@ fn rules(setup: &PartSetup) -> Rules {
         wait,
         launch_timeout: Duration::from_secs(launch_timeout.into()),
         on_interrupt: options.on_interrupt,
+        survives_node_failure: options.request.spec.survives_node_failure,
     }
 }

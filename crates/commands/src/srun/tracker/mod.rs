@@ -29,6 +29,8 @@ pub struct Rules {
     /// How long a node may take to connect.
     pub launch_timeout: Duration,
     pub on_interrupt: OnInterrupt,
+    /// `--no-kill`.
+    pub survives_node_failure: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -239,7 +241,7 @@ impl StepTracker {
         }
     }
 
-    /// The loss of any node ends the step.
+    /// Without `--no-kill`, the loss of any node ends the step.
     pub fn on_node_lost(&mut self, node: usize, cause: &str) {
         let node = &mut self.nodes[node];
         if !node.is_active() {
@@ -254,13 +256,19 @@ impl StepTracker {
         self.active_node_count -= 1;
         let line = format!("{}: {}: {cause}", node.name, wording::tasks(&node.ranks));
         self.actions.push(Action::Error(line));
-        self.terminate();
+        if !self.rules.survives_node_failure {
+            self.terminate();
+        }
     }
 
     /// The controller has recorded the step's end on a node. That counts only if the node is lost
     /// or never connected, since a connected node reports more itself.
     pub fn on_node_end_recorded(&mut self, node: usize, end: &StepEnd) {
         let has_connected = self.nodes[node].state != NodeState::Awaited;
+        if matches!(end.trouble, Some(Trouble::Lost(_))) && self.nodes[node].is_active() {
+            let line = format!("Node failure on {}", self.nodes[node].name);
+            self.actions.push(Action::Error(line));
+        }
         let cause = match &end.trouble {
             Some(Trouble::Lost(cause)) => cause,
             _ if has_connected => return,

@@ -9,6 +9,7 @@ const RULES: Rules = Rules {
     wait: None,
     launch_timeout: Duration::from_secs(60),
     on_interrupt: OnInterrupt::ShowTasks,
+    survives_node_failure: false,
 };
 
 /// A step with ranks 0-1 on n1 and 2-3 on n2, and a clock that only the test moves.

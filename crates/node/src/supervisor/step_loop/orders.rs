@@ -17,10 +17,16 @@ impl StepLoop<'_> {
             ToSupervisor::Measure { ticket } => {
                 let pids = usage::sample(&mut self.prepared.tasks);
                 let usage = usage::summarise(&self.prepared.tasks);
+                let mut tasks = Vec::new();
+                for task in &self.prepared.tasks {
+                    tasks.push((task.rank, task.pid().map(|pid| pid.as_raw().unsigned_abs())));
+                }
                 self.supervisor.agent.send(&FromSupervisor::Measured {
                     ticket,
                     usage,
                     pids,
+                    tasks,
+                    owner: Some(self.assignment.launch.job.owner.uid),
                 });
             }
             ToSupervisor::Start(_) => {}

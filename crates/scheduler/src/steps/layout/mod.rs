@@ -58,6 +58,7 @@ pub(super) fn lay_out(
     };
     // A nested step runs on its parent's resources, unless it needs more than those.
     let of_parent = parent.nodes.iter().map(|node| &node.share);
+    let of_parent = of_parent.filter(|share| !job.has_given_back(&share.node));
     match lay_out_in(cluster, job, of_parent, spec, spec.parent) {
         Err(Obstacle::Refused(_)) => lay_out_in(cluster, job, allocation.iter(), spec, spec.parent),
         result => result,

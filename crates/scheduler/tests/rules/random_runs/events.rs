@@ -30,6 +30,7 @@ const OPTIONS: &[&str] = &[
     "after=aftercorr:2",
     "after=singleton",
     "no-requeue",
+    "no-kill",
     "begin=2",
     "nice=3",
     "on=n2",
@@ -123,6 +124,10 @@ fn changes() -> Vec<JobChange> {
         JobChange::Qos(Some("high".into())),
         JobChange::Reservation(Some("r0".into())),
         JobChange::Resources(ResourceChange::CpusPerTask(2)),
+        JobChange::Resources(ResourceChange::Nodes(slalom_model::NodeRange {
+            min: 1,
+            max: 1,
+        })),
     ]
 }
 
