@@ -92,4 +92,7 @@ pub struct NodeReport {
     pub system: String,
     #[n(7)]
     pub architecture: String,
+    /// `slurmd -b`, until a controller has heard it: a reboot that was ordered is to count as done.
+    #[cbor(n(8), default)]
+    pub claims_reboot: bool,
 }

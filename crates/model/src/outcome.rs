@@ -4,7 +4,7 @@ use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-use crate::{ArrayTasks, Attempt, JobId, Phase, Timestamp};
+use crate::{ArrayTasks, Attempt, JobId, Phase, Signal, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Outcome {
@@ -91,6 +91,17 @@ impl Outcome {
         Self {
             explanation: Some(explanation.into()),
             ..Self::new(ending, at)
+        }
+    }
+
+    /// [`Self::reason`] with the signal, if there was one: `RaisedSignal:15(Terminated)`.
+    pub fn reason_in_full(&self) -> String {
+        let reason = self.reason();
+        match self.exit.signal {
+            signal @ 1.. if self.ending == Ending::Failed => {
+                format!("{reason}:{signal}({})", Signal(signal.into()).description())
+            }
+            _ => reason.to_owned(),
         }
     }
 

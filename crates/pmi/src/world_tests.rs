@@ -18,17 +18,39 @@ pub(crate) fn world_of(ranks: &[&str]) -> World {
 #[test]
 fn the_mapping_folds_what_repeats() {
     assert_eq!(
-        world_of(&["0-1", "2-3"]).process_mapping(),
+        world_of(&["0-1", "2-3"]).process_mapping(1024).unwrap(),
         "(vector,(0,2,2))"
     );
     assert_eq!(
-        world_of(&["0,2,4", "1,3,5"]).process_mapping(),
+        world_of(&["0,2,4", "1,3,5"]).process_mapping(1024).unwrap(),
         "(vector,(0,2,1))"
     );
     assert_eq!(
-        world_of(&["0-2", "3", "4"]).process_mapping(),
+        world_of(&["0-2", "3", "4"]).process_mapping(1024).unwrap(),
         "(vector,(0,1,3),(1,2,1))"
     );
+}
+
+#[test]
+fn a_long_mapping_is_cut_to_its_period_or_left_out() {
+    let ranks_where = |test: fn(&u32) -> bool| {
+        let ranks: slalom_model::IndexSet = (0..901).filter(test).collect();
+        ranks.to_string()
+    };
+    let cyclic = world_of(&[
+        &ranks_where(|rank| rank % 2 == 0),
+        &ranks_where(|rank| rank % 2 == 1),
+    ]);
+    assert_eq!(cyclic.process_mapping(1024).unwrap(), "(vector,(0,2,1))");
+
+    fn is_irregular(rank: &u32) -> bool {
+        rank.count_ones().is_multiple_of(2)
+    }
+    let irregular = world_of(&[
+        &ranks_where(is_irregular),
+        &ranks_where(|rank| !is_irregular(rank)),
+    ]);
+    assert_eq!(irregular.process_mapping(1024), None);
 }
 
 #[test]

@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use slalom_console::Failure;
 use slalom_model::{
-    CpuDistribution, Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit,
+    CpuDistribution, Distribution, Job, JobId, JobRef, KeptOption, Resources, Step, StepSpec,
+    TimeLimit, gpus_in,
 };
 use slalom_protocol::Listing;
+use slalom_protocol::step::frequency::{Frequency, FrequencyParts};
 
+use super::cell::joined;
 use super::job::{self, JobView, ListingContext};
 use super::json::{self, Notation, moment, number, text};
 use super::tres::{BILLING, Tres};
@@ -60,6 +63,12 @@ pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
         .collect()
 }
 
+/// `--cpu-freq`, in the three parts that listings have for it.
+pub fn cpu_frequency(step: &Step) -> Option<FrequencyParts> {
+    let typed = step.spec.as_ref()?.kept(KeptOption::CpuFrequency)?;
+    Some(typed.parse::<Frequency>().ok()?.parts())
+}
+
 /// `Block`, or with lower levels `BCyclic`, and with a flag `Block,Pack`.
 pub fn distribution_name(step: &Step) -> String {
     let mut name = String::from(match step.distribution {
@@ -105,7 +114,52 @@ impl<'a> StepView<'a> {
 
     /// Something that srun asked for. The batch step asks for nothing.
     pub fn asked(self, request: impl Fn(&Resources) -> Option<String>) -> Option<String> {
-        request(&self.spec()?.resources)
+        request(self.resources()?)
+    }
+
+    fn resources(self) -> Option<&'a Resources> {
+        let spec = self.spec()?;
+        Some(if spec.has_own_job {
+            &self.of.job.request.resources
+        } else {
+            &spec.resources
+        })
+    }
+
+    pub fn kept(self, option: KeptOption) -> Option<&'a str> {
+        self.spec()?.kept(option)
+    }
+
+    /// `cpu:6,gres/gpu:2`, for a step that asks for any GRES.
+    pub fn tres_per_step(self) -> Option<String> {
+        let resources = self.resources()?;
+        resources.all_gres().next()?;
+        let cpus = format!("cpu:{}", self.step.totals().cpus);
+        joined(
+            [cpus]
+                .into_iter()
+                .chain(job::gres_list(&resources.gres_per_job)),
+        )
+    }
+
+    /// As it was typed, or as a count of GPUs for each task implies.
+    pub fn tres_bind(self) -> Option<String> {
+        if let Some(typed) = self.kept(KeptOption::GpuBind) {
+            return Some(format!("gres/gpu:{typed}"));
+        }
+        if let Some(typed) = self.kept(KeptOption::TresBind) {
+            return Some(typed.to_owned());
+        }
+        let resources = self.resources()?;
+        match (gpus_in(&resources.gres_per_task), resources.tasks_per_gpu) {
+            (gpus @ 1.., _) => Some(format!("gres/gpu:per_task:{gpus}")),
+            (0, tasks) => Some(format!("gres/gpu:single:{}", tasks?)),
+        }
+    }
+
+    pub fn tres_frequency(self) -> Option<String> {
+        let typed = self.kept(KeptOption::GpuFrequency)?;
+        Some(format!("gpu:{}", typed.trim_start_matches("gpu:")))
     }
 
     pub fn time_limit(self) -> TimeLimit {
@@ -168,7 +222,7 @@ impl<'a> StepView<'a> {
             "tres": {
                 "allocation": self.tres(),
                 "per": {
-                    "step": asked(|resources| job::gres_list(&resources.gres_per_job)),
+                    "step": text(self.tres_per_step()),
                     "node": asked(|resources| job::gres_list(&resources.gres_per_node)),
                     "socket": asked(|resources| job::gres_list(&resources.gres_per_socket)),
                     "task": asked(job::tres_per_task),

@@ -57,8 +57,9 @@ impl WaitMessages {
         self.was_held = is_held;
     }
 
-    pub fn on_start(&self) {
-        if self.has_said_queued {
+    /// Slurm always queues a heterogeneous job, so its users always get this line with the job's id.
+    pub fn on_start(&self, job: &Job) {
+        if self.has_said_queued || job.components.is_some() {
             self.say(format_args!("job {} has been allocated resources", self.id));
         }
     }
@@ -81,8 +82,8 @@ impl WaitMessages {
         let id = self.id;
         match reason {
             PendingReason::Held(_) => self.say("Job is in held state, pending scheduler release"),
-            PendingReason::PartitionDown
-            | PendingReason::PartitionConfig
+            PendingReason::PartitionDown => self.say("Partition in DOWN state"),
+            PendingReason::PartitionConfig
             | PendingReason::PartitionNodeLimit
             | PendingReason::PartitionTimeLimit => self.say(Fault::PARTITION_CONFIGURATION),
             PendingReason::NodesUnavailable(_) => {

@@ -137,7 +137,7 @@ fn wait_until_running(
             .map_err(|refusal| refused(request, command, &refusal))?;
         granted.components = listing.jobs;
     }
-    messages.on_start();
+    messages.on_start(&granted.job);
     Ok(granted)
 }
 

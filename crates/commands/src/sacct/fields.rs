@@ -4,8 +4,9 @@
 
 use slalom_model::paths::Stream;
 use slalom_model::{Job, KeptOption, Step, TimeLimit, duration};
+use slalom_protocol::step::frequency::FrequencyParts;
 use slalom_render::names;
-use slalom_render::step::distribution_name;
+use slalom_render::step::{self, distribution_name};
 
 use super::columns::{Field, date, number, text};
 use super::flags::Flag;
@@ -74,6 +75,10 @@ const FIELDS: &[Field] = &[
     text("QOS", 10, |record| record.job_only(qos)),
     number("QOSRAW", 6, |record| record.job_only(|job| job.accounting.qos)),
     text("QOSREQ", 10, |record| record.job_only(|job| job.request.qos.as_deref().unwrap_or_default())),
+    text("ReqCPUFreq", 10, |record| cpu_frequency(record, |parts| parts.max)),
+    text("ReqCPUFreqGov", 13, |record| cpu_frequency(record, |parts| parts.governor)),
+    text("ReqCPUFreqMax", 13, |record| cpu_frequency(record, |parts| parts.max)),
+    text("ReqCPUFreqMin", 13, |record| cpu_frequency(record, |parts| parts.min)),
     text("Reason", 22, |record| record.job_only(|_| record.reason())),
     number("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
     text("ReqMem", 10, |record| record.job_only(|job| job.admitted.totals.memory.show(record.view.sizes))),
@@ -102,16 +107,25 @@ const FIELDS: &[Field] = &[
     text("WorkDir", 20, |record| record.job_only(|job| &job.request.work_dir)),
 ];
 
+/// One part of a step's `--cpu-freq`. Kilohertz are shown with a unit.
+fn cpu_frequency(record: &Record, part: fn(FrequencyParts) -> Option<String>) -> String {
+    let Some(text) = record.step.and_then(step::cpu_frequency).and_then(part) else {
+        return requested_frequency(record);
+    };
+    match text.parse::<u32>() {
+        Ok(kilohertz @ 1_000_000..) => format!("{}G", f64::from(kilohertz) / 1e6),
+        Ok(kilohertz @ 1_000..) => format!("{}M", f64::from(kilohertz) / 1e3),
+        Ok(kilohertz) => format!("{kilohertz}K"),
+        Err(_) => text,
+    }
+}
+
 /// What Slalom does not record, with the values that Slurm shows when it has none either.
 const UNRECORDED_FIELDS: &[Field] = &[
     text("AveCPUFreq", 10, |record| record.step_only(|_| 0)),
     text("BlockID", 16, |_| String::new()),
     text("ConsumedEnergy", 14, |_| "0".into()),
     number("ConsumedEnergyRaw", 17, |_| "0".into()),
-    text("ReqCPUFreq", 10, requested_frequency),
-    text("ReqCPUFreqGov", 13, requested_frequency),
-    text("ReqCPUFreqMax", 13, requested_frequency),
-    text("ReqCPUFreqMin", 13, requested_frequency),
     number("ReservationId", 8, |_| String::new()),
 ];
 

@@ -59,8 +59,16 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let Err(error) = result else {
         return Ok(0);
     };
-    let line = format!("{node}: cannot write {}: {error}", destination.display());
-    let mut failure = Failure::error(line);
+    // As in Slurm, the status is the error's number.
+    let status = error
+        .raw_os_error()
+        .and_then(|number| u8::try_from(number).ok());
+    let mut failure = Failure::error(format_args!("REQUEST_FILE_BCAST({node}): {error}"))
+        .hint(format_args!(
+            "{node}: cannot write {}",
+            destination.display()
+        ))
+        .status(status.unwrap_or(1));
     if error.kind() == io::ErrorKind::AlreadyExists {
         failure = failure.hint("--force replaces the file");
     }
@@ -103,11 +111,11 @@ impl Delivery {
     }
 
     fn store(&self, partial: &Path, destination: &Path) -> io::Result<()> {
-        if destination.is_dir() {
-            return Err(io::Error::from_raw_os_error(libc::EISDIR));
-        }
         if !self.force && destination.symlink_metadata().is_ok() {
             return Err(io::Error::from_raw_os_error(libc::EEXIST));
+        }
+        if destination.is_dir() {
+            return Err(io::Error::from_raw_os_error(libc::EISDIR));
         }
         let mut file = File::options()
             .write(true)

@@ -10,7 +10,6 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::{Context, Job, StepKey, StepSpec};
@@ -18,7 +17,7 @@ use slalom_options::request::Invocation;
 use slalom_protocol::step::CopyDestination;
 
 use super::launch::{JobOrigin, Part, run_step};
-use super::options::{OnInterrupt, Options};
+use super::options::{MISUSE_STATUS, OnInterrupt, Options};
 use super::programs;
 use super::routes::Routes;
 use super::setup::PartSetup;
@@ -80,8 +79,9 @@ impl Broadcast<'_> {
         let spec = StepSpec::broadcast(self.nodes.clone());
         let exit = run_step(&[part], vec![spec], JobOrigin::Existing)?;
         if !exit.is_success() {
-            let line = format!("{} was not copied to every node", source.display());
-            return Err(Failure::error(line));
+            // The receivers have said why.
+            let hint = format!("{} was not copied to every node", source.display());
+            return Err(Failure::silent(exit.shell_status()).hint(hint));
         }
         Ok(())
     }
@@ -93,6 +93,7 @@ impl Broadcast<'_> {
     ) -> Result<Vec<OsString>, Failure> {
         let delivery = self.delivery(source).map_err(|error| {
             Failure::error(format_args!("Can't open `{}`: {error}", source.display()))
+                .status(MISUSE_STATUS)
         })?;
         let delivery = delivery.to_argument().map_err(Failure::error)?;
         let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
@@ -138,9 +139,7 @@ pub(super) fn program_copy(setup: &PartSetup) -> Result<Option<ProgramCopy>, Fai
         return Err(Failure::error("--bcast is not supported with --multi-prog")
             .hint("copy each with sbcast"));
     }
-    let program = &setup.words[0];
-    let source = find_executable(program)
-        .ok_or_else(|| Failure::error(format_args!("Can not execute {}", program.display())))?;
+    let source = programs::find_executable(&setup.words[0])?;
     let site = &setup.client.contact().launching;
     let work_dir = options.request.work_dir(&Invocation::ThisProcess)?;
     let base_folder = site.broadcast_folder.as_ref().unwrap_or(&work_dir);
@@ -153,19 +152,6 @@ pub(super) fn program_copy(setup: &PartSetup) -> Result<Option<ProgramCopy>, Fai
         source,
         destination,
     }))
-}
-
-/// A name without a slash is looked for on PATH, and then in the current folder.
-fn find_executable(name: &OsStr) -> Option<PathBuf> {
-    let mut candidates = Vec::new();
-    if !name.as_encoded_bytes().contains(&b'/') {
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        candidates.extend(std::env::split_paths(&search_path).map(|folder| folder.join(name)));
-    }
-    candidates.push(name.into());
-    candidates
-        .into_iter()
-        .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok())
 }
 
 /// Carries out `--bcast`, if it was given. Call it when the step has its number and its nodes, and

@@ -6,6 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -15,6 +16,8 @@ use slalom_model::environment::{Environment, job_variables};
 
 use super::launch::Part;
 
+const NOT_FOUND_STATUS: i32 = 127;
+const SIGNAL_STATUS_BASE: i32 = 128;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// If the prolog fails, the step does not run.
@@ -23,12 +26,17 @@ pub fn run_prolog(part: &Part) -> Result<(), Failure> {
     let Some(program) = choose(&part.setup.options.prolog, &site.srun_prolog) else {
         return Ok(());
     };
-    run(part, program, "prolog_srun", site.prolog_timeout_seconds).map_err(|cause| {
-        let name = program.display();
-        Failure::error(format_args!(
-            "the srun prolog {name} {cause}. Aborting step."
-        ))
-    })
+    run(part, program, "prolog_srun", site.prolog_timeout_seconds).map_err(
+        |HookFailure { status, cause }| {
+            Failure::error(format_args!(
+                "srun prolog failed rc = {status}. Aborting step."
+            ))
+            .hint(format_args!(
+                "the srun prolog {} {cause}",
+                program.display()
+            ))
+        },
+    )
 }
 
 /// A failure is only reported.
@@ -37,10 +45,22 @@ pub fn run_epilog(part: &Part) {
     let Some(program) = choose(&part.setup.options.epilog, &site.srun_epilog) else {
         return;
     };
-    if let Err(cause) = run(part, program, "epilog_srun", site.epilog_timeout_seconds) {
-        let name = program.display();
-        output::error(format_args!("the srun epilog {name} {cause}"));
+    if let Err(HookFailure { status, cause }) =
+        run(part, program, "epilog_srun", site.epilog_timeout_seconds)
+    {
+        output::hint(format_args!(
+            "the srun epilog {} {cause}",
+            program.display()
+        ));
+        output::error(format_args!("srun epilog failed status={status}"));
     }
+}
+
+struct HookFailure {
+    /// As a shell would give it.
+    status: i32,
+    /// It follows the program's name in a sentence.
+    cause: String,
 }
 
 /// The user's choice replaces the site's, even if it is `none` or empty.
@@ -55,14 +75,13 @@ fn choose<'a>(users: &'a Option<OsString>, sites: &'a Option<PathBuf>) -> Option
     Some(program)
 }
 
-/// The program gets the step's command line as its arguments. The error follows its name in a
-/// sentence.
+/// The program gets the step's command line as its arguments.
 fn run(
     part: &Part,
     program: &OsStr,
     script_context: &str,
     timeout_seconds: Option<u32>,
-) -> Result<(), String> {
+) -> Result<(), HookFailure> {
     let cluster_name = &part.setup.client.contact().cluster_name;
     let mut environment = Environment::default();
     environment.set_all(job_variables(part.job, cluster_name));
@@ -72,15 +91,22 @@ fn run(
     for (name, value) in environment.iter() {
         command.env(OsStr::from_bytes(name), OsStr::from_bytes(value));
     }
-    match command
+    let (status, cause) = match command
         .spawn()
         .and_then(|child| wait(child, timeout_seconds))
     {
-        Ok(HookEnd::Exited(status)) if status.success() => Ok(()),
-        Ok(HookEnd::Exited(status)) => Err(format!("ended with {status}")),
-        Ok(HookEnd::TimedOut) => Err("ran out of time".into()),
-        Err(error) => Err(format!("cannot be run: {error}")),
-    }
+        Ok(HookEnd::Exited(status)) if status.success() => return Ok(()),
+        Ok(HookEnd::Exited(status)) => {
+            let by_signal = SIGNAL_STATUS_BASE + status.signal().unwrap_or(0);
+            (
+                status.code().unwrap_or(by_signal),
+                format!("ended with {status}"),
+            )
+        }
+        Ok(HookEnd::TimedOut) => (SIGNAL_STATUS_BASE + libc::SIGKILL, "ran out of time".into()),
+        Err(error) => (NOT_FOUND_STATUS, format!("cannot be run: {error}")),
+    };
+    Err(HookFailure { status, cause })
 }
 
 enum HookEnd {

@@ -2,14 +2,16 @@
 //!
 //! Whatever the step leaves open, the scheduler takes from the job.
 
+use std::collections::HashSet;
 use std::env::{var, var_os};
 
+use jiff::tz::TimeZone;
 use slalom_client::Client;
-use slalom_console::Failure;
+use slalom_console::{Failure, output};
 use slalom_model::environment::{describes_a_job, job_variables};
 use slalom_model::{
-    Fault, Job, JobFilter, JobId, JobRef, JobState, NodeRange, Resources, Shared, Sharing,
-    SignalRelay, StepId, StepSpec,
+    Fault, Job, JobFilter, JobRef, JobState, NodeRange, Refusal, Resources, Shared, Sharing,
+    SignalRelay, StepId, StepSpec, hostlist,
 };
 use slalom_options::{Given, Origin};
 use slalom_protocol::calls;
@@ -18,29 +20,73 @@ use slalom_protocol::step::STEP_VARIABLE;
 use super::options::Options;
 use crate::step_io::FORWARDED_SIGNALS;
 
+const PARTS_HINT: &str = "in an ordinary job, each part of a step needs nodes of its own";
 const STALE_VARIABLE_HINT: &str =
     "if the job is over, unset SLURM_JOB_ID and srun makes one of its own";
 
-/// Loads a job, and fails unless it is running.
-pub fn find_running(client: &Client, id: JobId) -> Result<Shared<Job>, Failure> {
-    let unconfirmed = |refusal| {
-        let doing = format!("Unable to confirm allocation for job {id}");
-        Failure::refused(doing, &refusal)
-    };
+/// Loads the job with this id, or this task of an array.
+pub fn find(client: &Client, name: &JobRef) -> Result<Shared<Job>, Failure> {
     let listing = client
-        .call(calls::jobs(JobFilter::of(id), false))
-        .map_err(unconfirmed)?;
-    let Some(job) = listing.jobs.into_iter().find(|job| job.id == id) else {
-        return Err(unconfirmed(Fault::INVALID_JOB.because(STALE_VARIABLE_HINT)));
-    };
+        .call(calls::jobs(JobFilter::of(name.clone()), false))
+        .map_err(|refusal| unconfirmed(name, &refusal))?;
+    // An array's bare id lists all its tasks. Here it means only the task that has this id.
+    let is_meant = |job: &Shared<Job>| name.tasks.is_some() || job.id == name.job;
+    let job = listing.jobs.into_iter().find(is_meant);
+    job.ok_or_else(|| unconfirmed(name, &Fault::INVALID_JOB.because(STALE_VARIABLE_HINT)))
+}
+
+/// Loads a job, and fails unless it is running.
+pub fn find_running(client: &Client, name: &JobRef) -> Result<Shared<Job>, Failure> {
+    let job = find(client, name)?;
     match job.state {
         JobState::Running { .. } => Ok(job),
-        JobState::Pending { .. } => Err(unconfirmed(Fault::JOB_PENDING.into())),
+        JobState::Pending { .. } => Err(unconfirmed(name, &Fault::JOB_PENDING.into())),
         JobState::Completing { .. } | JobState::Ended { .. } => {
-            let failure = Failure::error(format_args!("Slurm job {id} has expired"));
-            Err(failure.hint(STALE_VARIABLE_HINT))
+            Err(Failure::error(format_args!("Slurm job {name} has expired"))
+                .hint(STALE_VARIABLE_HINT))
         }
     }
+}
+
+fn unconfirmed(name: &JobRef, refusal: &Refusal) -> Failure {
+    Failure::refused(
+        format_args!("Unable to confirm allocation for job {name}"),
+        refusal,
+    )
+}
+
+/// Adds Slurm's advice to a failure of [`find_running`].
+pub fn with_advice(failure: Failure, name: &JobRef, is_quiet: bool) -> Failure {
+    if is_quiet {
+        return failure;
+    }
+    let command = output::name();
+    failure.then(format_args!(
+        "{command}: Check SLURM_JOB_ID environment variable. Expired or invalid job {name}"
+    ))
+}
+
+/// `--test-only` with `--jobid`: says when a job that waits is planned to start.
+pub fn report_planned_start(job: &Job) -> Result<(), Failure> {
+    let plan = job.planned_start();
+    let Some((at, nodes)) = plan.and_then(|plan| Some((plan.at?, plan.nodes.as_ref()?))) else {
+        let hint = format!(
+            "job {0} has no planned start; see `slalom why {0}`",
+            job.label()
+        );
+        return Err(Failure::refused_bare(
+            "allocation failure",
+            &Fault::DISABLED.because(hint),
+        ));
+    };
+    output::say(format_args!(
+        "Job {} to start at {} using {} processors on nodes {nodes} in partition {}",
+        job.id,
+        at.iso(&TimeZone::system()),
+        job.admitted.totals.cpus,
+        job.partitions().join(","),
+    ));
+    Ok(())
 }
 
 /// Keeps only the variables that the user has set for this step.
@@ -144,9 +190,44 @@ fn check_options(job: &Job, options: &Options, resources: &Resources) -> Result<
         let line = "-r,--relative not allowed with -w,--nodelist or -x,--exclude.";
         return Err(Failure::error(line));
     }
-    if options.request.test_only {
-        return Err(Failure::error("--test-only is not supported inside a job")
-            .hint("it tries out a new job"));
+    if let Some(first) = options.relative {
+        let nodes = resources.nodes.map_or(1, |nodes| nodes.min);
+        if first as usize + nodes as usize > allocated {
+            return Err(Failure::error(format_args!(
+                "--relative and --nodes option incompatible with count of allocated nodes \
+                 ({first}+{nodes}>{allocated})"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// For a step of several parts in an ordinary job, each of which needs nodes of its own.
+pub fn check_parts_fit(job: &Job, specs: &[StepSpec]) -> Result<(), Failure> {
+    let allocated = job
+        .allocation()
+        .map_or(0, |allocation| allocation.nodes.len());
+    let mut named_earlier = HashSet::new();
+    let mut taken = 0;
+    for spec in specs {
+        let required = &spec.resources.required_nodes;
+        if let Some(node) = required.iter().find(|node| named_earlier.contains(node)) {
+            let line = format!(
+                "Requested nodelist {} overlaps with excluded {node}.",
+                hostlist::fold(required.iter())
+            );
+            return Err(Failure::error(line).hint(PARTS_HINT));
+        }
+        named_earlier.extend(required.iter());
+        if taken >= allocated {
+            let line = format!(
+                "Allocation failure of {} nodes: job size of {allocated}, already allocated \
+                 {taken} nodes to previous components.",
+                spec.fewest_nodes()
+            );
+            return Err(Failure::error(line).hint(PARTS_HINT));
+        }
+        taken += spec.fewest_nodes();
     }
     Ok(())
 }

@@ -115,6 +115,8 @@ fn instructions(
         task_prolog: options.task_prolog.clone().map(Bytes::from),
         task_epilog: options.task_epilog.clone().map(Bytes::from),
         keep_job_size: options.keep_job_size,
+        waits_for_children: options.waits_for_children,
+        log_level: Some(options.log_level()),
         starts_stopped: debugger::is_present() && spec.kind != StepKind::Broadcast,
         copy: program_copy.map(|copy| copy.destination),
         binding: binding::request(part),

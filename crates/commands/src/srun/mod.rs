@@ -58,6 +58,9 @@ fn run_in_existing_job(setups: &[PartSetup], jobs: &[Shared<Job>]) -> Result<Exi
         let spec = job::step_spec(job, &setup.options, setup.name()).map_err(with_error_status)?;
         specs.push(spec);
     }
+    if specs.len() > 1 && jobs[0].components.is_none() {
+        job::check_parts_fit(&jobs[0], &specs).map_err(with_error_status)?;
+    }
     run_step(&parts, specs, JobOrigin::Existing)
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use slalom_config::{LaunchSettings, MpiOffer};
 use slalom_console::{Failure, output};
-use slalom_model::{IndexSet, JobId, JobRef, Signal};
+use slalom_model::{IndexSet, JobRef, Signal};
 use slalom_options::Takes::{Nothing, Optional, Required};
 use slalom_options::request::{self, Command, Request};
 use slalom_options::{
@@ -21,10 +21,13 @@ const ONLY_FOR_NEW_JOBS: &[&str] = &[
     "time-min",
 ];
 
+pub const MISUSE_STATUS: u8 = 255;
+
 #[derive(Default)]
 pub struct Options {
     pub request: Request,
-    pub job: Option<JobId>,
+    /// `--jobid`: a job, or one task of an array.
+    pub job: Option<JobRef>,
     /// The offsets of the job's components to run in.
     pub het_groups: Option<IndexSet>,
     pub relative: Option<u32>,
@@ -39,6 +42,9 @@ pub struct Options {
     pub label: bool,
     pub unbuffered: bool,
     pub pty: bool,
+    /// `--pty=DESCRIPTOR`: the terminal to use in place of srun's own streams.
+    pub terminal_descriptor: Option<u32>,
+    pub waits_for_children: bool,
     /// With an explicit `--kill-on-bad-exit=0`, even MPI ranks outlive one that fails.
     pub kill_on_bad_exit: Option<bool>,
     pub mpi: Option<MpiOffer>,
@@ -75,6 +81,44 @@ impl Options {
     /// neither binding nor MPI from srun.
     pub fn is_launcher(&self) -> bool {
         self.is_external_launcher || self.is_interactive
+    }
+
+    /// In Slurm's numbers, for `SRUN_DEBUG`.
+    pub fn log_level(&self) -> u8 {
+        const INFO: u8 = 3;
+        INFO.saturating_add(self.request.verbosity) - u8::from(self.request.quiet)
+    }
+
+    /// Refuses options that do not go together, or that need a job.
+    pub fn check(&self, is_in_job: bool) -> Result<(), Failure> {
+        let request = &self.request;
+        if self.relative.is_some() && !is_in_job {
+            let failure = Failure::fatal("--relative option invalid for job allocation request");
+            let hint = "it counts the nodes of an existing job; use it inside sbatch or salloc";
+            return Err(failure.hint(hint));
+        }
+        if self.het_groups.is_some() && !is_in_job {
+            let line = "--het-group expected to be used within an HetJob allocation";
+            return Err(Failure::error(line));
+        }
+        if request.spec.is_unallocated && request.resources.required_nodes.is_empty() {
+            return Err(Failure::error(
+                "must specify a node list with -Z, --no-allocate.",
+            ));
+        }
+        if request.was_typed("quiet") && request.was_typed("verbose") {
+            return Err(Failure::error(
+                "don't specify both --verbose (-v) and --quiet (-Q)",
+            ));
+        }
+        let has_files =
+            request.stdin.is_some() || request.stdout.is_some() || request.stderr.is_some();
+        if self.pty && has_files {
+            return Err(Failure::error(
+                "--error/--input/--output are incompatible with --pty",
+            ));
+        }
+        Ok(())
     }
 
     /// Adds a hint for each option that was typed and does nothing here. Outside a job it also
@@ -121,7 +165,7 @@ pub fn table() -> Table<Options> {
             "srun --jobid=12 --overlap top -bn1",
         ],
         operands: Operands::EndOptions,
-        misuse_status: 255,
+        misuse_status: MISUSE_STATUS,
         rows,
     }
 }
@@ -214,12 +258,7 @@ fn task_rows() -> Vec<Row<Options>> {
         .and_later_components()
         .short('u')
         .variables(&["SLURM_UNBUFFEREDIO"]),
-        flag(
-            "pty",
-            "give task 0 a terminal",
-            |options: &mut Options, _| set(&mut options.pty, true),
-        )
-        .whole_command(),
+        optional("pty", "DESCRIPTOR", "give task 0 a terminal", pty).whole_command(),
         flag(
             "multi-prog",
             "PROGRAM is a file that gives each rank its own",
@@ -310,6 +349,11 @@ fn termination_rows() -> Vec<Row<Options>> {
         .whole_command()
         .short('W')
         .variables(&["SLURM_WAIT"]),
+        flag(
+            "wait-for-children",
+            "let the processes that a task leaves behind finish",
+            |options: &mut Options, _| set(&mut options.waits_for_children, true),
+        ),
         valued(
             "msg-timeout",
             "SECONDS",
@@ -365,11 +409,6 @@ fn unsupported_rows() -> Vec<Row<Options>> {
         .whole_command(),
         advisory("compress", Optional("TYPE"), sbcast::NO_COMPRESSION)
             .variables(&["SLURM_COMPRESS"]),
-        refused(
-            "wait-for-children",
-            Nothing,
-            "a task ends with its first process; let that one wait for the others",
-        ),
     ]
 }
 
@@ -390,17 +429,33 @@ fn program(given: &Given) -> Option<OsString> {
     Some(value.to_owned())
 }
 
-/// `--jobid=12+1` is short for `--jobid=12 --het-group=1`.
+/// `--jobid=12+1` is short for `--jobid=12 --het-group=1`. A step's id stands for its job.
 fn job_id(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    if let Ok(name) = given.text().parse::<JobRef>()
-        && let Some(offset) = name.component
-        && name.tasks.is_none()
-        && name.step.is_none()
-    {
+    let text = given.text();
+    let name = text.trim().parse::<JobRef>().ok();
+    let is_one_job = |name: &JobRef| name.tasks.as_ref().is_none_or(|tasks| tasks.len() == 1);
+    let Some(mut name) = name.filter(is_one_job) else {
+        return Err(
+            Failure::fatal(format_args!("Bad job/step specified: {text}"))
+                .hint(given.locate("it names one job, as in 12, 12_3 or 12+1")),
+        );
+    };
+    if let Some(offset) = name.component.take() {
         options.het_groups = Some([offset].into_iter().collect());
-        return set(&mut options.job, Some(name.job));
     }
-    set(&mut options.job, Some(JobId(number(given)?)))
+    name.step = None;
+    set(&mut options.job, Some(name))
+}
+
+fn pty(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    if given.value.is_some() {
+        let text = given.text();
+        let descriptor = text.parse().map_err(|_| {
+            Failure::fatal(format_args!("--pty={text} must be numeric file descriptor"))
+        })?;
+        options.terminal_descriptor = Some(descriptor);
+    }
+    set(&mut options.pty, true)
 }
 
 fn het_groups(options: &mut Options, given: &Given) -> Result<(), Failure> {
@@ -427,9 +482,22 @@ fn launch_timeout(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn ignored_signals(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    const HINT: &str = "it takes INT, QUIT, TERM, HUP, USR1 and USR2";
     let mut signals = Vec::new();
     for name in given.list() {
-        signals.push(name.parse().map_err(|cause| given.invalid(cause))?);
+        let signal: Signal = name.parse().map_err(|_| {
+            let line = format!("Invalid signal name or number: {name}");
+            Failure::error(line).hint(HINT).status(MISUSE_STATUS)
+        })?;
+        if ![SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2].contains(&signal.0) {
+            return Err(Failure::error(format_args!("Signal {name} cannot be ignored")).hint(HINT));
+        }
+        signals.push(signal);
+    }
+    if signals.is_empty() {
+        let line = "--ignore-signals requires at least one signal";
+        return Err(Failure::error(line).status(MISUSE_STATUS));
     }
     set(&mut options.ignored_signals, signals)
 }
@@ -447,7 +515,7 @@ fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
         }
     }
     let line = format!(
-        "invalid MPI type '{}', --mpi=list for acceptable types",
+        "Invalid MPI type '{}', --mpi=list for acceptable types",
         given.text()
     );
     Err(Failure::error(line).hint(given.locate("leave it out, and every interface is offered")))

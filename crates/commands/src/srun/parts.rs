@@ -65,7 +65,7 @@ pub fn targets(
     {
         for (offset, part) in offsets_and_parts(het_groups, last_offset)? {
             let id = JobId(components.leader.0 + offset);
-            let job = Some(job::find_running(client, id)?);
+            let job = Some(job::find_running(client, &id.into())?);
             targets.push(Target { part, job });
         }
     } else {

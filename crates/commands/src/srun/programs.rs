@@ -1,7 +1,9 @@
 //! What each rank runs: the command line, or a line of a `--multi-prog` file.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
 
 use slalom_console::Failure;
 use slalom_console::input::read_bounded;
@@ -53,6 +55,38 @@ pub fn task_count(programs: &[Program]) -> Option<u32> {
         count = count.max(Some(last_range.end));
     }
     count
+}
+
+/// Fails unless the `--multi-prog` file has a line for each of so many ranks.
+pub fn check_all_ranks_run(
+    programs: &[Program],
+    task_count: u32,
+    file: &OsStr,
+) -> Result<(), Failure> {
+    let missing = ranks_without_program(programs, task_count);
+    let Some(first) = missing.iter().next() else {
+        return Ok(());
+    };
+    let file = file.display();
+    let line = format!("Configuration file {file} invalid, no record for task id {first}");
+    Err(Failure::error(line).hint(format_args!(
+        "the file has no line for rank {missing}; a line that starts with * is for all others"
+    )))
+}
+
+/// Finds the program on srun's own host. A name without a slash is looked for on PATH, and then in
+/// the current folder.
+pub fn find_executable(name: &OsStr) -> Result<PathBuf, Failure> {
+    let mut candidates = Vec::new();
+    if !name.as_encoded_bytes().contains(&b'/') {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        candidates.extend(std::env::split_paths(&search_path).map(|folder| folder.join(name)));
+    }
+    candidates.push(name.into());
+    candidates
+        .into_iter()
+        .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok())
+        .ok_or_else(|| Failure::fatal(format_args!("Can not execute {}", name.display())))
 }
 
 pub fn ranks_without_program(programs: &[Program], task_count: u32) -> IndexSet {

@@ -9,11 +9,13 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use slalom_console::Failure;
+use nix::unistd::{dup2_stdin, dup2_stdout};
+use slalom_console::{Failure, output};
 use slalom_model::file_pattern::{self, Scope};
 use slalom_model::paths::Stream;
 use slalom_model::{Bytes, PatternValues};
-use slalom_protocol::step::{Route, Stdio};
+use slalom_os::terminal::window_size;
+use slalom_protocol::step::{Route, Stdio, WindowSize};
 
 use super::options::Options;
 use crate::step_io::duplicate;
@@ -41,22 +43,13 @@ pub struct LocalFiles {
 }
 
 impl Routes {
-    pub fn choose(options: &mut Options) -> Result<Self, Failure> {
-        let request = &mut options.request;
-        let mut terminal = None;
-        if options.pty {
-            terminal = slalom_os::terminal::window_size(io::stdin());
-            if terminal.is_none() {
-                let hint = "--pty: it has no effect, because the input is not a terminal";
-                request.hints.push(hint.into());
-            } else if request.stdin.is_some()
-                || request.stdout.is_some()
-                || request.stderr.is_some()
-            {
-                let line = "--input, --output and --error are incompatible with --pty";
-                return Err(Failure::error(line));
-            }
-        }
+    pub fn choose(options: &Options) -> Self {
+        let terminal = if options.pty {
+            find_terminal(options.terminal_descriptor)
+        } else {
+            None
+        };
+        let request = &options.request;
         let (input, input_pattern) = route(request.stdin.as_ref());
         let (output, output_pattern) = route(request.stdout.as_ref());
         let (error, error_pattern) = route(request.stderr.as_ref().or(request.stdout.as_ref()));
@@ -69,13 +62,13 @@ impl Routes {
             unbuffered: options.unbuffered,
             terminal,
         };
-        Ok(Self {
+        Self {
             stdio,
             input_pattern,
             output_pattern,
             error_pattern,
             ..Self::default()
-        })
+        }
     }
 
     /// Routes by which every task reads this file.
@@ -178,6 +171,38 @@ impl Routes {
             }
         })
     }
+}
+
+/// The size of the terminal for `--pty`. One that is named by its descriptor takes the place of
+/// srun's own input and output.
+fn find_terminal(descriptor: Option<u32>) -> Option<WindowSize> {
+    let size = match descriptor {
+        Some(descriptor) => use_as_standard_streams(descriptor),
+        None => window_size(io::stdin()),
+    };
+    if size.is_none() {
+        let value = descriptor
+            .map(|descriptor| format!("={descriptor}"))
+            .unwrap_or_default();
+        output::error("ioctl(TIOCGWINSZ): Inappropriate ioctl for device");
+        output::error(format_args!(
+            "Not using a pseudo-terminal, disregarding --pty{value} option"
+        ));
+    }
+    size
+}
+
+/// `None`, and no change, unless the descriptor is a terminal's.
+fn use_as_standard_streams(descriptor: u32) -> Option<WindowSize> {
+    let terminal = File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NOCTTY)
+        .open(format!("/proc/self/fd/{descriptor}"))
+        .ok()?;
+    let size = window_size(&terminal)?;
+    dup2_stdin(&terminal).and(dup2_stdout(&terminal)).ok()?;
+    Some(size)
 }
 
 /// The route that an option's value asks for, and the pattern of the file if srun is to open it.

@@ -1,5 +1,6 @@
 //! Reads srun's command line and variables into all that is needed to run each part of the step.
 
+use std::env::var_os;
 use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
@@ -65,8 +66,14 @@ impl Arguments {
         let client = connect::client()?;
         first.request.check_cluster(&client)?;
         let mut enclosing_job = None;
-        if let Some(id) = first.job {
-            let job = job::find_running(&client, id)?;
+        if let Some(name) = &first.job {
+            if first.request.test_only {
+                let job = job::find(&client, name)?;
+                job::report_planned_start(&job)?;
+                return Err(Failure::silent(0));
+            }
+            let job = job::find_running(&client, name)
+                .map_err(|failure| job::with_advice(failure, name, first.request.quiet))?;
             job::drop_inherited_variables(&mut variables, &job);
             enclosing_job = Some(job);
         }
@@ -142,11 +149,6 @@ impl PartSetup {
         filters: &Rc<CliFilters>,
         is_in_job: bool,
     ) -> Result<Self, Failure> {
-        if options.relative.is_some() && !is_in_job {
-            let failure = Failure::error("--relative option invalid for job allocation request");
-            let hint = "it counts the nodes of an existing job; use it inside sbatch or salloc";
-            return Err(failure.hint(hint));
-        }
         let programs = if options.multi_prog {
             programs::read_multi_prog(&words)?
         } else {
@@ -157,8 +159,17 @@ impl PartSetup {
             request.resources.tasks = programs::task_count(&programs);
         }
         request.resolve(Command::Srun, &Invocation::ThisProcess)?;
+        options.check(is_in_job)?;
         options.warn_of_ineffective(is_in_job);
-        let routes = Routes::choose(&mut options)?;
+        if var_os("SLURM_TEST_EXEC").is_some() && !options.multi_prog {
+            programs::find_executable(&words[0])?;
+        }
+        if let Some(count) = options.request.resources.tasks
+            && options.multi_prog
+        {
+            programs::check_all_ranks_run(&programs, count, &words[0])?;
+        }
+        let routes = Routes::choose(&options);
         let context = options
             .request
             .context(Command::Srun, &Invocation::ThisProcess)?;

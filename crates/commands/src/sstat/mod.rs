@@ -6,6 +6,7 @@
 
 mod fields;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 
 use slalom_client::{Client, connect};
@@ -75,7 +76,10 @@ pub fn table() -> Table<Options> {
         flag(
             "pidformat",
             "each node's process ids",
-            |options: &mut Options, _| set(&mut options.by_node, true),
+            |options: &mut Options, _| {
+                options.formats.push(fields::PID_FORMAT.to_owned());
+                set(&mut options.by_node, true)
+            },
         )
         .short('i'),
         flag("noconvert", "sizes in bytes", |options: &mut Options, _| {
@@ -120,9 +124,6 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.jobs.is_empty() {
         return Err(Failure::error("You didn't give me any jobs to stat."));
     }
-    if options.by_node {
-        options.formats.push(fields::PID_FORMAT.to_owned());
-    }
     let format = if options.formats.is_empty() {
         fields::DEFAULT_FORMAT.to_owned()
     } else {
@@ -132,7 +133,12 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let client = connect::client()?;
     options.layout.header(&columns, &mut Page::default());
     let mut status = 0;
-    for name in &options.jobs {
+    let mut seen = HashSet::new();
+    for name in options
+        .jobs
+        .iter()
+        .filter(|name| seen.insert(name.to_string()))
+    {
         if let Err(failure) = report_job(&client, &options, &columns, name) {
             status = status.max(failure.report());
         }
@@ -170,11 +176,11 @@ fn report_job(
     }
 
     let message = if listing.jobs.is_empty() {
-        format!("couldn't get steps for job {}", name.job)
+        format!("couldn't get steps for JobId={}", name.job)
     } else if name.step.is_some() {
         format!("StepId={name} not found running.")
     } else {
-        format!("No steps running for job {name}")
+        format!("No steps running for JobId={name}")
     };
     Err(Failure::error(message)
         .hint(format_args!("`sacct -j {name}` shows what has ended"))

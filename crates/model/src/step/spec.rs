@@ -66,6 +66,15 @@ impl StepSpec {
         self.kept_options.get(option.name()).map(String::as_str)
     }
 
+    /// By `--nodes`, or else by `--nodelist`.
+    pub fn fewest_nodes(&self) -> usize {
+        let count = match self.resources.nodes {
+            Some(range) => range.min as usize,
+            None => self.resources.required_nodes.to_set().len(),
+        };
+        count.max(1)
+    }
+
     pub fn interactive() -> Self {
         Self {
             kind: StepKind::Interactive,

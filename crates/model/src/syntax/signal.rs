@@ -26,6 +26,34 @@ const NAMES: &[(&str, i32)] = named_signals! {
     SIGVTALRM SIGPROF SIGWINCH SIGIO SIGPWR SIGSYS
 };
 
+/// As the C library words them.
+const DESCRIPTIONS: &[(i32, &str)] = &[
+    (libc::SIGHUP, "Hangup"),
+    (libc::SIGINT, "Interrupt"),
+    (libc::SIGQUIT, "Quit"),
+    (libc::SIGILL, "Illegal instruction"),
+    (libc::SIGTRAP, "Trace/breakpoint trap"),
+    (libc::SIGABRT, "Aborted"),
+    (libc::SIGBUS, "Bus error"),
+    (libc::SIGFPE, "Floating point exception"),
+    (libc::SIGKILL, "Killed"),
+    (libc::SIGUSR1, "User defined signal 1"),
+    (libc::SIGSEGV, "Segmentation fault"),
+    (libc::SIGUSR2, "User defined signal 2"),
+    (libc::SIGPIPE, "Broken pipe"),
+    (libc::SIGALRM, "Alarm clock"),
+    (libc::SIGTERM, "Terminated"),
+    (libc::SIGXCPU, "CPU time limit exceeded"),
+    (libc::SIGXFSZ, "File size limit exceeded"),
+    (libc::SIGVTALRM, "Virtual timer expired"),
+    (libc::SIGPROF, "Profiling timer expired"),
+    (libc::SIGIO, "I/O possible"),
+    (libc::SIGPWR, "Power failure"),
+    (libc::SIGSYS, "Bad system call"),
+];
+/// The C library keeps the two before it for itself.
+const FIRST_REAL_TIME: i32 = 34;
+
 /// Each name without its `SIG`, and its number.
 fn names() -> impl Iterator<Item = (&'static str, i32)> {
     NAMES
@@ -39,6 +67,17 @@ impl Signal {
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const STOP: Self = Self(libc::SIGSTOP);
     pub const TERM: Self = Self(libc::SIGTERM);
+
+    /// What is said of a process that it has ended, such as `Segmentation fault`.
+    pub fn description(self) -> String {
+        match DESCRIPTIONS.iter().find(|(number, _)| *number == self.0) {
+            Some((_, description)) => (*description).to_owned(),
+            None if self.0 >= FIRST_REAL_TIME => {
+                format!("Real-time signal {}", self.0 - FIRST_REAL_TIME)
+            }
+            None => format!("Signal {}", self.0),
+        }
+    }
 }
 
 impl FromStr for Signal {

@@ -87,6 +87,8 @@ struct Agent {
     /// Which limits this node enforces, in words.
     enforced: String,
     booted_at: Timestamp,
+    /// See [`NodeReport::claims_reboot`].
+    claims_reboot: bool,
     started_at: Timestamp,
     steps: Steps,
     controller: ControllerLink,
@@ -142,6 +144,7 @@ impl Agent {
             running,
             ended,
             booted_at: self.booted_at,
+            claims_reboot: self.claims_reboot,
             started_at: self.started_at,
             system: words.join(" "),
             architecture: system.machine().to_string_lossy().into_owned(),
@@ -167,6 +170,7 @@ impl Agent {
             }
             ToAgent::LogLevel(level) => slalom_daemon::log::set(level),
             ToAgent::Welcome { .. } => {
+                self.claims_reboot = false;
                 // The configuration may have changed while the two were apart.
                 if let Some(server) = self.conf_server.clone() {
                     self.config_fetches.abort_all();

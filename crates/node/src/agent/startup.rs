@@ -141,6 +141,7 @@ pub(super) async fn start_and_run(
         health_check: None,
         next_heartbeat: Instant::now(),
         last_message_at: None,
+        claims_reboot: options.claim_reboot,
         questions,
         config,
         settings,

@@ -141,6 +141,7 @@ impl Node {
             started_at: now,
             system,
             architecture,
+            claims_reboot: false,
         };
         scheduler.node_connected("n1", report).unwrap();
         let settings = Settings {

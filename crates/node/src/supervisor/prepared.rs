@@ -36,6 +36,8 @@ pub struct PreparedStep {
     /// Searched for a program after the task's own PATH.
     pub search_path: Bytes,
     pub usage_interval: Option<Duration>,
+    /// What the tasks leave behind may finish, rather than ending with them.
+    pub waits_for_children: bool,
     pub streams: Streams,
     pub mpi: super::mpi::Mpi,
     /// `--cpu-freq`, and the CPUs that it is for, by the kernel's numbers.

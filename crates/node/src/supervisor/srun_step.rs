@@ -52,6 +52,7 @@ pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedS
         &instructions.context,
         instructions.usage_frequency.as_deref(),
     );
+    prepared.waits_for_children = instructions.waits_for_children;
     if let Err(cause) = add_tasks(&mut prepared, assignment, &instructions, index, binding) {
         prepared.tasks.clear();
         prepared.diagnostics.push(diagnostics::error(&cause));
@@ -191,6 +192,9 @@ fn add_step_variables(
         Rendezvous::Tcp { host, port, .. } => (host.as_str(), Some(port)),
         Rendezvous::Local(_) => ("127.0.0.1", None),
     };
+    if let Some(level) = instructions.log_level {
+        environment.set("SRUN_DEBUG", level.to_string());
+    }
     for name in ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"] {
         environment.set(name, host);
     }

@@ -165,7 +165,8 @@ pub fn summarise(tasks: &[Task]) -> Usage {
             usage.counts().user_microseconds + usage.counts().system_microseconds
         }),
         resident_bytes: spread(|usage| usage.resident_bytes),
-        virtual_bytes: spread(|usage| usage.virtual_bytes),
+        // A task may have ended before the first sample, and was at least as large as its resident size.
+        virtual_bytes: spread(|usage| usage.virtual_bytes.max(usage.resident_bytes)),
         major_faults: spread(|usage| usage.counts().major_faults),
         read_bytes: spread(|usage| usage.counts().read_bytes),
         written_bytes: spread(|usage| usage.counts().written_bytes),

@@ -35,7 +35,11 @@ impl Client {
 
     pub fn get(&self, key: Bytes, owner: Option<u32>) -> Dispatch {
         match &key[..] {
-            MAPPING_KEY => Dispatch::Known(Answer::Value(self.world.process_mapping().into())),
+            // Without it, a library finds out for itself which ranks share a host.
+            MAPPING_KEY => Dispatch::Known(match self.world.process_mapping(VALUE_LIMIT_BYTES) {
+                Some(mapping) => Answer::Value(mapping.into()),
+                None => Answer::Missing,
+            }),
             _ => Dispatch::Ask(Call::Get {
                 key: self.prefixed(key),
                 owner,

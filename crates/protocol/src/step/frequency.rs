@@ -89,26 +89,59 @@ impl FromStr for Frequency {
 /// As SLURM_CPU_FREQ_REQ spells it.
 impl fmt::Display for Frequency {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let spell = |speed: &Speed| match speed {
-            Speed::Kilohertz(count) => count.to_string(),
-            Speed::Level(level) => LEVELS[(*level).min(LEVELS.len() - 1)].to_owned(),
-        };
-        let speeds = self.speeds.iter().map(spell).collect::<Vec<_>>().join("-");
-        let governor = GOVERNORS.iter().find(|name| {
-            self.governor
-                .as_ref()
-                .is_some_and(|governor| name.eq_ignore_ascii_case(governor))
-        });
+        let speeds = self
+            .speeds
+            .iter()
+            .map(Speed::to_string)
+            .collect::<Vec<_>>()
+            .join("-");
+        let governor = self.governor_name();
         let colon = if speeds.is_empty() || governor.is_none() {
             ""
         } else {
             ":"
         };
-        write!(out, "{speeds}{colon}{}", governor.unwrap_or(&""))
+        write!(out, "{speeds}{colon}{}", governor.unwrap_or(""))
     }
 }
 
+impl fmt::Display for Speed {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Kilohertz(count) => write!(out, "{count}"),
+            Self::Level(level) => out.write_str(LEVELS[(*level).min(LEVELS.len() - 1)]),
+        }
+    }
+}
+
+/// A [`Frequency`] as listings show it.
+#[derive(Default)]
+pub struct FrequencyParts {
+    pub min: Option<String>,
+    pub max: Option<String>,
+    pub governor: Option<String>,
+}
+
 impl Frequency {
+    /// In Slurm's spelling.
+    fn governor_name(&self) -> Option<&'static str> {
+        let governor = self.governor.as_ref()?;
+        GOVERNORS
+            .into_iter()
+            .find(|name| name.eq_ignore_ascii_case(governor))
+    }
+
+    /// One speed is the highest, and is held by the governor that lets programs choose.
+    pub fn parts(&self) -> FrequencyParts {
+        let mut speeds = self.speeds.iter().rev().map(Speed::to_string);
+        let implied = (self.speeds.len() == 1).then_some("UserSpace");
+        FrequencyParts {
+            max: speeds.next(),
+            min: speeds.next(),
+            governor: self.governor_name().or(implied).map(str::to_owned),
+        }
+    }
+
     pub fn is_range(&self) -> bool {
         self.speeds.len() == 2
     }

@@ -36,6 +36,12 @@ pub struct Instructions {
     pub keep_job_size: bool,
     #[n(10)]
     pub binding: super::binding::Request,
+    /// `--wait-for-children`.
+    #[cbor(n(20), default)]
+    pub waits_for_children: bool,
+    /// srun's, for `SRUN_DEBUG`.
+    #[n(21)]
+    pub log_level: Option<u8>,
     /// `--acctg-freq`, as typed.
     #[n(11)]
     pub usage_frequency: Option<String>,

@@ -72,8 +72,8 @@ impl World {
     }
 
     /// `PMI_process_mapping`: blocks of first host, hosts, and ranks on each, which a reader
-    /// repeats to the end.
-    pub fn process_mapping(&self) -> String {
+    /// repeats to the end. `None` if no such text fits in `limit_bytes`.
+    pub fn process_mapping(&self, limit_bytes: usize) -> Option<String> {
         let mut hosts = vec![0; self.size() as usize];
         for (index, host) in self.hosts.iter().enumerate() {
             for rank in host.ranks.iter() {
@@ -82,22 +82,45 @@ impl World {
                 }
             }
         }
-        let mut blocks: Vec<(usize, usize, usize)> = Vec::new();
-        for run in hosts.chunk_by(|one, next| one == next) {
-            match blocks.last_mut() {
-                Some((first, count, each)) if *first + *count == run[0] && *each == run.len() => {
-                    *count += 1
-                }
-                _ => blocks.push((run[0], 1, run.len())),
-            }
-        }
-        if blocks.iter().all(|block| *block == blocks[0]) {
-            blocks.truncate(1);
-        }
-        let blocks: String = blocks
-            .iter()
-            .map(|(first, count, each)| format!(",({first},{count},{each})"))
-            .collect();
-        format!("(vector{blocks})")
+        [&hosts[..], &hosts[..shortest_period(&hosts)]]
+            .into_iter()
+            .map(mapping_of)
+            .find(|text| text.len() < limit_bytes)
     }
+}
+
+/// `hosts` has each rank's host.
+fn mapping_of(hosts: &[usize]) -> String {
+    let mut blocks: Vec<(usize, usize, usize)> = Vec::new();
+    for run in hosts.chunk_by(|one, next| one == next) {
+        match blocks.last_mut() {
+            Some((first, count, each)) if *first + *count == run[0] && *each == run.len() => {
+                *count += 1
+            }
+            _ => blocks.push((run[0], 1, run.len())),
+        }
+    }
+    if blocks.iter().all(|block| *block == blocks[0]) {
+        blocks.truncate(1);
+    }
+    let blocks: String = blocks
+        .iter()
+        .map(|(first, count, each)| format!(",({first},{count},{each})"))
+        .collect();
+    format!("(vector{blocks})")
+}
+
+/// The length of the shortest start of the list that gives all of it when repeated.
+fn shortest_period(list: &[usize]) -> usize {
+    // For each position, the longest start of the list that also ends there, as Knuth, Morris and
+    // Pratt find it.
+    let mut borders = vec![0; list.len()];
+    for position in 1..list.len() {
+        let mut length = borders[position - 1];
+        while length > 0 && list[position] != list[length] {
+            length = borders[length - 1];
+        }
+        borders[position] = length + usize::from(list[position] == list[length]);
+    }
+    list.len() - borders.last().unwrap_or(&0)
 }

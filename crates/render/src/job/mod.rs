@@ -144,7 +144,7 @@ impl<'a> JobView<'a> {
             return PendingReason::Held(hold).to_string().into();
         }
         if let Some(outcome) = self.job.outcome() {
-            return outcome.reason().into();
+            return outcome.reason_in_full().into();
         }
         if let Some(hold) = self.job.hold {
             return slalom_model::PendingReason::Held(hold).to_string().into();

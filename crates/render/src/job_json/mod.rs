@@ -75,9 +75,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         None => Value::Null,
     };
     let max_nodes_without_range = if job.is_pending() { totals.nodes } else { 0 };
-    let explanation = job
-        .outcome()
-        .and_then(|outcome| outcome.explanation.as_ref());
+    let explanation = job.outcome().and_then(|outcome| {
+        let reason = Some(outcome.reason_in_full()).filter(|full| full != outcome.reason());
+        outcome.explanation.clone().or(reason)
+    });
     let profile = view
         .kept(KeptOption::Profile)
         .unwrap_or("NOT_SET")
@@ -201,7 +202,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("sockets_per_node", optional(resources.sockets_per_node)),
         ("start_time", moment(view.start())),
         ("state_description", text(explanation)),
-        ("state_reason", text(view.reason().split(',').next())),
+        ("state_reason", text(view.reason().split([',', ':']).next())),
         ("standard_input", pattern(Stream::Input)),
         ("standard_output", pattern(Stream::Output)),
         ("standard_error", pattern(Stream::Error)),

@@ -32,7 +32,7 @@ impl Scheduler {
         for change in patch {
             match change {
                 JobChange::Resources(ResourceChange::Nodes(range)) if range.min == range.max => {
-                    removed = removed.union(&positions_beyond(run, range.min)?);
+                    removed = removed.union(&positions_beyond(&job, run, range.min)?);
                 }
                 JobChange::Resources(ResourceChange::RequiredNodes(kept)) => {
                     removed = removed.union(&positions_without(&job, run, kept)?);
@@ -143,14 +143,26 @@ fn repeats_what_it_has(job: &Job, change: &JobChange) -> bool {
     }
 }
 
-/// `NumNodes=`: the job keeps its first nodes.
-fn positions_beyond(run: &Run, count: u32) -> Result<IndexSet, Refusal> {
+/// Where the job's script runs, if it has one.
+fn script_position(job: &Job, run: &Run) -> Option<u32> {
+    let host = run.batch_share().filter(|_| job.runs_script())?;
+    let mut shares = run.allocation.nodes.iter();
+    Some(shares.position(|share| share.node == host.node)? as u32)
+}
+
+/// `NumNodes=`: the job keeps the node of its script, and its first others.
+fn positions_beyond(job: &Job, run: &Run, count: u32) -> Result<IndexSet, Refusal> {
     let present = run.allocation.nodes.len() as u32;
     if count > present {
         let cause = format!("a running job cannot grow, and this one has {present} nodes");
         return Err(Fault::NOT_SUPPORTED.because(cause));
     }
-    Ok((count..present).into())
+    Ok(match script_position(job, run) {
+        Some(script) if count > 0 && script >= count => {
+            IndexSet::from(count - 1..present).difference(&(script..script + 1).into())
+        }
+        _ => (count..present).into(),
+    })
 }
 
 /// `NodeList=`.
@@ -170,10 +182,12 @@ fn positions_without(job: &Job, run: &Run, kept: &HostList) -> Result<IndexSet, 
         );
         return Err(Fault::INVALID_NODE.because(cause));
     }
-    if job.runs_script() && removed.first() == Some(&0) {
+    if let Some(script) = script_position(job, run)
+        && removed.contains(&script)
+    {
         let cause = format!(
             "the job must keep {}, where its script runs",
-            shares[0].node
+            shares[script as usize].node
         );
         return Err(Fault::INVALID_NODE.because(cause));
     }

@@ -39,7 +39,7 @@ impl Scheduler {
             on_return(
                 service,
                 return_to_service,
-                is_new_incarnation,
+                is_new_incarnation || report.claims_reboot,
                 report.started_at,
             );
         });
@@ -230,13 +230,13 @@ impl Scheduler {
 fn on_return(
     service: &mut Service,
     return_to_service: u8,
-    is_new_incarnation: bool,
+    has_rebooted: bool,
     agent_started_at: Timestamp,
 ) {
     let reason = service.reason.as_ref();
     if let Some(reboot) = service.reboot
         && reboot.issued
-        && is_new_incarnation
+        && has_rebooted
     {
         let was_drained_for_it = reason.is_some_and(|reason| reason.cause == Cause::Reboot);
         service.reboot = None;

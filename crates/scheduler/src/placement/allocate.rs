@@ -165,14 +165,25 @@ pub(crate) fn allocate_together<'a>(
     allocate_components(cluster, components, |_, index, node| offers(index, node))
 }
 
-/// Places the components one after another. They may share a node.
-///
-/// Those that name nodes go first. One that does not fit goes first in the next try, since an
-/// earlier one may have taken its nodes while it had a choice.
+/// Places the components one after another. Each gets nodes of its own while there are any, and
+/// otherwise shares.
 fn allocate_components<'a>(
     cluster: &ClusterView<'a>,
     components: &[Shared<Job>],
     offers: impl Fn(&Job, NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>>,
+) -> Option<Vec<Allocation>> {
+    // Spreading out may leave no room for a later component, where packing would.
+    let packed = allocate_in_turn(cluster, components, &offers, false)?;
+    allocate_in_turn(cluster, components, &offers, true).or(Some(packed))
+}
+
+/// Those that name nodes go first. One that does not fit goes first in the next try, since an
+/// earlier one may have taken its nodes while it had a choice.
+fn allocate_in_turn<'a>(
+    cluster: &ClusterView<'a>,
+    components: &[Shared<Job>],
+    offers: &impl Fn(&Job, NodeId, &'a NodeState) -> Option<Cow<'a, Capacity>>,
+    keeps_apart: bool,
 ) -> Option<Vec<Allocation>> {
     let mut order: Vec<usize> = (0..components.len()).collect();
     order.sort_by_key(|offset| {
@@ -192,7 +203,19 @@ fn allocate_components<'a>(
                 Some(offer)
             };
             let partitions = cluster.open_partitions(job).unwrap_or_default();
-            let Some(allocation) = allocate(cluster, job, &partitions, &what_is_left) else {
+            let unused_nodes = |index: NodeId, node: &'a NodeState| {
+                if taken.contains_key(&index) {
+                    return None;
+                }
+                offers(job, index, node)
+            };
+            let mut allocation = None;
+            if keeps_apart && !taken.is_empty() {
+                allocation = allocate(cluster, job, &partitions, &unused_nodes);
+            }
+            let Some(allocation) =
+                allocation.or_else(|| allocate(cluster, job, &partitions, &what_is_left))
+            else {
                 break;
             };
             for (index, share) in cluster.shares_by_node(&allocation) {

@@ -166,10 +166,10 @@ impl Siblings<'_> {
         let mut most_nodes = job_nodes.saturating_sub(avoided.len());
         for later in &self.later {
             avoided.extend(later.resources.required_nodes.iter());
-            most_nodes = most_nodes.saturating_sub(fewest_nodes(later));
+            most_nodes = most_nodes.saturating_sub(later.fewest_nodes());
         }
         let required = &spec.resources.required_nodes;
-        if most_nodes < fewest_nodes(spec) || required.iter().any(|name| avoided.contains(&name)) {
+        if most_nodes < spec.fewest_nodes() || required.iter().any(|name| avoided.contains(&name)) {
             return Err(Fault::NODE_CONFIGURATION.because(
                 "in an ordinary job, each part of a heterogeneous step needs nodes of its own",
             ));
@@ -187,12 +187,4 @@ impl Siblings<'_> {
         }
         Ok(Cow::Owned(narrowed))
     }
-}
-
-fn fewest_nodes(spec: &StepSpec) -> usize {
-    let count = match spec.resources.nodes {
-        Some(range) => range.min as usize,
-        None => spec.resources.required_nodes.to_set().len(),
-    };
-    count.max(1)
 }

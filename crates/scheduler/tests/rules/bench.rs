@@ -410,6 +410,7 @@ impl Bench {
             started_at: at_minute(0),
             system: String::new(),
             architecture: String::new(),
+            claims_reboot: false,
         };
         self.scheduler.node_connected(node, report).unwrap();
         self.conclude();

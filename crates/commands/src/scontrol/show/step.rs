@@ -2,7 +2,7 @@
 
 use slalom_client::connect;
 use slalom_console::Failure;
-use slalom_model::{Fault, JobFilter, JobRef, Resources};
+use slalom_model::{Fault, JobFilter, JobRef, KeptOption};
 use slalom_protocol::calls;
 use slalom_render::cell::NULL;
 use slalom_render::job::{self, ListingContext, gres_list};
@@ -13,17 +13,19 @@ use super::{Style, load_error};
 
 const SLURM_FUNCTION: &str = "slurm_get_job_steps";
 
-type TresValue = fn(&Resources) -> Option<String>;
+type TresValue = fn(StepView) -> Option<String>;
 
 /// Lines that are shown only if the step asked for such a thing.
 #[rustfmt::skip]
-const TRES_LINES: [(&str, TresValue); 6] = [
-    ("CpusPerTres", job::cpus_per_tres),
-    ("MemPerTres", job::memory_per_tres),
-    ("TresPerStep", |resources| gres_list(&resources.gres_per_job)),
-    ("TresPerNode", |resources| gres_list(&resources.gres_per_node)),
-    ("TresPerSocket", |resources| gres_list(&resources.gres_per_socket)),
-    ("TresPerTask", job::tres_per_task),
+const TRES_LINES: [(&str, TresValue); 8] = [
+    ("CpusPerTres", |view| view.asked(job::cpus_per_tres)),
+    ("MemPerTres", |view| view.asked(job::memory_per_tres)),
+    ("TresBind", |view| view.tres_bind()),
+    ("TresFreq", |view| view.tres_frequency()),
+    ("TresPerStep", |view| view.tres_per_step()),
+    ("TresPerNode", |view| view.asked(|resources| gres_list(&resources.gres_per_node))),
+    ("TresPerSocket", |view| view.asked(|resources| gres_list(&resources.gres_per_socket))),
+    ("TresPerTask", |view| view.asked(job::tres_per_task)),
 ];
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
@@ -80,15 +82,21 @@ fn describe(view: StepView) -> Record {
         .pair("CPUs", totals.cpus)
         .pair("Tasks", totals.tasks)
         .pair("Name", step.name())
-        .pair("Network", NULL);
+        .pair_or("Network", view.kept(KeptOption::Network), NULL);
     out.line().pair("TRES", view.tres());
     out.line().pair("ResvPorts", NULL);
-    out.line()
-        .pair("CPUFreqReq", "Default")
-        .maybe("Dist", view.spec().map(|_| view.distribution()));
+    out.line();
+    match step::cpu_frequency(step) {
+        Some(frequency) => out
+            .maybe("CPU_min_freq", frequency.min)
+            .maybe("CPU_max_freq", frequency.max)
+            .maybe("Governor", frequency.governor),
+        None => out.pair("CPUFreqReq", "Default"),
+    };
+    out.maybe("Dist", view.spec().map(|_| view.distribution()));
     out.line().pair_or("SrunHost:Pid", srun, "(null):0");
     for (key, value_of) in TRES_LINES {
-        out.line().maybe(key, view.asked(value_of));
+        out.line().maybe(key, value_of(view));
     }
     out
 }

@@ -150,11 +150,13 @@ impl Session<'_> {
             Event::Node(node, event) => self.on_node_event(node, event),
             Event::MpiNames(node, asker, reply) => self.on_name_reply(node, asker, reply),
             Event::OutputFailed(error) => {
-                if error.kind() != io::ErrorKind::BrokenPipe {
+                self.has_lost_output = true;
+                // A reader that has gone wants no more. A full disk need not stop the tasks' work.
+                if error.kind() == io::ErrorKind::BrokenPipe {
+                    self.tracker.terminate();
+                } else {
                     output::error(format_args!("cannot write the output: {error}"));
                 }
-                self.has_lost_output = true;
-                self.tracker.terminate();
             }
         }
     }
@@ -266,6 +268,7 @@ impl Session<'_> {
                 Action::SayNow(text) => output::say(text),
                 Action::Signal(signal) => self.outbound.send_to_all(&FromSrun::Signal(signal)),
                 Action::Terminate => self.outbound.send_to_all(&FromSrun::Terminate),
+                Action::CancelStep => self.cancel_step(),
                 Action::Cancel => match self.job_origin {
                     JobOrigin::MadeForStep => self.cancel_job(),
                     JobOrigin::Existing => self.cancel_step(),

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use slalom_console::Failure;
-use slalom_model::{ExitStatus, Step, StepId};
+use slalom_model::{ExitStatus, Step, StepId, StepKind};
 use slalom_protocol::calls;
 use slalom_protocol::step::{Program, Secret, pattern_values};
 
@@ -17,7 +17,7 @@ use crate::srun::debugger::ProcessTable;
 use crate::srun::launch::{JobOrigin, Launch, Part};
 use crate::srun::routes::LocalFiles;
 use crate::srun::setup::PartSetup;
-use crate::srun::tracker::{Rules, StepTracker};
+use crate::srun::tracker::{FailureLines, Rules, StepTracker};
 use crate::srun::{binding, broadcast, programs};
 use crate::step_io::{
     self, Console, ConsoleSettings, EventReceiver, EventSender, Outbound, RawTerminal,
@@ -82,13 +82,7 @@ async fn start_and_run(parts: &[Part<'_>], launch: Launch) -> Result<ExitStatus,
 fn prepare_for_tasks(parts: &[Part], step: &Step) -> Result<LocalFiles, Failure> {
     let Part { setup, job } = parts[0];
     let task_count = step.world_size();
-    let missing = programs::ranks_without_program(&setup.programs, task_count);
-    if !missing.is_empty() {
-        let hint = format!(
-            "the file has no line for rank {missing}; a line that starts with * is for all others"
-        );
-        return Err(Failure::error("No executable program specified for this task").hint(hint));
-    }
+    programs::check_all_ranks_run(&setup.programs, task_count, &setup.words[0])?;
     let world = step.world();
     for (part, (key, part_ranks)) in parts.iter().zip(&world.parts) {
         let nodes = world
@@ -158,7 +152,7 @@ impl<'a> Session<'a> {
             step_keys: world.parts.iter().map(|(key, _)| *key).collect(),
             programs,
             job_origin,
-            tracker: StepTracker::new(step.key, nodes, rules(setup), now),
+            tracker: StepTracker::new(step.key, nodes, rules(setup, step), now),
             clock: StepClock::starting_at(now),
             process_table: step.key.step.is_listed().then(|| ProcessTable::new(step)),
             mpi: MpiState::new(step),
@@ -175,7 +169,11 @@ impl<'a> Session<'a> {
     }
 }
 
-fn rules(setup: &PartSetup) -> Rules {
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value != "0")
+}
+
+fn rules(setup: &PartSetup, step: &Step) -> Rules {
     let options = &setup.options;
     let contact = setup.client.contact();
     let site = &contact.launching;
@@ -188,6 +186,14 @@ fn rules(setup: &PartSetup) -> Rules {
         .launch_timeout_seconds
         .unwrap_or(message_timeout.saturating_mul(LAUNCH_TIMEOUT_FACTOR));
     Rules {
+        failed_tasks: if step.kind() == StepKind::Broadcast {
+            FailureLines::OnlySignals
+        } else if is_set("SLURM_SRUN_REDUCE_TASK_EXIT_MSG") {
+            FailureLines::WithoutRepeats
+        } else {
+            FailureLines::All
+        },
+        waits_for_children: options.waits_for_children,
         kill_on_bad_exit: options.kill_on_bad_exit.unwrap_or(site.kill_on_bad_exit),
         wait,
         launch_timeout: Duration::from_secs(launch_timeout.into()),

@@ -31,6 +31,19 @@ pub struct Rules {
     pub on_interrupt: OnInterrupt,
     /// `--no-kill`.
     pub survives_node_failure: bool,
+    /// `--wait-for-children`: the step may have processes when all its tasks have ended.
+    pub waits_for_children: bool,
+    pub failed_tasks: FailureLines,
+}
+
+/// Which failures of tasks srun reports.
+#[derive(Clone, Copy)]
+pub enum FailureLines {
+    All,
+    /// Not one that is like the one before.
+    WithoutRepeats,
+    /// A copy's tasks speak for themselves, unless a signal ends them.
+    OnlySignals,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -45,8 +58,11 @@ pub enum Action {
     Signal(Signal),
     /// Tell the nodes to end the tasks.
     Terminate,
-    /// Tell the controller that the user has cancelled the step.
+    /// Tell the controller that the user has cancelled the step, with Ctrl-C. A job that was made for
+    /// the step is cancelled too.
     Cancel,
+    /// The same after another signal. Such a job then ends as its tasks do.
+    CancelStep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +111,7 @@ pub struct StepTracker {
     awaits_prolog: bool,
     /// When `--wait` runs out.
     wait_deadline: Option<Instant>,
+    last_failure: Option<ExitStatus>,
     actions: Vec<Action>,
 }
 
@@ -126,6 +143,7 @@ impl StepTracker {
             launch_deadline: Some(now + rules.launch_timeout),
             awaits_prolog: false,
             wait_deadline: None,
+            last_failure: None,
             actions: Vec::new(),
         }
     }
@@ -333,12 +351,20 @@ impl StepTracker {
         if exit.is_success() {
             return;
         }
-        let ranks = ranks.iter().copied().collect();
-        let line = wording::failed_tasks(&self.nodes[node].name, &ranks, exit);
-        self.actions.push(Action::Error(line));
+        let is_repeat = self.last_failure.replace(exit) == Some(exit);
+        let is_reported = match self.rules.failed_tasks {
+            FailureLines::All => true,
+            FailureLines::WithoutRepeats => !is_repeat,
+            FailureLines::OnlySignals => exit.signal != 0,
+        };
+        if is_reported {
+            let ranks = ranks.iter().copied().collect();
+            let line = wording::failed_tasks(&self.nodes[node].name, &ranks, exit);
+            self.actions.push(Action::Error(line));
+        }
         if self.rules.kill_on_bad_exit
             && self.is_running()
-            && self.tasks.iter().any(|task| task.is_alive())
+            && (self.rules.waits_for_children || self.tasks.iter().any(|task| task.is_alive()))
         {
             let line = format!("Terminating StepId={}", self.step);
             self.actions.push(Action::Inform(line));

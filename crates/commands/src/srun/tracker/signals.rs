@@ -29,7 +29,7 @@ impl StepTracker {
         } else if is_interrupt {
             self.on_interrupt(now);
         } else {
-            self.cancel(now);
+            self.cancel(Action::CancelStep, now);
         }
     }
 
@@ -49,14 +49,14 @@ impl StepTracker {
         self.actions.push(Action::SayNow(line));
         self.actions.push(Action::Signal(Signal::INT));
         if is_second || self.rules.on_interrupt == OnInterrupt::EndStep {
-            self.cancel(now);
+            self.cancel(Action::Cancel, now);
         }
     }
 
-    fn cancel(&mut self, now: Instant) {
+    fn cancel(&mut self, action: Action, now: Instant) {
         self.cancelled_at = Some(now);
         self.terminate();
-        self.actions.push(Action::Cancel);
+        self.actions.push(action);
     }
 
     fn force_end(&mut self) {

@@ -10,6 +10,8 @@ const RULES: Rules = Rules {
     launch_timeout: Duration::from_secs(60),
     on_interrupt: OnInterrupt::ShowTasks,
     survives_node_failure: false,
+    waits_for_children: false,
+    failed_tasks: FailureLines::All,
 };
 
 /// A step with ranks 0-1 on n1 and 2-3 on n2, and a clock that only the test moves.
@@ -143,7 +145,7 @@ fn a_term_that_comes_twice_at_once_leaves_the_tasks_their_grace() {
     let mut step = Step::running(RULES);
     assert_eq!(
         step.signal(Signal::TERM),
-        [Action::Terminate, Action::Cancel]
+        [Action::Terminate, Action::CancelStep]
     );
     assert_eq!(step.signal(Signal::TERM), []);
     step.after(2000);
@@ -225,6 +227,7 @@ fn the_controller_speaks_for_a_node_that_cannot() {
     assert_eq!(
         step.tracker.take_actions(),
         [
+            Action::Error("Node failure on n2".into()),
             Action::Error("n2: tasks 2-3: the node is down".into()),
             Action::Terminate
         ]

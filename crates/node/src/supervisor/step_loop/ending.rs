@@ -82,7 +82,11 @@ impl StepLoop<'_> {
         self.send_waiting_signals();
         if is_due(self.sample_at) {
             usage::sample(&mut self.prepared.tasks);
-            self.sample_at = self.prepared.usage_interval.map(|interval| now + interval);
+            let age = now - self.started_at;
+            self.sample_at = self
+                .prepared
+                .usage_interval
+                .map(|interval| now + interval.min(age));
         }
         if is_due(self.prepared.confinement.next_memory_poll()) {
             self.check_memory();

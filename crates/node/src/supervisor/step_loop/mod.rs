@@ -10,7 +10,7 @@ mod signals;
 mod tasks;
 mod waiting;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use slalom_model::{ExitStatus, StepEnd, StepId, Trouble, Usage};
 use slalom_protocol::step::{CHUNK_BYTES, ToSrun};
@@ -22,6 +22,10 @@ use super::srun_link::SrunLink;
 use super::task::Task;
 use super::{Supervisor, diagnostics, usage};
 use crate::assignment::Assignment;
+
+/// Only a sample sees a process's virtual size. So the first comes early, and the gaps then double
+/// until they reach the site's interval.
+const FIRST_SAMPLE_DELAY: Duration = Duration::from_millis(250);
 
 pub struct StepLoop<'a> {
     supervisor: &'a mut Supervisor,
@@ -37,6 +41,7 @@ pub struct StepLoop<'a> {
     signals: SignalQueue,
     /// [`ToSrun::Finished`] has been queued.
     has_sent_finished: bool,
+    started_at: Instant,
     /// When usage is next sampled.
     sample_at: Option<Instant>,
     /// Set once the step is ending: when KILL is next sent.
@@ -67,7 +72,8 @@ impl<'a> StepLoop<'a> {
             ],
             sample_at: prepared
                 .usage_interval
-                .map(|interval| Instant::now() + interval),
+                .map(|_| Instant::now() + FIRST_SAMPLE_DELAY),
+            started_at: Instant::now(),
             supervisor,
             assignment,
             identity,

@@ -63,7 +63,12 @@ impl StepLoop<'_> {
             self.tell_srun(index, event);
         }
         self.serve_mpi(&HashSet::new());
-        if self.has_children && self.are_tasks_done() && !self.prepared.mpi.is_needed() {
+        let may_outlive_tasks = self.prepared.waits_for_children && self.kill_at.is_none();
+        if self.has_children
+            && self.are_tasks_done()
+            && !may_outlive_tasks
+            && !self.prepared.mpi.is_needed()
+        {
             self.schedule_kill_of_leftovers();
         }
     }

@@ -11,6 +11,7 @@ mod start;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -85,6 +86,14 @@ pub struct Task {
     pub binding: TaskBinding,
     /// The program waits for a debugger.
     pub starts_stopped: bool,
+}
+
+/// As in Slurm, a program's name that starts with a dot is shown after the working directory.
+fn as_resolved(program: &Bytes) -> PathBuf {
+    match std::env::current_dir() {
+        Ok(folder) if program.starts_with(b".") => folder.join(program.as_path()),
+        _ => program.as_path().to_owned(),
+    }
 }
 
 impl Task {
@@ -256,7 +265,7 @@ impl Task {
                     Some(line) => {
                         format!("cannot run the script with its interpreter, {line}: {reason}")
                     }
-                    None => format!("execve(): {}: {reason}", words[0]),
+                    None => format!("execve(): {}: {reason}", as_resolved(&words[0]).display()),
                 };
                 Some(self.fail(cause, error as u8))
             }
