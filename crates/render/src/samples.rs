@@ -146,6 +146,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         has_lent_cpus: false,
         released_nodes: Default::default(),
         resizes: Vec::new(),
+        script_exit: None,
         seconds_short_of_limit: 0,
         batch_host: None,
         resumed_at: None,

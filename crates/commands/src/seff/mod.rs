@@ -102,7 +102,12 @@ fn efficiency_lines(record: &Record) -> Vec<String> {
     };
     let cpu_microseconds = record.usage().cpu_microseconds();
     let elapsed = record.elapsed_seconds();
-    let core_seconds = elapsed.saturating_mul(allocated.cpus.into());
+    let mut core_seconds: i64 = 0;
+    for sized in record.job.by_size() {
+        let cpus = sized.allocated().map_or(0, |totals| totals.cpus);
+        let seconds = sized.elapsed_seconds(record.view.context.clock.now);
+        core_seconds = core_seconds.saturating_add(seconds.saturating_mul(cpus.into()));
+    }
     // The memory used is that of the largest step, over all its nodes.
     let step_bytes = |step| node_peaks_bytes(step).fold(0, u64::saturating_add);
     let peak_bytes = record

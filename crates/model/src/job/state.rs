@@ -102,6 +102,9 @@ pub struct Run {
     /// Each time that it shrank, the earliest first.
     #[cbor(n(23), default)]
     pub resizes: Vec<crate::Resize>,
+    /// How its script ended, if that was after the job's outcome had been decided.
+    #[n(24)]
+    pub script_exit: Option<ExitStatus>,
     /// How much sooner than its time limit, which is in whole minutes, the job reaches the
     /// `EndTime` that scontrol gave it.
     #[cbor(n(25), default)]

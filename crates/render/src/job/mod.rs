@@ -173,10 +173,14 @@ impl<'a> JobView<'a> {
     }
 
     pub fn exit(self) -> ExitStatus {
-        self.job
-            .outcome()
-            .map(|outcome| outcome.exit)
-            .unwrap_or_default()
+        let Some(outcome) = self.job.outcome() else {
+            return ExitStatus::default();
+        };
+        // A job that was cancelled or timed out has no status but its script's.
+        match self.job.run().and_then(|run| run.script_exit) {
+            Some(exit) if outcome.exit.is_success() => exit,
+            _ => outcome.exit,
+        }
     }
 
     /// The highest exit status of its steps.

@@ -113,7 +113,7 @@ impl Scheduler {
         }
     }
 
-    /// The batch script has ended without having been told to.
+    /// The batch script has ended. That decides how the job ends, unless it is completing already.
     pub(crate) fn script_ended(
         &mut self,
         mut job: Shared<Job>,
@@ -121,7 +121,9 @@ impl Scheduler {
         end: &StepEnd,
         mut outcome: Outcome,
     ) {
-        if !matches!(job.state, JobState::Running { .. }) {
+        if let JobState::Completing { run, .. } = &mut job.edit().state {
+            run.script_exit = Some(end.exit);
+            self.put(job);
             return;
         }
         match &end.trouble {

@@ -112,6 +112,7 @@ impl Scheduler {
             has_lent_cpus: false,
             released_nodes: IndexSet::default(),
             resizes: Vec::new(),
+            script_exit: None,
             seconds_short_of_limit: 0,
             resumed_at: None,
         }
