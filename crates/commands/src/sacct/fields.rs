@@ -136,7 +136,7 @@ pub fn all() -> Vec<Field> {
     fields
 }
 
-/// No step's frequency is set. Slurm has one word for that in a batch step, and another elsewhere.
+/// Without `--cpu-freq`, Slurm has one word in a batch step, and another elsewhere.
 fn requested_frequency(record: &Record) -> String {
     let is_batch_step = record.step.is_some_and(|step| step.spec.is_none());
     if is_batch_step { "0" } else { "Unknown" }.into()

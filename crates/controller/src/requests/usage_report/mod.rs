@@ -151,7 +151,9 @@ impl Controller {
         while !progress.0.is_finished() {
             let add_page = self.read_on(progress, move |(attempts, sums), reader| {
                 for job in attempts.next_page(reader)? {
-                    add(sums, &job);
+                    for sized in job.by_size() {
+                        add(sums, &sized);
+                    }
                 }
                 Ok(())
             });
