@@ -106,6 +106,8 @@ table! {
         Act { action: JobAction::Signal { .. }, .. } => "ocparh", Running,
             |job| act(job, JobAction::Signal { signal: Signal::CONT, reach: Reach::Everything });
         Act { action: JobAction::Notify(_), .. } => "ocparh", Running, |job| act(job, JobAction::Notify("hi".into()));
+        Act { action: JobAction::LimitSteps(_), .. } => "ocparh", Running,
+            |job| act(job, JobAction::LimitSteps(slalom_model::TimeLimit::Unlimited));
         Act { action: JobAction::Suspend, .. } => "cparh", Running, |job| act(job, JobAction::Suspend);
         Act { action: JobAction::Resume, .. } => "cparh", Running, |job| act(job, JobAction::Resume);
         Act { action: JobAction::Hold { .. }, .. } => "ocpar", Waiting, |job| act(job, JobAction::Hold { as_user: false });
