@@ -41,7 +41,7 @@ impl Scheduler {
                     check_licenses(&self.records, run, licenses, groups.is_none())?;
                     new_licenses = Some(licenses);
                 }
-                _ if repeats_what_it_has(&job, change) => {}
+
                 _ => others.push(change.clone()),
             }
         }
@@ -128,18 +128,6 @@ impl Scheduler {
         }
         self.stop_awaiting_prologs_on(id, &nodes);
         self.index.completing_with_news.insert(id);
-    }
-}
-
-/// Scripts name a job's QOS or partition beside other changes, which is no error.
-fn repeats_what_it_has(job: &Job, change: &JobChange) -> bool {
-    match change {
-        JobChange::Qos(Some(name)) => {
-            let present = job.admitted.qos.as_deref().unwrap_or("normal");
-            name.eq_ignore_ascii_case(present)
-        }
-        JobChange::Partitions(names) => names == job.partitions(),
-        _ => false,
     }
 }
 

@@ -79,6 +79,10 @@ impl Scheduler {
             JobChange::Partitions(names) => {
                 job.run().is_some() && !job.has_yet_to_run() && names == job.partitions()
             }
+            JobChange::Qos(Some(name)) => {
+                let present = job.admitted.qos.as_deref().unwrap_or("normal");
+                job.run().is_some() && !job.has_yet_to_run() && name.eq_ignore_ascii_case(present)
+            }
             _ => false,
         };
         let patch: JobPatch = patch
