@@ -121,6 +121,10 @@ fn node_pairs(node: &Node) -> Vec<Pair> {
             "RealMemory",
             (!spec.memory_is_detected).then(|| hardware.memory.0.to_string()),
         ),
+        (
+            "CpuSpecList",
+            (!hardware.specialized_cpus.is_empty()).then(|| hardware.specialized_cpus.to_string()),
+        ),
         ("MemSpecLimit", unless_zero(spec.reserved_memory.0)),
         ("TmpDisk", unless_zero(hardware.tmp_disk.0)),
         ("Gres", joined(gres)),

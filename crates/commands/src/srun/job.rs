@@ -179,12 +179,7 @@ fn check_options(job: &Job, options: &Options, resources: &Resources) -> Result<
     let allocated = job
         .allocation()
         .map_or(0, |allocation| allocation.nodes.len());
-    if let Some(nodes) = resources.nodes
-        && nodes.min as usize > allocated
-    {
-        let line = format!("Only allocated {allocated} nodes asked for {}", nodes.min);
-        return Err(Failure::error(line));
-    }
+
     let names_nodes = !resources.required_nodes.is_empty() || !resources.excluded_nodes.is_empty();
     if options.relative.is_some() && names_nodes {
         let line = "-r,--relative not allowed with -w,--nodelist or -x,--exclude.";
@@ -198,6 +193,12 @@ fn check_options(job: &Job, options: &Options, resources: &Resources) -> Result<
                  ({first}+{nodes}>{allocated})"
             )));
         }
+    }
+    if let Some(nodes) = resources.nodes
+        && nodes.min as usize > allocated
+    {
+        let line = format!("Only allocated {allocated} nodes asked for {}", nodes.min);
+        return Err(Failure::error(line));
     }
     Ok(())
 }

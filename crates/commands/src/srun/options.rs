@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use slalom_config::{LaunchSettings, MpiOffer};
 use slalom_console::{Failure, output};
-use slalom_model::{IndexSet, JobRef, Signal};
+use slalom_model::{IndexSet, JobRef, Sharing, Signal};
 use slalom_options::Takes::{Nothing, Optional, Required};
 use slalom_options::request::{self, Command, Request};
 use slalom_options::{
@@ -104,6 +104,14 @@ impl Options {
         if request.spec.is_unallocated && request.resources.required_nodes.is_empty() {
             return Err(Failure::error(
                 "must specify a node list with -Z, --no-allocate.",
+            ));
+        }
+        if request.was_typed("overlap")
+            && request.was_typed("exclusive")
+            && request.resources.sharing == Sharing::Exclusive
+        {
+            return Err(Failure::error(
+                "--exclusive and --overlap are mutually exclusive",
             ));
         }
         if request.was_typed("quiet") && request.was_typed("verbose") {

@@ -3,6 +3,7 @@
 //! A change edits the job's request. If the job has yet to run, and the change is one that
 //! admission has a say in, the job is then admitted again from that request.
 
+use slalom_model::accounting::DEFAULT_QOS;
 use slalom_model::{
     Fault, Hold, Job, JobChange, JobPatch, JobState, KeptOption, Refusal, Shared, Timestamp,
 };
@@ -80,7 +81,7 @@ impl Scheduler {
                 job.run().is_some() && !job.has_yet_to_run() && names == job.partitions()
             }
             JobChange::Qos(Some(name)) => {
-                let present = job.admitted.qos.as_deref().unwrap_or("normal");
+                let present = job.admitted.qos.as_deref().unwrap_or(DEFAULT_QOS);
                 job.run().is_some() && !job.has_yet_to_run() && name.eq_ignore_ascii_case(present)
             }
             _ => false,

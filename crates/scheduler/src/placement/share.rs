@@ -143,7 +143,7 @@ impl Demand<'_> {
         let Some(each) = self.resources.tasks_per_node else {
             return tasks;
         };
-        let cores = hardware.cpus / hardware.cpus_per_core();
+        let cores = hardware.effective_cpu_count() / hardware.cpus_per_core();
         let most_tasks = cores * self.working_threads(hardware) / self.cpus_for_task(hardware);
         if each > most_tasks && self.tasks.is_some_and(|total| total < each) {
             return tasks;

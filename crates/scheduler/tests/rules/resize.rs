@@ -33,9 +33,7 @@ fn with_epilog() -> Setup {
 
 fn change(cluster: &mut Bench, name: &str, change: ResourceChange) -> Result<(), Fault> {
     let action = JobAction::update([JobChange::Resources(change)]);
-    cluster
-        .act(&ANN, name, action)
-        .map_err(|refusal| refusal.fault)
+    cluster.act(&ANN, name, action)
 }
 
 fn count(nodes: u32) -> ResourceChange {
@@ -225,8 +223,10 @@ fn an_owner_gives_licenses_back_and_only_an_operator_adds_those_that_are_free() 
     assert_eq!(cluster.state(waiting), "RUNNING");
 
     let both = JobAction::update([JobChange::Resources(licenses("solver:2"))]);
-    let refusal = cluster.act(&ADMIN, 1, both.clone()).unwrap_err();
-    assert_eq!(refusal.fault, Fault::INVALID_LICENSE);
+    assert_eq!(
+        cluster.act(&ADMIN, 1, both.clone()),
+        Err(Fault::INVALID_LICENSE)
+    );
     cluster.exit(waiting, 0);
     assert_eq!(
         change(&mut cluster, "1", licenses("solver:2")),
