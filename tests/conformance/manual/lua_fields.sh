@@ -22,7 +22,7 @@ function slurm_job_modify(job_desc, job_rec)
 end
 END
 echo 'PartitionName=odd Nodes=n[1-2] DefMemPerNode=300 MaxMemPerCPU=4000 OverSubscribe=FORCE:3 Hidden=YES LLN=YES' \
-  'TRESBillingWeights=CPU=1.0,Mem=0.25G' >> "$SLURM_CONF"
+  'TRESBillingWeights=CPU=1.0,Mem=0.25G MaxCPUsPerSocket=4' >> "$SLURM_CONF"
 echo JobSubmitPlugins=lua >> "$SLURM_CONF"; scontrol reconfigure
 lua() { sbatch --parsable -H --comment="$1" "${@:2}" --wrap true 2>&1 | unhinted | sed "s|$PWD|HERE|" | grep -v '^[0-9]*$'; }
 eventually lua 'say(job, "name")'

@@ -23,8 +23,12 @@ pub(super) fn list_key(entity: Entity) -> Result<&'static str, Failure> {
         Entity::Tres => Ok("TRES"),
         Entity::User => Ok("users"),
         Entity::Wckey => Ok("wckeys"),
-        _ => Err(Failure::error("this listing has no JSON or YAML").hint("use --parsable2")),
+        _ => Err(not_offered()),
     }
+}
+
+pub(super) fn not_offered() -> Failure {
+    Failure::error("this listing has no JSON or YAML").hint("use --parsable2")
 }
 
 pub(super) fn print(

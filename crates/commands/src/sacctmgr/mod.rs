@@ -214,6 +214,9 @@ fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure
         }
         Verb::Show => {
             if let Some(show) = words.first().and_then(records::listing_named) {
+                if options.notation.is_some() {
+                    return Err(json::not_offered());
+                }
                 return show(&open(fetch::least())?, &words[1..]);
             }
             let (entity, words) = split_entity("list", words)?;

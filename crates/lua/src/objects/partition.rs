@@ -29,7 +29,7 @@ const FIELDS: &[(&str, Reader)] = &[
     ("max_nodes", |partition, _| FieldValue::from_count(partition.max_nodes, INFINITE)),
     ("max_nodes_orig", |partition, _| FieldValue::from_count(partition.max_nodes, INFINITE)),
     ("max_cpus_per_node", |partition, _| FieldValue::from_count(partition.max_cpus_per_node, INFINITE)),
-    ("max_cpus_per_socket", |_, _| Integer(INFINITE)),
+    ("max_cpus_per_socket", |partition, _| FieldValue::from_count(partition.max_cpus_per_socket, INFINITE)),
     ("def_mem_per_cpu", |partition, _| memory_per_cpu(partition.default_memory)),
     ("def_mem_per_node", |partition, _| memory_per_node_or_zero(partition.default_memory)),
     ("max_mem_per_cpu", |partition, _| memory_per_cpu(partition.max_memory)),
