@@ -136,6 +136,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Why, as part of a sentence: the hint, or else Slurm's words.
+    pub fn cause(&self) -> String {
+        self.hint.clone().unwrap_or_else(|| self.fault.to_string())
+    }
+
     pub fn with_preface(self, preface: impl Into<String>) -> Self {
         Self {
             preface: Some(preface.into()),

@@ -489,6 +489,13 @@ pub fn purge_environments() -> Call<()> {
     order(Request::PurgeEnvironments).repeatable()
 }
 
+pub fn release_imported() -> Call<crate::Released> {
+    Call::new(
+        Request::ReleaseImported,
+        answer!(Reply::Released(jobs) => jobs),
+    )
+}
+
 /// A token for the caller, unless it names a user.
 pub fn token(user: Option<String>, lifespan_seconds: Option<u32>) -> Call<String> {
     let request = Request::Token {

@@ -29,6 +29,10 @@ pub enum Reply {
         #[n(4)]
         now: Option<Timestamp>,
     },
+    #[n(150)]
+    Import(#[n(0)] crate::ImportReply),
+    #[n(151)]
+    Released(#[n(0)] crate::Released),
     #[n(80)]
     Leads {
         #[n(0)]

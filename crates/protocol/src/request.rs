@@ -200,6 +200,12 @@ pub enum Request {
     /// Drops the stored environments of all ended jobs.
     #[n(120)]
     PurgeEnvironments,
+    /// [`crate::ImportPart`]s follow it. Answered by `Import`, several times.
+    #[n(150)]
+    Import(#[n(0)] slalom_model::ExportName),
+    /// Lets go the waiting jobs that have come from Slurm. Answered by `Released`.
+    #[n(151)]
+    ReleaseImported,
     /// Has the controller of that SlurmctldHost line lead, counting from 0. Answered once it does.
     #[n(80)]
     Takeover(#[n(0)] u32),
@@ -355,6 +361,8 @@ impl Request {
             | Self::Shutdown { .. }
             | Self::Revoke(_)
             | Self::PurgeEnvironments
+            | Self::Import(_)
+            | Self::ReleaseImported
             | Self::Takeover(_)
             | Self::Names { .. }
             | Self::SetTrigger(_)

@@ -156,7 +156,12 @@ impl Layout {
     }
 
     pub fn row<V: Copy>(&self, columns: &[Field<V>], value: impl Fn(V) -> String) -> String {
-        self.line(columns, |column| (value(column.value), column.overflow))
+        self.row_of(columns, |column| value(column.value))
+    }
+
+    /// The same, where a cell depends on more of its column than the value.
+    pub fn row_of<V>(&self, columns: &[Field<V>], cell: impl Fn(&Field<V>) -> String) -> String {
+        self.line(columns, |column| (cell(column), column.overflow))
     }
 
     fn line<V>(

@@ -19,8 +19,4 @@ CREATE INDEX job_history_by_account ON job_history (account, ended_at, submitted
 CREATE INDEX job_history_by_partition ON job_history (partition_name, ended_at, submitted_at)
     WHERE partition_name IS NOT NULL;
 
--- Two changes need no statement:
---
--- * The negative values of `attempt`, in `job_history` and `step_history`, are set aside for jobs of
---   another origin, such as a Slurm cluster. See src/tables/keys.rs.
--- * A row of `contents` may begin with padding. See src/tables/contents.rs.
+-- One change needs no statement: a row of `contents` may begin with padding. See src/tables/contents.rs.

@@ -97,12 +97,17 @@ impl Store {
                     sql.run("UPDATE lease SET beat = beat + 1", &[])?;
                 }
                 store.purge.delete(sql, &commit.expired)?;
-                save_jobs_and_steps(sql, commit)?;
-                save_scheduler_records(sql, commit)?;
-                save_controller_records(sql, commit)
+                save(sql, commit)
             })
         })
     }
+}
+
+/// Writes all but what is to be deleted, within a transaction.
+pub(crate) fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
+    save_jobs_and_steps(sql, commit)?;
+    save_scheduler_records(sql, commit)?;
+    save_controller_records(sql, commit)
 }
 
 fn save_jobs_and_steps(sql: &Connection, commit: &Commit) -> Result<(), Error> {

@@ -12,6 +12,7 @@
 //! | `tables/` | how each kind of value becomes a row |
 //! | `history/` | the queries behind sacct and sreport |
 //! | `purge/` | deleting old history and environments |
+//! | `import.rs` | loading what a Slurm cluster had |
 //! | `migration.rs` | bringing an older format up to date |
 //! | `lease.rs` | which controller leads |
 //! | `backup.rs`, `files.rs` | copies of a store, and checks that SQLite's files are still there |
@@ -22,6 +23,7 @@ mod commit;
 mod error;
 mod files;
 mod history;
+mod import;
 mod lease;
 mod load;
 mod location;
@@ -37,6 +39,7 @@ pub use backup::Backup;
 pub use commit::{Commit, Member};
 pub use error::Error;
 pub use history::{HistoryScan, StepScan};
+pub use import::Import;
 pub use lease::Lease;
 pub use location::{Database, Location};
 pub use migration::{MIGRATIONS, Migration};

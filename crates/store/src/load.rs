@@ -22,15 +22,15 @@ use crate::{Error, Member, Reader, Store};
 /// The jobs that ended after ?1, but of each only its last attempt. After the clock was set back,
 /// an earlier attempt can seem the more recent.
 ///
-/// The low 31 bits of a key are the attempt's number. Adding 0 keeps the query on the index of
-/// ends.
+/// The low 31 bits of a key are the attempt's number.
 const RECENTLY_ENDED: &str = "SELECT record, request FROM job_history AS recent
-    WHERE ended_at > ?1 AND attempt + 0 >= 0 AND NOT EXISTS (
+    WHERE ended_at > ?1 AND NOT EXISTS (
         SELECT 1 FROM job_history
         WHERE attempt > recent.attempt AND attempt <= (recent.attempt | 2147483647)
     ) ORDER BY ended_at, attempt";
 const LIVE: &str = "SELECT record, request FROM jobs ORDER BY id";
-const ENDED_COMPONENTS: &str = "SELECT record, request FROM job_history WHERE array_id = ?1 AND attempt + 0 >= 0 ORDER BY attempt";
+const ENDED_COMPONENTS: &str =
+    "SELECT record, request FROM job_history WHERE array_id = ?1 ORDER BY attempt";
 const ENDED_FROM_KEY: &str =
     "SELECT record, request FROM job_history WHERE attempt >= ?1 ORDER BY attempt";
 

@@ -14,7 +14,7 @@ const CLOCK_TOLERANCE_MS: i64 = 20;
 /// The job's output file, and its error file if that is another. A job that never started has none.
 pub fn files(job: &Job) -> impl Iterator<Item = (Stream, Bytes)> {
     let mut files = Vec::new();
-    let has_started = job.run().is_some() || job.attempt > 0;
+    let has_started = job.run().is_some() || job.restart_count() > 0;
     if has_started {
         for stream in [Stream::Output, Stream::Error] {
             if let Some(path) = paths::expanded(job, stream) {

@@ -86,7 +86,7 @@ const FIELDS: &[Field] = &[
     text("ReqReservation", 20, |record| record.job_only(|job| job.request.reservation.as_deref().unwrap_or_default())),
     text("ReqTRES", 10, |record| record.job_only(|_| record.requested_tres().by_name(record.view.sizes))),
     text("Reservation", 20, |record| record.job_only(reservation)),
-    number("Restarts", 8, |record| record.job_only(|job| job.attempt)),
+    number("Restarts", 8, |record| record.job_only(Job::restart_count)),
     number("SegmentSize", 11, |record| record.kept(KeptOption::Segment)),
     text("SLUID", 14, |record| record.job.sluid().to_string()),
     date("Start", start),

@@ -76,7 +76,7 @@ pub fn job(record: &Record) -> Value {
         ("qosreq", json!(fields::qos(job))),
         ("required", required(job_view)),
         ("kill_request_user", json!(cancelling_user(record))),
-        ("restart_cnt", json!(job.attempt)),
+        ("restart_cnt", json!(job.restart_count())),
         (
             "reservation",
             json!({"id": 0, "name": reservation, "requested": reservation}),

@@ -265,12 +265,12 @@ fn print_table(
     for (job, steps) in unfolded.flat_map(|job| selection::by_size(job, steps, query)) {
         let record = Record::of_job(view, &job, steps_of(&job, steps));
         if selection.without_steps || named.wants_job_line(&job) {
-            page.push(layout.row(columns, |value| value(&record)));
+            page.push(layout.row_of(columns, |field| record.show(field)));
         }
         for step in record.steps {
             if named.wants_step(&job, step) && selection::ran_within(step, query) {
                 let record = record.of_step(step);
-                page.push(layout.row(columns, |value| value(&record)));
+                page.push(layout.row_of(columns, |field| record.show(field)));
             }
         }
     }

@@ -10,6 +10,7 @@ use slalom_protocol::Measurement;
 use slalom_render::job::{JobView, ListingContext};
 use slalom_render::tres::{BILLING, Tres};
 
+use super::columns::Field;
 use super::usage::UsageReports;
 
 /// The signal in the exit code of whatever ran out of memory.
@@ -102,6 +103,32 @@ impl<'a> Record<'a> {
 
     pub fn kept(&self, option: KeptOption) -> String {
         self.job_only(|job| job.request.kept(option).unwrap_or_default())
+    }
+
+    /// A field's text on this line.
+    pub fn show(&self, field: &Field) -> String {
+        self.printed_by_slurm(field.name)
+            .unwrap_or_else(|| (field.value)(self))
+    }
+
+    /// A field of an imported job or step that does not follow from its record.
+    fn printed_by_slurm(&self, field: &str) -> Option<String> {
+        let printed = match self.step {
+            Some(step) => step.printed.as_ref()?,
+            None => &self.job.imported.as_ref()?.printed,
+        };
+        let text = printed.get(field)?;
+        match field {
+            // It is kept in seconds, since each reader has their own zone.
+            "Start" => Some(
+                self.view
+                    .clock
+                    .show(Timestamp::from_seconds(text.parse().ok()?)),
+            ),
+            // These add up the steps, so they are zero where no step is listed.
+            "SystemCPU" | "TotalCPU" | "UserCPU" if self.steps.is_empty() => None,
+            _ => Some(text.to_owned()),
+        }
     }
 
     /// `job`, and on a step's line the step's id after it: `12.batch`.

@@ -77,6 +77,7 @@ fn step(job: &Job, id: StepId) -> Shared<Step> {
         suspended_since: None,
         suspended_seconds: 0,
         missed_signals: Vec::new(),
+        printed: None,
     })
 }
 

@@ -143,10 +143,13 @@ impl<'a> UsageReports<'a> {
             node: "",
             rank: 0,
         };
-        let spreads = self
+        let mut spreads = self
             .0
             .iter()
-            .map(|report| (report.node, measure.of(report.usage)));
+            .map(|report| (report.node, measure.of(report.usage)))
+            .filter(|(_, spread)| *spread != Spread::UNMEASURED)
+            .peekable();
+        spreads.peek()?;
         match statistic {
             Statistic::Average => Some(of_all_tasks(total / task_count)),
             Statistic::Total => Some(of_all_tasks(total)),

@@ -121,7 +121,7 @@ const ROWS: &[Field<Getter>] = &[
     field("v", "Reservation", "RESERVATION", |view| Cell::or(view.job.shown_reservation(), NULL)),
     field("", "ResizeTime", "RESIZE_TIME",
         |view| view.context.clock.show_or(view.job.resized_at(), NOT_AVAILABLE).into()),
-    field("", "RestartCnt", "RESTART_COUNT", |view| view.job.attempt.into()),
+    field("", "RestartCnt", "RESTART_COUNT", |view| view.job.restart_count().into()),
     field("Y", "SchedNodes", "SCHEDNODES", |view| Cell::folded_hosts(view.job.planned_nodes().map_or(NULL, String::as_str))),
     field("z", "SCT", "S:C:T", sockets_cores_threads),
     field("", "SegmentSize", "SEGMENT_SIZE", |view| Cell::or(view.kept_number(KeptOption::Segment), NOT_AVAILABLE)),

@@ -140,7 +140,7 @@ fn sentences_from_history(
     job: &Job,
     clock: &Clock,
 ) -> Result<Vec<String>, Failure> {
-    if job.run().is_none() && job.attempt == 0 {
+    if job.run().is_none() && job.restart_count() == 0 {
         return Ok(Vec::new());
     }
     let name = JobRef {

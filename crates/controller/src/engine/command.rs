@@ -140,6 +140,10 @@ pub enum Command {
         owner: Shared<Owner>,
         reply: Responder<()>,
     },
+    /// Lets go the waiting jobs that have come from Slurm.
+    ReleaseImported {
+        reply: Responder<slalom_protocol::Released>,
+    },
     Reconfigure {
         config: Arc<Config>,
         reply: Responder<()>,
@@ -278,6 +282,11 @@ pub enum StoreTask {
     },
     /// Makes a barrier commit, to find out whether a store that has failed works again.
     Probe,
+    /// Loads what a Slurm cluster had, in a transaction of its own.
+    Import {
+        import: Box<super::NewImport>,
+        reply: Responder<slalom_protocol::ImportReply>,
+    },
     /// Leaves the lease to a standby. That ends the engine, so only a failure is answered.
     HandOver {
         successor: String,

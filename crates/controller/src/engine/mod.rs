@@ -19,6 +19,7 @@
 mod agent_link;
 mod command;
 mod dispatch;
+mod import;
 mod queue;
 mod state;
 mod store_tasks;
@@ -31,6 +32,8 @@ use std::time::Duration;
 pub use agent_link::{AgentBacklog, AgentLink};
 pub use command::*;
 pub use dispatch::{Dispatch, Dispatched, Dispatcher};
+pub use import::NewImport;
+pub(crate) use import::check_is_first_import;
 pub(crate) use queue::{CommandQueue, QueueSlot};
 use slalom_config::Config;
 use slalom_daemon::progress;

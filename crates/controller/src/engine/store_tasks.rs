@@ -45,6 +45,10 @@ impl Engine {
                 // The surroundings record the outcome, and the next batch meets any failure again.
                 let _ = around.commit(&mut self.store, &Commit::barrier());
             }
+            StoreTask::Import { import, reply } => match saved {
+                Ok(()) => self.run_import(*import, reply, around.now())?,
+                Err(refusal) => drop(reply.send(Err(refusal.clone()))),
+            },
             StoreTask::HandOver { successor, reply } => match self.store.hand_over(&successor) {
                 Ok(()) => return Err(Error::Superseded),
                 Err(error) if error.ends_term() => return Err(error),

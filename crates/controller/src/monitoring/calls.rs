@@ -81,6 +81,8 @@ fn kind(request: &Request) -> (u32, &'static str, Treatment) {
         Request::Revoke(_) => (9010, "REQUEST_REVOKE_MEMBER", Logged),
         Request::Takeover(_) => (9011, "REQUEST_TAKEOVER", Logged),
         Request::ReplaceTokenKey => (9020, "REQUEST_REPLACE_TOKEN_KEY", Logged),
+        Request::Import(_) => (9040, "REQUEST_IMPORT", Logged),
+        Request::ReleaseImported => (9041, "REQUEST_RELEASE_IMPORTED", Logged),
         Request::PurgeEnvironments => (9030, "REQUEST_PURGE_ENVIRONMENTS", Logged),
         Request::JobEvents => (9012, "REQUEST_JOB_EVENTS", Waits),
     }

@@ -16,6 +16,7 @@ mod attach;
 mod crontabs;
 pub(crate) mod follow;
 mod history;
+mod import;
 pub(crate) mod interactive_jobs;
 pub(crate) mod job_events;
 mod listings;
@@ -103,6 +104,8 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::DeletePartition(_)
         | Request::Reconfigure
         | Request::PurgeEnvironments
+        | Request::Import(_)
+        | Request::ReleaseImported
         | Request::SetLogLevel { .. }
         | Request::Shutdown { .. }
         | Request::Takeover(_)
@@ -284,6 +287,11 @@ impl Controller {
             }
             Request::ReplaceTokenKey => self.replace_token_key().await.map(done),
             Request::PurgeEnvironments => self.purge_environments().await.map(done),
+            Request::Import(export) => self.import(caller, export, stream).await.map(Reply::Import),
+            Request::ReleaseImported => self
+                .ask(|reply| Command::ReleaseImported { reply })
+                .await
+                .map(Reply::Released),
             Request::Reconfigure => self.reconfigure().await.map(done),
             Request::Takeover(rank) => self.hand_over(rank).await.map(done),
             Request::Revoke(name) => self

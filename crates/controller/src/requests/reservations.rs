@@ -82,7 +82,7 @@ impl Controller {
 
 /// Turns numbers into names, and adds a setting with the members of the groups that the reservation
 /// will have. A user or group that the `old` reservation lists need not exist any more.
-fn resolve_names(
+pub(super) fn resolve_names(
     mut settings: Vec<ReservationSetting>,
     old: &Reservation,
 ) -> Result<Vec<ReservationSetting>, Refusal> {

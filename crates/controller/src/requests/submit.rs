@@ -186,7 +186,7 @@ impl Controller {
 }
 
 /// Writes the digests of the script and the environment into `batch`, and gives both for the store.
-fn name_contents(
+pub(super) fn name_contents(
     batch: &mut Batch,
     script: Bytes,
     context: &Context,

@@ -31,7 +31,7 @@ const FIELDS: &[(&str, Reader)] = &[
     ("direct_set_prio", |job, _| Integer((job.hold.is_some() || job.request.priority.is_some()).into())),
     ("nice", |job, _| Integer(NICE_OFFSET + i64::from(job.request.nice))),
     ("site_factor", |job, _| Integer(job.request.site_factor.into())),
-    ("restart_cnt", |job, _| Integer(job.attempt.into())),
+    ("restart_cnt", |job, _| Integer(job.restart_count().into())),
     ("system_comment", |job, _| FieldValue::from_optional_text(job.request.kept(KeptOption::SystemComment))),
     ("script", |job, cluster| FieldValue::from_optional_text(cluster.script_of(job))),
 

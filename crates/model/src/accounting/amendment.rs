@@ -54,6 +54,7 @@ impl Amendment {
                     return Err(has_not_run(job, "DerivedExitCode"));
                 };
                 run.derived_exit = *status;
+                forget_printed(job, "DerivedExitCode");
                 return Ok(());
             }
             Self::Billing(billing) => {
@@ -61,11 +62,19 @@ impl Amendment {
                     return Err(has_not_run(job, "TRES"));
                 }
                 job.accounting.billed_thousandths = Some(billing.saturating_mul(1000));
+                forget_printed(job, "AllocTRES");
                 return Ok(());
             }
         };
         job.request.edit().keep(option, unless_empty(text)?);
         Ok(())
+    }
+}
+
+/// What Slurm printed of an imported job would hide the amendment.
+fn forget_printed(job: &mut Job, field: &str) {
+    if let Some(imported) = &mut job.imported {
+        imported.printed.remove(field);
     }
 }
 

@@ -64,8 +64,8 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     list.set_if_some("SLURM_JOB_ACCOUNT", job.admitted.account.as_ref());
     list.set_if_some("SLURM_JOB_QOS", job.admitted.qos.as_ref());
     list.set_if_some("SLURM_JOB_RESERVATION", job.admitted.reservation.as_ref());
-    if job.attempt > 0 {
-        list.set("SLURM_RESTART_COUNT", job.attempt);
+    if job.restart_count() > 0 {
+        list.set("SLURM_RESTART_COUNT", job.restart_count());
     }
     if !resources.licenses.is_empty() {
         list.set(

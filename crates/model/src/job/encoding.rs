@@ -54,6 +54,8 @@ struct EncodedJob {
     /// `None` in what release 0.1.0 wrote.
     #[n(16)]
     as_requested: Option<AsRequested>,
+    #[n(17)]
+    imported: Option<Box<crate::Imported>>,
     /// [`Hold::SpecialExit`] goes as [`Hold::Requeued`] and this, since a command that does not
     /// know the variant could not read a listing that had it.
     #[n(20)]
@@ -212,6 +214,7 @@ impl<C> Encode<C> for Job {
             components,
             accounting,
             follows_lost_run,
+            imported,
         } = self.clone();
         let mut encoded = EncodedJob {
             id,
@@ -230,6 +233,7 @@ impl<C> Encode<C> for Job {
             components,
             accounting,
             follows_lost_run,
+            imported,
             as_requested: Some(AsRequested::of(&self.request).shortened(&self.admitted)),
             has_special_exit: (hold == Some(Hold::SpecialExit)).then_some(true),
         };
@@ -265,6 +269,7 @@ impl<'b, C> Decode<'b, C> for Job {
             components: encoded.components,
             accounting: encoded.accounting,
             follows_lost_run: encoded.follows_lost_run,
+            imported: encoded.imported,
         })
     }
 }

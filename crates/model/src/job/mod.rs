@@ -60,6 +60,8 @@ pub struct Job {
     pub accounting: crate::accounting::JobAccounting,
     /// The last run was cut short by a failure of its node, so the next adds to the output files.
     pub follows_lost_run: bool,
+    /// Set if the job has come from a Slurm cluster.
+    pub imported: Option<Box<crate::Imported>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]

@@ -118,6 +118,34 @@ pub struct Run {
 }
 
 impl Run {
+    /// One that starts at that time, with no prolog to wait for.
+    pub fn new(allocation: Shared<Allocation>, started_at: Timestamp) -> Self {
+        Self {
+            allocation,
+            started_at,
+            preparation: None,
+            reservation_ends_at: None,
+            jobs_per_cpu: 1,
+            suspended_since: None,
+            suspended_seconds: 0,
+            steps_started: 0,
+            broadcasts_started: 0,
+            has_started_interactive_step: false,
+            notice: None,
+            derived_exit: ExitStatus::default(),
+            warned: false,
+            mailed_percent: 0,
+            preemption: None,
+            has_lent_cpus: false,
+            released_nodes: crate::IndexSet::default(),
+            seconds_short_of_limit: 0,
+            batch_host: None,
+            resizes: Vec::new(),
+            script_exit: None,
+            resumed_at: None,
+        }
+    }
+
     /// The job's share of the node that runs its script, if it has one.
     pub fn batch_share(&self) -> Option<&crate::NodeShare> {
         let nodes = &self.allocation.nodes;

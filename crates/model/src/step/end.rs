@@ -83,3 +83,14 @@ pub struct Spread {
     #[n(4)]
     pub min_rank: u32,
 }
+
+impl Spread {
+    /// Of tasks that have no reading, as on most nodes of a step that has come from Slurm.
+    pub const UNMEASURED: Self = Self {
+        total: 0,
+        max: 0,
+        max_rank: 0,
+        min: 1,
+        min_rank: 0,
+    };
+}

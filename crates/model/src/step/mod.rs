@@ -106,6 +106,9 @@ pub struct Step {
     pub suspended_seconds: i64,
     #[cbor(n(12), default)]
     pub missed_signals: Vec<MissedSignal>,
+    /// Of a step that has come from a Slurm cluster.
+    #[n(13)]
+    pub printed: Option<crate::PrintedFields>,
 }
 
 /// A step's part on one node.
@@ -137,6 +140,7 @@ impl Step {
             suspended_since: None,
             suspended_seconds: 0,
             missed_signals: Vec::new(),
+            printed: None,
         }
     }
 

@@ -191,7 +191,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("required_switches", json!(view.switches().unwrap_or(0))),
         ("requeue", json!(view.may_requeue())),
         ("resize_time", moment(job.resized_at())),
-        ("restart_cnt", json!(job.attempt)),
+        ("restart_cnt", json!(job.restart_count())),
         ("resv_name", text(job.shown_reservation())),
         ("scheduled_nodes",             json!(job.planned_nodes().map_or("", String::as_str))),
         ("segment_size",             json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),

@@ -1,6 +1,7 @@
 //! Every way in which the scheduler changes its [`AccountingState`].
 
-use slalom_model::accounting::{Edit, Entry};
+use slalom_model::ImportedCluster;
+use slalom_model::accounting::{Edit, Entry, Payer};
 use slalom_model::{Ending, Job, Outcome, Owner, Refusal};
 
 use super::capacity::Capacities;
@@ -57,6 +58,23 @@ impl Scheduler {
         let edits = edits_for_new_user(self.records.directory(), &owner.user, account);
         if !edits.is_empty() {
             let _ = self.edit_directory(&SITE, &edits, false);
+        }
+    }
+
+    /// Adds what the associations and QOS had used in a Slurm cluster. The directory has them.
+    pub(crate) fn add_imported_usage(&mut self, cluster: &ImportedCluster) {
+        let (accounting, context) = self.accounting_mut();
+        let directory = accounting.directory.clone();
+        let mut add = |payer, used| accounting.usage.add_earlier(payer, used, context.decay());
+        for (key, used) in &cluster.association_usage {
+            if let Some(association) = directory.association(key) {
+                add(Payer::Association(association.id), used);
+            }
+        }
+        for (name, used) in &cluster.qos_usage {
+            if let Some(qos) = directory.qos.get(name) {
+                add(Payer::Qos(qos.id), used);
+            }
         }
     }
 

@@ -203,6 +203,16 @@ impl UsageCounters {
         add_scaled(&mut used.seconds, seconds, change.sign().into());
     }
 
+    /// Adds what is left of a usage that was measured at an earlier time.
+    pub fn add_earlier(&mut self, payer: Payer, used: &DecayedUsage, decay: Decay) {
+        let fraction_left = self.elapsed(payer, used.at, decay).fraction_left;
+        add_scaled(
+            &mut self.edit(payer, decay).used.seconds,
+            &used.seconds,
+            fraction_left,
+        );
+    }
+
     pub fn set(&mut self, payer: Payer, seconds: ByResource, decay: Decay) {
         self.edit(payer, decay).used.seconds = seconds;
     }

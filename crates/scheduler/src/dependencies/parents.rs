@@ -89,6 +89,11 @@ impl<'a> Parents<'a> {
         }
     }
 
+    /// Whether the job or the task is in memory, or has been recalled from history.
+    pub(crate) fn knows(self, id: JobId, task: Option<u32>) -> bool {
+        self.state(id, task).is_some()
+    }
+
     fn state_of_task(self, id: JobId, array: &Array, task: u32) -> Option<ParentState> {
         let wanted = JobRef {
             tasks: Some(TaskSet::single(task)),

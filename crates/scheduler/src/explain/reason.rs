@@ -1,7 +1,7 @@
 //! One clause for each reason to wait, which says what to do about it where something can be done.
 
 use slalom_model::ReservationFlag::Maintenance;
-use slalom_model::{Hold, Job, Link, PendingReason, hostlist};
+use slalom_model::{Hold, Job, KeptOption, Link, PendingReason, hostlist};
 
 use super::{counted, from_now};
 use crate::admission::describe;
@@ -30,7 +30,7 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
         PendingReason::None | PendingReason::Resources | PendingReason::Priority => {
             format!("it needs {}", describe(job))
         }
-        PendingReason::Held(hold) => explain_hold(*hold, &label),
+        PendingReason::Held(hold) => explain_hold(*hold, job),
         PendingReason::Reservation | PendingReason::NodesReserved { .. } => {
             explain_reservation(cluster, job, reason)
         }
@@ -90,7 +90,11 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
     }
 }
 
-fn explain_hold(hold: Hold, label: &str) -> String {
+fn explain_hold(hold: Hold, job: &Job) -> String {
+    if job.awaited_release().is_some() {
+        return "it has come from Slurm, and is held until an administrator runs `slalom migrate release`".to_owned();
+    }
+    let label = job.label();
     let release = format!("`scontrol release {label}`");
     match hold {
         Hold::Admin => {
@@ -102,7 +106,12 @@ fn explain_hold(hold: Hold, label: &str) -> String {
         Hold::ReservationEnded => {
             format!("its reservation ended before it could start; {release} lets it run outside")
         }
-        _ => format!("it is on hold; {release} lets it go"),
+        _ => match (&job.imported, job.request.kept(KeptOption::SystemComment)) {
+            (Some(_), Some(cause)) => {
+                format!("it has come from Slurm, but {cause}; {release} runs it as it is")
+            }
+            _ => format!("it is on hold; {release} lets it go"),
+        },
     }
 }
 

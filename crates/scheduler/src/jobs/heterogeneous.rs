@@ -112,7 +112,7 @@ fn only_whole(job: &Job) -> Refusal {
 }
 
 /// The records that the submissions would become, and notes for the submitter. Nothing is changed.
-pub(super) fn draft_components(
+pub(crate) fn draft_components(
     cluster: &ClusterView,
     parents: Parents,
     submitter: &Submitter,
@@ -192,8 +192,7 @@ fn check_fit_together(cluster: &ClusterView, components: &[Shared<Job>]) -> Resu
 }
 
 fn in_component(offset: usize, mut refusal: Refusal) -> Refusal {
-    let hint = refusal.hint.unwrap_or_else(|| refusal.fault.to_string());
-    refusal.hint = Some(format!("component {offset}: {hint}"));
+    refusal.hint = Some(format!("component {offset}: {}", refusal.cause()));
     refusal
 }
 

@@ -45,9 +45,10 @@ mod unallocated;
 mod update;
 
 pub(crate) use deadlines::latest_start;
+pub(crate) use heterogeneous::draft_components;
 pub(crate) use records::{fingerprint, is_queued};
 pub(crate) use retry_keys::RetryKeys;
-pub(crate) use submit::check_queue_takes;
 pub use submit::{Accepted, Submitter};
+pub(crate) use submit::{LAST_JOB_ID, check_queue_takes};
 pub(crate) use suspend::ready_to_resume;
 pub use trial::Trial;

@@ -14,7 +14,7 @@ use crate::dependencies::Parents;
 
 /// The highest id that a submission may use. Ids are never used twice, and the tasks of arrays that
 /// wait already will need theirs.
-const LAST_JOB_ID: u32 = u32::MAX - (1 << 30);
+pub(crate) const LAST_JOB_ID: u32 = u32::MAX - (1 << 30);
 
 /// Whose job it will be, with the look-ups already done.
 #[derive(Clone, Debug, Default)]
@@ -82,6 +82,7 @@ pub(crate) fn draft(
         components: None,
         accounting: Default::default(),
         follows_lost_run: false,
+        imported: None,
     };
     if job.request.is_unallocated {
         job.admitted = admit_unallocated(cluster, &job)?.into();

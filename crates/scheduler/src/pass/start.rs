@@ -1,8 +1,8 @@
 //! Turns a waiting job into a running one, on the resources that a pass has found.
 
 use slalom_model::{
-    Allocation, Constraint, ExitStatus, IndexSet, Job, JobState, KeptOption, MailEvents, Run,
-    Shared, Step, StepId, StepKey, StepNode, TaskSet, TimeLimit,
+    Allocation, Constraint, Job, JobState, KeptOption, MailEvents, Run, Shared, Step, StepId,
+    StepKey, StepNode, TaskSet, TimeLimit,
 };
 
 use crate::placement::sharing::jobs_per_cpu;
@@ -94,27 +94,10 @@ impl Scheduler {
         };
         Run {
             batch_host: self.choose_batch_host(job, &allocation),
-            allocation: allocation.into(),
             preparation,
-            started_at: self.now,
             reservation_ends_at: reservations::job_ends_at(&cluster, job),
             jobs_per_cpu: partition.map_or(1, |partition| jobs_per_cpu(job, partition)),
-            suspended_since: None,
-            suspended_seconds: 0,
-            steps_started: 0,
-            broadcasts_started: 0,
-            has_started_interactive_step: false,
-            notice: None,
-            derived_exit: ExitStatus::default(),
-            warned: false,
-            mailed_percent: 0,
-            preemption: None,
-            has_lent_cpus: false,
-            released_nodes: IndexSet::default(),
-            resizes: Vec::new(),
-            script_exit: None,
-            seconds_short_of_limit: 0,
-            resumed_at: None,
+            ..Run::new(allocation.into(), self.now)
         }
     }
 }

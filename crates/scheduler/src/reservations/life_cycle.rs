@@ -26,6 +26,23 @@ impl Scheduler {
         Ok(name)
     }
 
+    /// Creates one that a Slurm cluster had. It may have begun already.
+    pub(crate) fn import_reservation(
+        &mut self,
+        name: &str,
+        settings: &[ReservationSetting],
+    ) -> Result<(), Refusal> {
+        let now = self.now;
+        for setting in settings {
+            if let ReservationSetting::Start(at) = setting {
+                self.now = now.min(*at);
+            }
+        }
+        let created = self.create_reservation(name, settings);
+        self.now = now;
+        created.map(drop)
+    }
+
     pub fn update_reservation(
         &mut self,
         name: &str,

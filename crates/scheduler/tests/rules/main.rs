@@ -11,6 +11,7 @@ mod crontabs;
 mod dependencies;
 mod gpus;
 mod heterogeneous;
+mod imports;
 mod job_updates;
 mod life_cycle;
 mod limits;

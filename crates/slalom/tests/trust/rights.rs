@@ -139,6 +139,8 @@ table! {
         SetLogLevel { .. } => "ar", Nothing, |_| SetLogLevel { level: 3, nodes: Vec::new() };
         Reconfigure => "ar", Nothing, |_| Reconfigure;
         PurgeEnvironments => "ar", Nothing, |_| PurgeEnvironments;
+        ReleaseImported => "ar", Nothing, |_| ReleaseImported;
+        Import(_) => "ar", Nothing, |_| Import(slalom_model::ExportName { cluster: "old".into(), id: "1".into(), made_at: Default::default() });
         Takeover(_) => "ar", Nothing, |_| Takeover(1);
         Shutdown { .. } => "ar", Nothing, |_| Shutdown { agents_too: false };
     }

@@ -17,7 +17,7 @@ pub use steps::StepScan;
 use crate::sql::{KeyList, values};
 use crate::tables::columns::decode;
 use crate::tables::jobs::PAGE_ROWS;
-use crate::tables::keys::{BEFORE_OWN_JOBS, attempt_key, attempts_of};
+use crate::tables::keys::{BEFORE_ALL_KEYS, attempt_key, attempts_of};
 use crate::{Error, Reader};
 
 /// How many keys a scan looks up at a time: 2 MB of them.
@@ -45,7 +45,7 @@ impl HistoryScan {
             named: NamedJobs::of(&filter.jobs.jobs),
             filter,
             unread_keys: VecDeque::new(),
-            more_keys_after: Some(BEFORE_OWN_JOBS),
+            more_keys_after: Some(BEFORE_ALL_KEYS),
             keys_at_a_time: KEYS_AT_A_TIME,
         }
     }
@@ -121,7 +121,7 @@ impl HistoryScan {
     pub fn explain(&self, reader: &Reader) -> Result<Vec<String>, Error> {
         let mut lines = Vec::new();
         let limit = self.keys_at_a_time;
-        key_queries::for_each(&self.filter, BEFORE_OWN_JOBS, limit, |query, values| {
+        key_queries::for_each(&self.filter, BEFORE_ALL_KEYS, limit, |query, values| {
             lines.extend(reader.connection.explain(query, values)?);
             Ok(())
         })?;
@@ -147,15 +147,14 @@ impl Reader {
 
     /// When the finished job with the lowest id was submitted.
     pub fn first_submission(&self) -> Result<Option<Timestamp>, Error> {
-        let query =
-            "SELECT submitted_at FROM job_history WHERE attempt >= 0 ORDER BY attempt LIMIT 1";
+        let query = "SELECT submitted_at FROM job_history ORDER BY attempt LIMIT 1";
         self.row(query, &[], |row| row.get(0).map(Timestamp))
     }
 
     /// How these jobs ended, and all the tasks of these arrays. Each job's attempts are in order.
     pub fn ended_attempts(&self, jobs: &BTreeSet<JobId>) -> Result<Vec<EndedAttempt>, Error> {
         let query = "SELECT record FROM job_history
-            WHERE attempt BETWEEN ?1 AND ?2 OR (array_id = ?3 AND attempt + 0 >= 0)
+            WHERE attempt BETWEEN ?1 AND ?2 OR array_id = ?3
             ORDER BY attempt + 0";
         let mut ended_attempts = Vec::new();
         for id in jobs {

@@ -1,29 +1,26 @@
 //! The integer keys of attempts and steps.
 //!
-//! An attempt's key is one signed 64-bit number. Its sign tells this cluster's jobs from those of
-//! another origin, such as the history of the Slurm cluster that it replaced:
-//!
-//! | whose job | sign | the other 63 bits, from the highest |
-//! |---|---|---|
-//! | this cluster's | + | job id (32), attempt number (31) |
-//! | another origin's | - | origin (8), job id (32), occurrence (23) |
-//!
-//! Slurm's ids wrap around, so one id can stand for several jobs. The occurrence counts all the
-//! attempts that have had the id. Nothing writes such keys yet, and every query leaves them out.
-//!
-//! The origin is not a column of its own, because SQLite keeps a table in the order of a key only
-//! if that is a single integer. Any other key is one more index to write at each job's end.
+//! An attempt's key is one number: its job's id in the high bits, and its own number in the low 31.
+//! SQLite keeps a table in the order of a key only if that is a single integer. Any other key would
+//! be one more index to write at each job's end.
 
 use slalom_model::{Attempt, JobId, StepId};
 
 const ATTEMPT_NUMBER_BITS: u32 = 31;
 const LAST_ATTEMPT_NUMBER: u32 = (1 << ATTEMPT_NUMBER_BITS) - 1;
 
-/// Lower than the key of any job of this cluster, and not lower than that of any other.
-pub(crate) const BEFORE_OWN_JOBS: i64 = -1;
+/// Lower than the key of any attempt.
+pub(crate) const BEFORE_ALL_KEYS: i64 = -1;
 
 pub(crate) fn attempt_key(attempt: Attempt) -> i64 {
     (i64::from(attempt.job.0) << ATTEMPT_NUMBER_BITS) + i64::from(attempt.number)
+}
+
+pub(crate) fn attempt_of(key: i64) -> Attempt {
+    Attempt {
+        job: JobId((key >> ATTEMPT_NUMBER_BITS) as u32),
+        number: key as u32 & LAST_ATTEMPT_NUMBER,
+    }
 }
 
 /// The lowest and the highest key that a job's attempts can have.

@@ -30,6 +30,8 @@ pub(crate) const CRONTABS: Kind = Kind("crontab");
 /// When each ended job stops keeping its environment.
 pub(crate) const ENVIRONMENT_DEADLINES: Kind = Kind("environment deadline");
 pub(crate) const FORMER_PARENTS: Kind = Kind("former parent");
+/// The exports of Slurm clusters that have been imported, by the cluster's name.
+pub(crate) const IMPORTS: Kind = Kind("import");
 const SETTINGS: Kind = Kind("setting");
 
 /// A value of which there is only one. Its name is its key, so it never changes either.

@@ -30,6 +30,12 @@ pub(crate) fn save(sql: &Connection, step: &Step) -> Result<(), Error> {
     if let Some(instructions) = step.instructions {
         contents::delete(sql, instructions)?;
     }
+    add_to_history(sql, step)
+}
+
+pub(crate) fn add_to_history(sql: &Connection, step: &Step) -> Result<(), Error> {
+    let attempt = attempt_key(step.key.attempt);
+    let number = step_number(step.key.step);
     let retry_key = step.retry_key.map(|key| key.0);
     sql.run(
         "INSERT INTO step_history VALUES (?1, ?2, ?3, ?4)

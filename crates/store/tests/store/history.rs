@@ -168,7 +168,7 @@ pub fn a_scan_gives_every_job_once_in_small_pages_and_holds_nothing_between(targ
     assert!(found == jobs);
 }
 
-fn ended_step(job: u32, number: u32) -> Shared<Step> {
+pub fn ended_step(job: u32, number: u32) -> Shared<Step> {
     let attempt = Attempt {
         job: JobId(job),
         number: 0,
@@ -214,38 +214,4 @@ pub fn the_steps_of_one_job_can_fill_several_pages(target: &TestStore) {
     // Job 2 reaches into a third page, and has that to itself.
     assert_eq!(pages.len(), 4);
     assert!(pages.concat() == steps);
-}
-
-pub fn a_job_of_another_origin_can_have_the_id_of_one_of_ours(target: &TestStore) {
-    let mut store = target.lead();
-    commit_finished(&mut store, vec![task(3, 3, ArrayTasks::One(1))]);
-    // Two jobs that origin 1 gave the id 3, before and after its ids wrapped.
-    for occurrence in [0, 1] {
-        let key = i64::MIN + (1 << 55) + (3 << 23) + occurrence;
-        let copy = format!(
-            "INSERT INTO job_history SELECT {key}, array_id, array_task, uid, 0, ended_at, record,
-                request, account, partition_name FROM job_history WHERE attempt > 0"
-        );
-        target.tamper(&copy, &copy);
-    }
-    assert_eq!(target.number("SELECT count(*) FROM job_history"), 3);
-
-    for jobs in [JobFilter::default(), JobFilter::of(JobId(3))] {
-        let filter = HistoryFilter {
-            jobs,
-            ..HistoryFilter::default()
-        };
-        assert_eq!(found_ids(&store.reader, filter), [3]);
-    }
-    assert_eq!(ids(&store), [3]);
-    assert_eq!(
-        store
-            .reader
-            .ended_attempts(&[JobId(3)].into())
-            .unwrap()
-            .len(),
-        1
-    );
-    let first_submission = store.reader.first_submission().unwrap();
-    assert_eq!(first_submission, Some(Timestamp::from_seconds(90)));
 }

@@ -8,6 +8,7 @@ mod commits;
 mod files;
 mod formats;
 mod history;
+mod imports;
 mod lease;
 mod purges;
 mod site_records;
@@ -33,7 +34,8 @@ const CASES: &[fn(&TestStore)] = &[
     history::accounts_and_partitions_are_found_through_their_indexes,
     history::a_scan_gives_every_job_once_in_small_pages_and_holds_nothing_between,
     history::the_steps_of_one_job_can_fill_several_pages,
-    history::a_job_of_another_origin_can_have_the_id_of_one_of_ours,
+    imports::an_imported_job_is_the_next_attempt_of_its_id,
+    imports::an_import_that_is_given_up_leaves_nothing,
     lease::only_the_holder_of_the_last_epoch_can_commit,
     lease::a_lease_is_claimed_only_as_it_was_seen,
     purges::purging_spares_what_is_still_used,

@@ -117,7 +117,7 @@ fn add_identity(out: &mut Record, view: JobView) {
         .pair_or("Dependency", view.dependency(), NULL);
     out.line()
         .pair("Requeue", view.may_requeue())
-        .pair("Restarts", job.attempt)
+        .pair("Restarts", job.restart_count())
         .pair("BatchFlag", request.batch().is_some())
         .pair("Reboot", view.kept(KeptOption::Reboot).is_some())
         .pair("ExitCode", view.exit().to_string());

@@ -141,6 +141,7 @@ impl State {
                 self.scheduler.add_user_if_new(&owner);
                 self.answer(reply, Ok(()));
             }
+            Command::ReleaseImported { reply } => answer!(reply, Ok(self.release_imported())),
             Command::Reconfigure { config, reply } => {
                 self.reconfigure(config);
                 self.answer(reply, Ok(()));

@@ -1,7 +1,7 @@
 //! The decisions on jobs that can name a dependency: submissions, updates and crontabs.
 
 use slalom_model::{Dependency, Refusal};
-use slalom_protocol::Acted;
+use slalom_protocol::{Acted, Released};
 use slalom_scheduler::Accepted;
 
 use super::State;
@@ -71,6 +71,17 @@ impl State {
         )?;
         self.commit.contents.extend_from_slice(&crontab.contents);
         Ok(Checked::Decided(notes))
+    }
+
+    pub(super) fn release_imported(&mut self) -> Released {
+        let mut jobs = Released::default();
+        for release in self.scheduler.release_imported() {
+            match release.hold {
+                None => jobs.released += 1,
+                Some(_) => jobs.still_held += 1,
+            }
+        }
+        jobs
     }
 
     /// Tells the scheduler how the jobs ended that these dependencies name and that it has
