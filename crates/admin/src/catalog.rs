@@ -5,8 +5,8 @@
 use std::ffi::OsString;
 
 use slalom_commands::{
-    logs, sacct, sacctmgr, salloc, sattach, sbatch, sbcast, scancel, scontrol, scrontab, sdiag,
-    seff, sinfo, sprio, squeue, sreport, srun, sshare, sstat, strigger, swait, why,
+    logs, migrate, sacct, sacctmgr, salloc, sattach, sbatch, sbcast, scancel, scontrol, scrontab,
+    sdiag, seff, sinfo, sprio, squeue, sreport, srun, sshare, sstat, strigger, swait, why,
 };
 use slalom_console::Failure;
 use slalom_options::Table;
@@ -102,6 +102,7 @@ pub const SLALOM_COMMANDS: &[Command] = &[
     command!(purge_environments as "purge-environments",
         "drop the stored environments of ended jobs"),
     command!(check, "say what Slalom makes of a slurm.conf or a job script"),
+    command!(migrate, "bring a Slurm cluster's accounts, queue and history over"),
     command!(compatibility, "list what becomes of each of Slurm's options and keys"),
     command!(link, "put Slurm's command names, and slalom, in a folder"),
     command!(completion as "completions", "print completions for bash, zsh or fish"),

@@ -1,4 +1,4 @@
-//! The commands that users run: Slurm's, and `slalom logs` and `slalom why`.
+//! The commands that users run: Slurm's, and `slalom logs`, `why` and `migrate`.
 //!
 //! Each command is a module with two entry points. `table()` lists its options, from which parsing,
 //! help, the manual page and the completions follow. `main(arguments)` turns the arguments into
@@ -13,6 +13,7 @@
 //! | look at the queue and the cluster | [`squeue`], [`sinfo`], [`sprio`], [`sstat`], [`sdiag`] |
 //! | look into one job | [`why`], [`logs`], [`seff`] |
 //! | read history and manage accounts | [`sacct`], [`sreport`], [`sshare`], [`sacctmgr`] |
+//! | move a cluster from Slurm | [`migrate`] |
 //! | change jobs and the cluster | [`scontrol`], [`strigger`] |
 //!
 //! [`scancel`] is a short one to read first. The options that sbatch, salloc and srun share are in
@@ -24,6 +25,7 @@ pub mod cli_filter;
 mod exit_status;
 pub mod fuzzing;
 pub mod logs;
+pub mod migrate;
 mod progress_watcher;
 mod reservation_history;
 pub mod sacct;

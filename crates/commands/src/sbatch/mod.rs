@@ -98,6 +98,11 @@ pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
     Ok(merge_options(&table(), &script, &[], &[], &CliFilters::default())?.leader)
 }
 
+/// The options in a script's `#SBATCH` lines, for each component.
+pub(crate) fn read_directives(text: Vec<u8>) -> Result<Vec<Vec<Given>>, Failure> {
+    Ok(directives::read(&table(), &Script::unnamed(text)?)?.components)
+}
+
 /// What only a batch job has: its script's arguments and files.
 pub fn batch_of(request: &Request, arguments: Vec<Bytes>) -> Batch {
     let file = |pattern: &Option<Bytes>| match pattern {

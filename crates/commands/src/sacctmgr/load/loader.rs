@@ -53,6 +53,34 @@ pub fn edits_from_text(
     Loader::new(directory, about, options).read(text)
 }
 
+/// The same for `slalom migrate import`, whose entries may have several lines. A key that cannot be
+/// used draws only a warning, since an export cannot be edited. A failure has its entry's position.
+pub fn edits_from_entries(
+    entries: &[String],
+    directory: &Directory,
+    about: &About,
+) -> Result<Loaded, (usize, String)> {
+    let options = LoadOptions {
+        is_renamed: true,
+        ..LoadOptions::default()
+    };
+    let mut loader = Loader::new(directory, about, options);
+    let mut left_out = Vec::new();
+    for (position, entry) in entries.iter().enumerate() {
+        loader.unusable_keys = Some(Vec::new());
+        loader
+            .line(entry, position)
+            .map_err(|cause| (position, cause))?;
+        let (subject, _) = entry.split_once("':").unwrap_or_default();
+        for cause in loader.unusable_keys.take().unwrap_or_default() {
+            left_out.push(format!("{subject}': {cause}"));
+        }
+    }
+    let mut loaded = loader.finish();
+    loaded.warnings.extend(left_out);
+    Ok(loaded)
+}
+
 /// Turns a file's lines into edits.
 struct Loader<'a> {
     directory: &'a Directory,
@@ -73,6 +101,8 @@ struct Loader<'a> {
     seen_qos: BTreeSet<String>,
     /// Each QOS that is named, with the number of the first line that does.
     named_qos: BTreeMap<String, usize>,
+    /// If this is set, a key that cannot be used is noted here, and does not refuse its line.
+    unusable_keys: Option<Vec<String>>,
 }
 
 /// The settings that make an association as it would be if it were new.
@@ -117,6 +147,7 @@ impl<'a> Loader<'a> {
             seen: BTreeSet::new(),
             seen_qos: BTreeSet::new(),
             named_qos: BTreeMap::new(),
+            unusable_keys: None,
         }
     }
 
@@ -209,11 +240,14 @@ impl<'a> Loader<'a> {
     ) -> Result<Vec<Setting>, String> {
         let mut settings = Vec::new();
         for word in words {
-            settings.extend(
-                self.setting_reader
-                    .read(entity, word)
-                    .map_err(|bad| bad.cause)?,
-            );
+            match (
+                self.setting_reader.read(entity, word),
+                &mut self.unusable_keys,
+            ) {
+                (Ok(read), _) => settings.extend(read),
+                (Err(bad), Some(unusable)) => unusable.push(bad.cause),
+                (Err(bad), None) => return Err(bad.cause),
+            }
         }
         for name in settings.iter().flat_map(qos_named_by) {
             self.named_qos.entry(name.clone()).or_insert(number);

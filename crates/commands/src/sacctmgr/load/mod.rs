@@ -15,7 +15,7 @@ use slalom_model::accounting::{Directory, Edit, Subject, Verb};
 use slalom_options::words::{Word, items, shortens};
 use slalom_protocol::About;
 
-pub use self::loader::{LoadError, LoadOptions, Loaded, edits_from_text};
+pub use self::loader::{LoadError, LoadOptions, Loaded, edits_from_entries, edits_from_text};
 use super::session::{Plan, Session};
 use crate::sbatch::normalize_text;
 

@@ -1,0 +1,207 @@
+//! Saves the jobs that wait, each with its script and environment, and notes those that run.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use memchr::memmem;
+use slalom_console::Failure;
+
+use super::Export;
+use super::slurm::Cells;
+use super::state_files::StateFiles;
+use crate::migrate::folder::{QUEUE, is_given, utc_time};
+use crate::migrate::progress::Progress;
+
+/// From squeue: all that may hold spaces, and all that the owner must not be able to forge with
+/// such text.
+#[rustfmt::skip]
+const FIELDS: &[&str] = &[
+    "JobID", "State", "BatchFlag", "ArrayJobID", "ArrayTaskID", "HetJobID", "UserID", "GroupID",
+    "UserName", "Name", "Comment", "admin_comment", "Account", "QOS", "Partition", "Reservation",
+    "WCKey", "WorkDir", "Command", "STDIN", "STDOUT", "STDERR", "Dependency", "Reason",
+    "PriorityLong", "Nice", "SubmitTime", "EligibleTime", "Deadline", "RestartCnt", "TimeLimit",
+];
+/// `Shown` is all that scontrol shows of the job. `Words` are the script's path and its arguments.
+/// Each of those, and each variable of `Environment`, is ended by a zero byte. `Lacks` says what
+/// could not be read.
+const MORE_COLUMNS: &[&str] = &[
+    "Shown",
+    "SubmitLine",
+    "Script",
+    "Words",
+    "Environment",
+    "Lacks",
+];
+
+const WAITING_STATES: &[&str] = &["PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
+#[rustfmt::skip]
+const RUNNING_STATES: &[&str] = &[
+    "COMPLETING", "CONFIGURING", "RESIZING", "RUNNING", "SIGNALING", "STAGE_OUT", "STOPPED",
+    "SUSPENDED",
+];
+
+/// One line of squeue.
+struct QueuedJob(Cells);
+
+impl QueuedJob {
+    fn bytes(&self, field: &str) -> &[u8] {
+        let position = FIELDS.iter().position(|name| *name == field);
+        position.map_or(&[], |position| &self.0[position])
+    }
+
+    fn text(&self, field: &str) -> String {
+        String::from_utf8_lossy(self.bytes(field)).into_owned()
+    }
+
+    fn id(&self, field: &str) -> Option<u32> {
+        self.text(field).parse().ok()
+    }
+
+    /// Whether it is a later component of a heterogeneous job.
+    fn is_follower(&self) -> bool {
+        self.id("HetJobID")
+            .is_some_and(|leader| Some(leader) != self.id("JobID"))
+    }
+
+    fn is_in(&self, states: &[&str]) -> bool {
+        states.contains(&self.text("State").as_str())
+    }
+}
+
+impl Export {
+    /// It gives the number of waiting jobs. `unfinished` are those that the history has left out.
+    pub(super) fn save_queue(
+        &mut self,
+        mut unfinished: BTreeMap<u32, Vec<u8>>,
+    ) -> Result<u64, Failure> {
+        let lines = self.slurm.listing("squeue", FIELDS, &["--states=all"])?;
+        let mut jobs: Vec<_> = lines.into_iter().map(QueuedJob).collect();
+        jobs.retain(|job| job.is_in(WAITING_STATES) || job.is_in(RUNNING_STATES));
+        jobs.sort_by_cached_key(|job| job.id("JobID"));
+        let state = self.state_files(&jobs);
+
+        let mut progress = Progress::begin("Saving waiting jobs");
+        let mut table = self.folder.write(QUEUE, &[FIELDS, MORE_COLUMNS].concat())?;
+        for job in jobs {
+            let Some(id) = job.id("JobID") else {
+                return Err(Failure::error("squeue listed a job with no id"));
+            };
+            let submit_line = unfinished.remove(&id).unwrap_or_default();
+            let more = match self.details(id, &job, submit_line, &state)? {
+                Ok(more) => {
+                    if !job.is_follower() {
+                        progress.add_one();
+                    }
+                    more
+                }
+                Err(cause) => {
+                    let user = job.text("UserName");
+                    self.left_out.push(format!("job {id} of {user}: {cause}"));
+                    Vec::new()
+                }
+            };
+            // A job that is left out keeps a row, for the sake of those that wait for it.
+            table.row(&[job.0, more].concat())?;
+        }
+        table.finish()?;
+        for id in unfinished.keys() {
+            self.left_out.push(format!(
+                "job {id}: slurmdbd knows of no end, yet it is not queued"
+            ));
+        }
+        Ok(progress.count())
+    }
+
+    fn state_files(&self, jobs: &[QueuedJob]) -> StateFiles {
+        let with_files = jobs.iter().filter(|job| is_given(&job.text("Command")));
+        let submissions = with_files.filter_map(|job| utc_time(&job.text("SubmitTime")));
+        // squeue shows whole seconds.
+        let seconds = submissions
+            .max()
+            .map_or(0, |at| at.seconds().unsigned_abs() + 1);
+        let folder = Path::new(self.slurm.setting("StateSaveLocation"));
+        StateFiles::read(
+            folder,
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
+        )
+    }
+
+    /// The cells of [`MORE_COLUMNS`], or why the job cannot come over.
+    fn details(
+        &self,
+        id: u32,
+        job: &QueuedJob,
+        submit_line: Vec<u8>,
+        state: &StateFiles,
+    ) -> Result<Result<Cells, &'static str>, Failure> {
+        if !job.is_in(WAITING_STATES) {
+            return Ok(Err("it is running"));
+        }
+        if job.bytes("BatchFlag") == b"0" {
+            return Ok(Err("srun or salloc waits for it"));
+        }
+        let Some(shown) = self.shown(id)? else {
+            return Ok(Err("it has left the queue during the export"));
+        };
+        if memmem::find(&shown, b"\n   CronJob=Yes").is_some() {
+            return Ok(Err(
+                "it is an entry of a crontab, which `scrontab -l` prints",
+            ));
+        }
+        let submit_line = between(&shown, b"\n   SubmitLine=", b"\n   WorkDir=")
+            .map_or(submit_line, <[u8]>::to_vec);
+        // Only the first component of a heterogeneous job has a script.
+        if job.is_follower() {
+            return Ok(Ok(vec![shown, submit_line]));
+        }
+
+        let script_id = job.id("ArrayJobID").unwrap_or(id);
+        let words = ["write", "batch_script", &id.to_string(), "-"];
+        let script = self.slurm.run("scontrol", &words)?;
+        let mut lacks = Vec::new();
+        let environment = state.environment(script_id).unwrap_or_else(|error| {
+            lacks.push(format!(
+                "its environment could not be read from Slurm ({error})"
+            ));
+            Vec::new()
+        });
+        let mut words = Vec::new();
+        if is_given(&job.text("Command")) {
+            match state.words_of(job.bytes("Command"), &submit_line) {
+                Some(found) => {
+                    words = found
+                        .iter()
+                        .flat_map(|word| [word, &b"\0"[..]].concat())
+                        .collect()
+                }
+                None => lacks.push("its script's arguments could not be read from Slurm".into()),
+            }
+        }
+        let lacks = lacks.join(", and ").into_bytes();
+        Ok(Ok(vec![
+            shown,
+            submit_line,
+            script,
+            words,
+            environment,
+            lacks,
+        ]))
+    }
+
+    /// What scontrol shows of that very record. It also shows the rest of an array, or of a
+    /// heterogeneous job, that has the id.
+    fn shown(&self, id: u32) -> Result<Option<Vec<u8>>, Failure> {
+        let all = self
+            .slurm
+            .run("scontrol", &["show", "job", &id.to_string()])?;
+        let all = [b"\n", &all[..], b"\nJobId="].concat();
+        let start = format!("\nJobId={id} ");
+        Ok(between(&all, start.as_bytes(), b"\nJobId=").map(<[u8]>::to_vec))
+    }
+}
+
+fn between<'a>(text: &'a [u8], start: &[u8], end: &[u8]) -> Option<&'a [u8]> {
+    let rest = &text[memmem::find(text, start)? + start.len()..];
+    Some(&rest[..memmem::find(rest, end)?])
+}
