@@ -53,11 +53,11 @@ quietly sacctmgr -i add user kit_ann Account=physics,gone DefaultAccount=physics
 quietly sacctmgr -i add user kit_bob Account=science Partition=debug Fairshare=3 QOS-=short AdminLevel=Operator
 quietly sacctmgr -i add coordinator Account=physics Names=kit_bob
 quietly sacctmgr -i add resource matlab Server=far Type=License Count=10 Cluster=kit PercentAllowed=50
-eventually as kit_bob sbatch --test-only --wrap true
+eventually sh -c 'scontrol show assoc_mgr flags=assoc | grep UserName=kit_bob'
 scontrol update NodeName=n4 State=DRAIN Reason=brief
 quietly scontrol create reservation ReservationName=past Start=now Duration=60 Nodes=n4 Users=root
 
-as kit_ann sbatch -Q -J $'a|b\n"c\'' --comment='x"y|z' -n4 -N2 --wrap 'srun sleep 2; srun -n1 false'
+as kit_ann sbatch -Q -J $'a|b\nc\'' --comment='x"y|z' -n4 -N2 --wrap 'srun sleep 2; srun -n1 false'
 as kit_bob sbatch -Q -w n1 -c2 --mem=9G --wrap 'sleep 3; kill -9 $$'
 as kit_ann sbatch -Q -A gone -p gpu -G1 -L solver --array=1-3 -q short --wrap 'sleep 1'
 scancel "$(submit --hold --wrap true)"
@@ -86,9 +86,10 @@ cat > job.sh << 'END'
 echo "$SLURM_JOB_ID $USER [$SLURM_JOB_NAME] $# [$1] $SECRET $(umask) $SLURM_CPUS_PER_TASK $SLURM_GPUS_ON_NODE" >> ran
 END
 touch ran; chmod 666 ran
-first=$(umask 027; SECRET=$'caf\xe9' as kit_ann sbatch --parsable -J 'two words' -c2 --mem-per-cpu=200 -m cyclic \
+first=$(umask 027; SECRET=$'caf\xe9' as kit_ann sbatch --parsable -J '"two" words' -c2 --mem-per-cpu=200 -m cyclic \
   --gres=gpu:1 -x n1 -C amd -t 7 job.sh 'a b' c)
-array=$(submit -a 1-7:3%2 -d "afterok:$first" --wrap 'echo "task $SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_TASK_COUNT" >> ran')
+array=$(submit -a 1-7:3%2 -d "afterok:$first" \
+  --wrap 'echo "task $SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_TASK_COUNT" >> ran')
 submit -d "afterany:1,afterok:$array" -N2 -n3 --wrap 'echo "last $(grep -c ^task ran) $(srun hostname | wc -l)" >> ran'
 submit -N1 : -n2 --wrap 'echo "components $SLURM_HET_SIZE" >> ran'
 submit --hold -J held --wrap 'echo held >> ran'
@@ -96,7 +97,8 @@ lost=$(as kit_ann sbatch --parsable -J lost --wrap 'echo lost >> ran')
 rm "$KIT_ROOT"/state/hash.*/"job.$lost/environment"
 running=$(submit -p long -w n2 --wrap 'sleep 1000'); await "$running" RUNNING
 submit -J orphan -d "afterany:$running" --wrap 'echo orphan >> ran'
-scontrol create reservation ReservationName=maint Start=now+1day Duration=60 Nodes=n[1-2] Users=root,kit_ann Flags=MAINT,DAILY
+scontrol create reservation ReservationName=maint Start=now+1day Duration=60 Nodes=n[1-2] Users=root,kit_ann \
+  Flags=MAINT,DAILY
 scontrol create reservation ReservationName=begun Start=now Duration=600 Nodes=n4 Accounts=physics
 scontrol update NodeName=n4 State=DRAIN Reason='bad | disk'
 eventually prints RUNNING sacct -nX -j "$running" -o State
@@ -214,7 +216,7 @@ def check_import(args: argparse.Namespace, slalom: str, work: Path, from_slurm: 
             cluster.stop("slurmctld")
             cluster.start_controller()
         names = json.loads(shell(cluster, work, "sacct --json -j 1"))["jobs"]
-        check("a name keeps its bar, quotes and line break", [job["name"] for job in names], ["a|b\n\"c'"])
+        check("a name keeps its bar, quote and line break", [job["name"] for job in names], ["a|b\nc'"])
         dump = shell(cluster, work, "sacctmgr -nP show account science format=Description")
         check("so does a description", dump, "one | two\\nlines\n")
         check_release(cluster, slalom, work)
@@ -231,7 +233,7 @@ def check_release(cluster: Cluster, slalom: str, work: Path) -> None:
     shell(cluster, work, f"eventually prints '{held}' squeue -h -o '%j %r'")
     first = (work / "first").read_bytes().strip()
     expected = [
-        first + b" kit_ann [two words] 2 [a b] caf\xe9 0027 2 1",
+        first + b' kit_ann ["two" words] 2 [a b] caf\xe9 0027 2 1',
         b"components 2",
         b"last 3 3",
         b"restart 1",
@@ -297,9 +299,8 @@ def measure_made_up(args: argparse.Namespace, slalom: str, work: Path) -> None:
         last = 1000 + args.made_up - 1
         listed = shell(cluster, work, f"sacct -nXP -j 1000,{last} -o JobID; submit --hold --wrap true")
         check("the first and the last are there", listed.split(), ["1000", str(last), str(last + 1)])
-        print(
-            f"{args.made_up} jobs in {seconds:.1f} s; peak memory {usage.ru_maxrss >> 10} MB, controller {controller} MB"
-        )
+        peaks = f"{usage.ru_maxrss >> 10} MB for the command, {controller} MB for the controller"
+        print(f"{args.made_up} jobs in {seconds:.1f} s, with at most {peaks}")
 
 
 def main() -> int:

@@ -1,9 +1,9 @@
 //! Puts Slalom's commands within reach of a job that starts from a login environment.
 //!
 //! Such a job (`--export=NONE`, scrontab) has the PATH of a login, which may lead to another
-//! Slurm's commands, or to none. The agent keeps links to its own program in the spool, and the
-//! supervisor puts that folder first. It holds nothing else, so it hides none of the user's
-//! programs.
+//! Slurm's commands, or to none. A job that has come from Slurm is served in the same way. The
+//! agent keeps links to its own program in the spool, and the supervisor puts that folder first. It
+//! holds nothing else, so it hides none of the user's programs.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};

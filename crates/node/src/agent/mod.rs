@@ -188,7 +188,8 @@ impl Agent {
             // If this fails, so does the launch.
             let _ = self.spool.make_folders();
         }
-        if matches!(&launch.work, Work::Script { context, .. } if context.on_login_environment)
+        if let Work::Script { context, .. } = &launch.work
+            && (context.on_login_environment || launch.job.imported.is_some())
             && let Err(error) = self.command_links.make()
         {
             tracing::warn!(

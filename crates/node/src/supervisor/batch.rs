@@ -111,6 +111,12 @@ pub fn prepare(
         environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
     }
     environment.set("HOSTNAME", node.host.as_str());
+    // The PATH of a job that was submitted to Slurm leads to Slurm's commands.
+    if job.imported.is_some()
+        && let Some(path) = environment.get("PATH")
+    {
+        environment.set("PATH", super::task::path_with_commands(path, node));
+    }
     let words = [script.to_owned().into()]
         .into_iter()
         .chain(batch.arguments.iter().cloned())

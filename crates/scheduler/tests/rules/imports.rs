@@ -36,7 +36,7 @@ fn import(bench: &mut Bench, jobs: Vec<WaitingImport>) -> Vec<String> {
     let mut left_out = Vec::new();
     bench
         .scheduler
-        .import_cluster(&ROOT, &state, &mut left_out)
+        .import_cluster(&ADMIN, &state, &mut left_out)
         .unwrap();
     bench.scheduler.import_waiting(&jobs, &past, &mut left_out);
     bench.conclude();

@@ -190,6 +190,7 @@ pub fn ended_step(job: u32, number: u32) -> Shared<Step> {
         suspended_since: None,
         suspended_seconds: 0,
         missed_signals: Vec::new(),
+        printed: None,
     })
 }
 

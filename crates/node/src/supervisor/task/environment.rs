@@ -64,7 +64,7 @@ fn file_with(text: &[u8]) -> io::Result<File> {
 }
 
 /// Puts this cluster's commands on `path`. A login's PATH may lead to another Slurm's, or to none.
-fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
+pub fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
     if !node.mode().has_commands_in_own_folder {
         return command_links::put_on_path(&command_links::folder_in(node.spool.as_path()), path);
     }

@@ -22,7 +22,7 @@ use slalom_model::{Bytes, ExitStatus, Signal};
 use slalom_os::pinning;
 use slalom_protocol::step::TaskEvent;
 
-pub use self::environment::minimal_path_with_commands;
+pub use self::environment::{minimal_path_with_commands, path_with_commands};
 pub use self::start::Launcher;
 use self::start::Started;
 use super::diagnostics;
