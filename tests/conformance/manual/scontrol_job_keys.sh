@@ -23,7 +23,10 @@ for change in Partition=debug WCKey=a ResetAccrueTime; do
   show scontrol update JobId="$job" $change
 done
 scontrol hold "$job"; fields "$job" JobState Reason; scontrol release "$job"
-scontrol suspend "$job"; show scontrol suspend "$job"
+scontrol suspend "$job"; show scontrol suspend "$job"; fields "$job" Priority
+scontrol resume "$job"; fields "$job" SuspendTime | tr -d 0-9
+scontrol -Q update JobId="$job" Partition=long || echo refused
+scontrol suspend "$job"
 # A suspended job comes back held.
 scontrol requeue "$job"; await_reason "$job" JobHeldAdmin
 scancel "$job"; finish "$job"

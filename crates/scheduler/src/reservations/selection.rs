@@ -377,6 +377,9 @@ impl<'a> Selection<'a> {
     fn pick_nodes(&self) -> Result<NodeSet, Refusal> {
         let wanted = WantedCounts::of(self.new);
         let candidates = self.candidates(&wanted);
+        if self.can_keep_its_parts(&candidates) {
+            return Ok(listed_nodes(self.cluster, self.new));
+        }
         let alternatives = self.new.features.clone().unwrap_or_default().alternatives();
         let picked = alternatives
             .iter()
@@ -387,6 +390,32 @@ impl<'a> Selection<'a> {
                  time; Flags=IGNORE_JOBS disregards the jobs",
             )
         })
+    }
+
+    /// Whether it asks for the cores and devices that it has, and all its nodes still suit it. It
+    /// then stays on them even if fewer would do, since its jobs may be running there.
+    fn can_keep_its_parts(&self, candidates: &[Candidate]) -> bool {
+        let new = self.new;
+        let asks_for_the_same = self.old.is_some_and(|old| {
+            old.nodes == new.nodes
+                && old.node_count == new.node_count
+                && old.core_counts == new.core_counts
+                && old.cores_per_node == new.cores_per_node
+                && old.gres == new.gres
+                && old.gres_is_per_node == new.gres_is_per_node
+                && old.features == new.features
+        });
+        if new.has_whole_nodes() || !asks_for_the_same {
+            return false;
+        }
+        let suitable: NodeSet = candidates
+            .iter()
+            .map(|candidate| candidate.node_id)
+            .collect();
+        let listed = listed_nodes(self.cluster, new);
+        listed.len() as usize == new.nodes.len()
+            && listed.difference(&suitable).is_empty()
+            && self.take_parts(&listed).is_ok()
     }
 
     /// Best first: those that it has or was given, then those in no other reservation, then idle

@@ -45,7 +45,7 @@ fn what_slalom_lacks_is_refused_by_name() {
     let cluster = Cluster::without_daemons();
     for (line, name) in [
         ("scontrol create reservation Watts=5", "Watts"),
-        ("scontrol create reservation Flags=TIME_FLOAT", "TIME_FLOAT"),
+        ("scontrol create reservation BurstBuffer=5", "BurstBuffer"),
         ("scontrol update job 1 CoreSpec=1", "CoreSpec"),
         ("sacct --file=log", "file"),
     ] {

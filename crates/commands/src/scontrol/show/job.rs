@@ -67,7 +67,7 @@ fn report_unknown(client: &Client, ids: &[JobRef], style: &Style) -> Result<u8, 
 
 pub(super) fn describe(view: JobView, details: bool) -> Record {
     let mut out = Record::new();
-    add_identity(&mut out, view);
+    add_identity(&mut out, view, details);
     if details {
         out.line()
             .pair("DerivedExitCode", view.derived_exit().to_string());
@@ -83,7 +83,7 @@ pub(super) fn describe(view: JobView, details: bool) -> Record {
     out
 }
 
-fn add_identity(out: &mut Record, view: JobView) {
+fn add_identity(out: &mut Record, view: JobView, details: bool) {
     let job = view.job;
     let request = &job.request;
     let owner = &job.owner;
@@ -97,6 +97,9 @@ fn add_identity(out: &mut Record, view: JobView) {
         .maybe("HetJobId", job.components.map(|all| all.leader.0))
         .maybe("HetJobOffset", job.component())
         .pair("JobName", &request.name);
+    if details {
+        out.line().pair("SLUID", job.sluid().to_string());
+    }
     if let Some(all) = job.components {
         out.line().pair("HetJobIdSet", all.id_set());
     }
@@ -105,7 +108,7 @@ fn add_identity(out: &mut Record, view: JobView) {
         .pair("GroupId", format!("{}({})", owner.group, owner.gid))
         .pair_or("MCS_label", view.kept(KeptOption::McsLabel), "N/A");
     out.line()
-        .pair("Priority", job.priority())
+        .pair("Priority", view.priority())
         .pair("Nice", request.nice)
         .pair_or("Account", job.admitted.account.as_ref(), NULL)
         .pair_or("QOS", job.admitted.qos.as_ref(), NULL)
@@ -151,7 +154,14 @@ fn add_times(out: &mut Record, view: JobView) {
         .pair("SuspendTime", clock.show_or(view.suspended_at(), "None"))
         .pair("SecsPreSuspend", view.seconds_before_suspension())
         .pair("LastSchedEval", clock.show(view.evaluated_at()))
-        .pair("Scheduler", "Main");
+        .pair(
+            "Scheduler",
+            if job.accounting.was_backfilled {
+                "Backfill"
+            } else {
+                "Main"
+            },
+        );
 }
 
 fn add_placement(out: &mut Record, view: JobView) {
