@@ -18,6 +18,7 @@ import contextlib
 import dataclasses
 import queue
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,6 +37,7 @@ REFERENCE = Path(__file__).resolve().parent / "requests-26.05.jsonl.xz"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reference", default=REFERENCE, type=Path, metavar="FILE", help="26.05's saved answers")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a slurm.conf line for both")
     parser.add_argument("--jobs", default=1, type=int, metavar="N", help="clusters of each profile at once")
     parser.add_argument("--examples", default=3, type=int, metavar="N", help="requests to print of each group")
     parser.add_argument("--slalom-answers", type=Path, metavar="FILE", help="as --answers, for work on the rules")
@@ -49,8 +51,13 @@ def collect(bin_dir: str, settings: list[str], requests: list[Request], answers:
         if str(request) not in answers.by_question:
             waiting.setdefault(request.profile, queue.SimpleQueue()).put(request)
 
+    starting = threading.Lock()
+
     def work(profile: str) -> None:
-        with Cluster(bin_dir, profile, settings) as cluster, contextlib.suppress(queue.Empty):
+        with contextlib.ExitStack() as stack, contextlib.suppress(queue.Empty):
+            # Two that start at once could choose the same port.
+            with starting:
+                cluster = stack.enter_context(Cluster(bin_dir, profile, settings))
             while True:
                 request = waiting[profile].get_nowait()
                 answers.add(str(request), probe(cluster, request))
@@ -79,13 +86,15 @@ def distinct_requests(seed: int, count: int) -> list[Request]:
 def comparable(slurm: Facts, slalom: Facts) -> tuple[Facts, Facts]:
     """Leaves out the description of a job or a step that only one side ran."""
     left_out: tuple[str, ...] = ()
+    messages = ["job.says", "step.says"]
     if slurm["job"] != slalom["job"]:
         left_out = ("job.", "script.", "step", "task.")
+        messages.remove("step.says")
     elif slurm.get("step") != slalom.get("step"):
         left_out = ("step.", "task.")
 
     def kept(facts: Facts) -> Facts:
-        return {fact: value for fact, value in facts.items() if fact.endswith(".says") or not fact.startswith(left_out)}
+        return {fact: value for fact, value in facts.items() if fact in messages or not fact.startswith(left_out)}
 
     return kept(slurm), kept(slalom)
 
@@ -109,11 +118,11 @@ def changed_since(slurm: SavedAnswers, slalom: SavedAnswers, reference: SavedAns
 def run(args: argparse.Namespace) -> int:
     requests = [Request.parse(text) for text in args.requests] or distinct_requests(args.seed, args.count)
     slurm = SavedAnswers(args.answers)
-    collect(args.slurm, SLURM_SETTINGS, requests, slurm, args.jobs)
+    collect(args.slurm, SLURM_SETTINGS + args.set, requests, slurm, args.jobs)
     if not args.bin:
         return 0
     slalom = SavedAnswers(args.slalom_answers)
-    collect(args.bin, [], requests, slalom, args.jobs)
+    collect(args.bin, args.set, requests, slalom, args.jobs)
     report = Report([*RULES, changed_since(slurm, slalom, SavedAnswers(args.reference))])
     for question in map(str, requests):
         report.add(question, *comparable(slurm.by_question[question], slalom.by_question[question]))

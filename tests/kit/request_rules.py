@@ -15,7 +15,7 @@ from request_generator import Request
 RULES: list[Rule] = []
 
 # Groups of facts that have one cause.
-JOB_OUTCOME = r"job|job\.says|step\.says"
+JOB_OUTCOME = r"job|job\.says"
 STEP_OUTCOME = r"step|step\.says"
 NODE_NAMES = r"\w+\.(NodeList|SLURMD_NODENAME|SLURM_(\w+_)?NODELIST|SLURM_TOPOLOGY_ADDR)"
 STEP_CPUS = r"step\.(CPUs|TRES)|task\.SLURM_CPUS_ON_NODE"
@@ -23,6 +23,9 @@ JOB_CPUS = rf"job\.(NumCPUs|AllocTRES|CPUs|Mem|CPU_IDs)|\w+\.SLURM_(JOB_CPUS_PER
 STEP_GPUS = r"step\.TRES|task\.(CUDA_VISIBLE_DEVICES|SLURM_(STEP_GPUS|GPUS_ON_NODE))"
 JOB_GPUS = rf"job\.(AllocTRES|GPUs)|\w+\.(CUDA_VISIBLE_DEVICES|SLURM_(JOB_GPUS|GPUS_ON_NODE))|{STEP_GPUS}"
 RANKS = r"\w+\.SLURM_(STEP_)?TASKS_PER_NODE|task\.(SLURM_(GTIDS|LOCALID|NODEID|TOPOLOGY_ADDR)|SLURMD_NODENAME)"
+JOB_SIZE = rf"job\.Num(Nodes|Tasks)|\w+\.SLURM_(JOB_NUM_NODES|NNODES|NTASKS|NPROCS)|{NODE_NAMES}|{JOB_CPUS}|{JOB_GPUS}"
+STEP_SIZE = rf"step\.(Tasks|Dist)|task\.SLURM_(STEP_NUM_\w+|NNODES|NTASKS|NPROCS|DISTRIBUTION)|{NODE_NAMES}|{RANKS}"
+STEP_LAYOUT = f"{STEP_SIZE}|{STEP_CPUS}|{STEP_GPUS}"
 
 
 class Case:
@@ -48,6 +51,13 @@ class Case:
     def count(self, option: str, default: int = 0) -> int:
         """The job's count, or the high end of its range."""
         return int(re.split("[-:]", self.job.get(option, str(default)))[-1])
+
+    def has(self, *options: str) -> bool:
+        """Whether the job has all these options."""
+        return all(option in self.job for option in options)
+
+    def is_refused_only_by_slurm(self) -> bool:
+        return self.both("job") == ("refused", "runs") and self.slurm_says("node configuration is not available")
 
     def has_gpus(self) -> bool:
         return bool(re.search(r"\d", self.slurm.get("job.GPUs", "")))
@@ -80,6 +90,9 @@ def tres(text: str) -> dict[str, float]:
     return {name: float(count) * (1024 if unit else 1) for name, count, unit in found}
 
 
+# Deliberate differences.
+
+
 @rule(Basis.DELIBERATE, "A job or step that can never start", JOB_OUTCOME)
 def job_never_starts(case: Case) -> bool:
     return case.both("job") == ("waits", "refused")
@@ -90,17 +103,14 @@ def step_never_starts(case: Case) -> bool:
     return case.both("step") == ("waits", "refused")
 
 
-@rule(Basis.DELIBERATE, "`SLURM_CPU_BIND` without `task/affinity`", r"task\.SLURM_CPU_BIND\w*")
-def binding_that_is_not_applied(case: Case) -> bool:
-    return case.values[1] == ABSENT
+@rule(Basis.DELIBERATE, "`--ntasks-per-node` above `--ntasks`", rf"{JOB_OUTCOME}|job\.MinCPUsNode")
+def more_tasks_per_node_than_tasks(case: Case) -> bool:
+    if not 0 < case.count("ntasks") < case.count("ntasks-per-node"):
+        return False
+    return case.slalom["job"] == "runs" or case.slurm_says("CPU count per node")
 
 
-@rule(Basis.DELIBERATE, "`SLURM_GPUS_PER_TASK`", r"\w+\.SLURM_GPUS_PER_TASK")
-def gpus_per_task_variable(case: Case) -> bool:
-    return case.values[0] == ABSENT and "gpus-per-task" in case.job | case.step
-
-
-@rule(Basis.DELIBERATE, "`ReqTRES`", r"job\.ReqTRES")
+@rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.ReqTRES")
 def least_that_would_do(case: Case) -> bool:
     """Slalom's is no less than Slurm's, and no more than what the job then gets."""
     in_slurm, in_slalom = map(tres, case.values)
@@ -108,25 +118,160 @@ def least_that_would_do(case: Case) -> bool:
     return all(in_slurm.get(name, 0) <= count <= allocated.get(name, 0) for name, count in in_slalom.items())
 
 
-@rule(Basis.DELIBERATE, "Which nodes a job gets", NODE_NAMES)
+@rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.TresPer\w+|\w+\.SLURM_GPUS(_PER_\w+)?")
+def gres_as_typed(case: Case) -> bool:
+    in_slurm, in_slalom = case.values
+    return in_slalom == f"{in_slurm}:1" or (in_slurm.split(":")[-1] == "0" and in_slalom == ABSENT)
+
+
+@rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.(NtasksPerN:B:S:C|MinCPUsNode)")
+def tasks_per_node_from_gpus(case: Case) -> bool:
+    has_gpus_per_node = case.has("gres") or case.has("gpus-per-node")
+    return has_gpus_per_node and case.has("gpus-per-task") and not case.has("ntasks-per-node")
+
+
+@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", f"{NODE_NAMES}|{JOB_CPUS}|{JOB_GPUS}|{RANKS}")
 def shortest_run_of_nodes(case: Case) -> bool:
-    """Only these options break the row of nodes into runs."""
-    breaks_row = bool({"exclude", "nodelist"} & case.job.keys())
-    return breaks_row and case.agrees_on("job.NumNodes") and not case.agrees_on("job.NodeList")
+    """Only these options break the row of nodes into runs. The shares are the same, but for their order."""
+    has_same_shares = sorted(counts(case.slurm, "job.CPUs")) == sorted(counts(case.slalom, "job.CPUs"))
+    breaks_row = case.has("exclude") or case.has("nodelist")
+    return breaks_row and has_same_shares and not case.agrees_on("job.NodeList")
 
 
-@rule(Basis.DELIBERATE, "Which cores a job with GPUs gets", r"job\.CPU_IDs")
-def cores_beside_gpus(case: Case) -> bool:
-    return case.has_gpus() and case.agrees_on("job.CPUs")
+@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", r"job\.CPU_IDs")
+def last_socket_first(case: Case) -> bool:
+    return (case.has_gpus() or case.has("ntasks-per-socket")) and case.agrees_on("job.CPUs")
 
 
-@rule(Basis.FAULT, "--hint=multithread sets SLURM_NTASKS_PER_CORE to 65535", r"\w+\.SLURM_NTASKS_PER_CORE")
+@rule(Basis.DELIBERATE, "An `--exact` step of one CPU", r"task\.SLURM_CPUS_ON_NODE")
+def exact_step_holds_threads(case: Case) -> bool:
+    """Both charge the step the same CPUs, but Slurm holds whole cores for them."""
+    is_more = max(counts(case.slurm, "task.SLURM_CPUS_ON_NODE")) > min(counts(case.slalom, "task.SLURM_CPUS_ON_NODE"))
+    return case.has_threads and is_more and case.agrees_on("step.CPUs", "task.SLURM_STEP_TASKS_PER_NODE")
+
+
+@rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", STEP_OUTCOME)
+def step_option_beside_inherited_one(case: Case) -> bool:
+    exclusive_sets = [
+        {"gres", "gpus-per-node"},
+        *({"ntasks-per-gpu", other} for other in ("ntasks-per-node", "gpus-per-task", "gpus-per-socket")),
+    ]
+    is_split = any(options & case.job.keys() and options & case.step.keys() for options in exclusive_sets)
+    has_gpus_in_both = all(any("gpu" in key + value for key, value in side.items()) for side in (case.job, case.step))
+    return (is_split and case.slurm_says("mutually exclusive")) or (
+        has_gpus_in_both and case.slurm_says("without type")
+    )
+
+
+@rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", STEP_OUTCOME)
+def step_on_fewer_nodes(case: Case) -> bool:
+    """The job's count of nodes, or of GPUs, cannot be met on the nodes that the step leaves."""
+    if "nodes" not in case.step and case.slurm_says("explicitly excluded|SLURM_JOB_NUM_NODES option incompatible"):
+        return True
+    has_fewer_nodes = bool({"nodes", "ntasks"} & case.step.keys()) and case.slurm["job.NumNodes"] != "1"
+    return case.has("gpus") and "gpus" not in case.step and has_fewer_nodes and case.slurm_says("Invalid generic")
+
+
+@rule(Basis.DELIBERATE, "Variables that repeat an option", r"\w+\.SLURM_(GPUS_PER_TASK|NTASKS_PER_GPU|HINT)")
+def variable_that_slurm_leaves_out(case: Case) -> bool:
+    given = [(case.job | case.step).get(option) for option in ("gpus-per-task", "ntasks-per-gpu", "hint")]
+    return case.values[0] == ABSENT and case.values[1] in given
+
+
+@rule(Basis.DELIBERATE, "Variables that repeat an option", r"task\.SLURM_MEM_PER_\w+")
+def memory_of_the_step(case: Case) -> bool:
+    return any(option.startswith("mem") for option in case.step)
+
+
+@rule(Basis.DELIBERATE, "`SLURM_CPU_BIND` without `task/affinity`", r"task\.SLURM_CPU_BIND\w*")
+def binding_that_is_not_applied(case: Case) -> bool:
+    return case.values[1] == ABSENT
+
+
+# Faults of Slurm's. Each contradicts its manual, or its own other answers.
+
+
+@rule(Basis.FAULT, "--hint=multithread is passed on as --ntasks-per-core=65535", r"\w+\.SLURM_NTASKS_PER_CORE")
 def unlimited_tasks_per_core(case: Case) -> bool:
     return case.values == ("65535", ABSENT)
 
 
-@rule(
-    Basis.FAULT, "a step with no memory of its own is not told its distribution", r"step\.Dist|task\.SLURM_DISTRIBUTION"
-)
+@rule(Basis.FAULT, "--hint=multithread is passed on as --ntasks-per-core=65535", STEP_OUTCOME)
+def refused_for_unlimited_tasks_per_core(case: Case) -> bool:
+    return case.slurm_says(r"--ntasks-per-core \(65535\)")
+
+
+@rule(Basis.FAULT, "a step that asks for no memory loses its distribution", r"step\.Dist|task\.SLURM_DISTRIBUTION")
 def distribution_depends_on_memory(case: Case) -> bool:
     return "task.SLURM_DISTRIBUTION" not in case.slurm and case.slurm["step.Dist"] == "Block"
+
+
+@rule(Basis.FAULT, "NumTasks counts only the fewest nodes of a range", r"job\.NumTasks")
+def tasks_of_fewest_nodes(case: Case) -> bool:
+    fewest, is_range, _ = case.job.get("nodes", "").partition("-")
+    return bool(is_range) and case.values[0] == str(int(fewest) * case.count("ntasks-per-node"))
+
+
+@rule(Basis.FAULT, "--mincpus is not met", f"{JOB_CPUS}|{RANKS}")
+def fewer_cpus_than_the_minimum(case: Case) -> bool:
+    usable = re.findall(r"(?<!x)\d+", case.slurm.get("task.SLURM_JOB_CPUS_PER_NODE", ""))
+    return min(counts(case.slurm, "job.CPUs") + [int(count) for count in usable]) < case.count("mincpus")
+
+
+@rule(Basis.FAULT, "--mincpus is not met", JOB_OUTCOME)
+def refused_for_minimum_above_tasks(case: Case) -> bool:
+    for_tasks = case.count("ntasks-per-node") * case.count("cpus-per-task", 1)
+    return case.is_refused_only_by_slurm() and 0 < for_tasks < case.count("mincpus")
+
+
+@rule(Basis.FAULT, "--gpus-per-socket is met for one socket only", JOB_GPUS)
+def gpus_for_one_socket(case: Case) -> bool:
+    sockets = case.job.get("extra-node-info", case.job.get("sockets-per-node", "1"))[0]
+    return case.has("gpus-per-socket") and sockets == "2" and set(case.slurm["job.GPUs"].split()) == {"0"}
+
+
+@rule(Basis.FAULT, "--ntasks-per-socket is not met", JOB_CPUS)
+def too_many_tasks_on_a_socket(case: Case) -> bool:
+    is_one_core = case.has_threads and case.slurm["job.CPUs"] == "2"
+    return is_one_core and 0 < case.count("ntasks-per-socket") < int(case.slurm["job.NumTasks"])
+
+
+@rule(
+    Basis.FAULT,
+    "a job or step has more nodes than its --gpus",
+    f"{JOB_OUTCOME}|{STEP_OUTCOME}|{JOB_SIZE}|{STEP_LAYOUT}",
+)
+def job_has_nodes_without_a_gpu_to_ask_for(case: Case) -> bool:
+    return 0 < case.count("gpus") < int(case.slurm.get("job.NumNodes", 0))
+
+
+@rule(Basis.FAULT, "a job or step has more nodes than its --gpus", STEP_LAYOUT)
+def step_has_nodes_without_a_gpu(case: Case) -> bool:
+    return "gpus" in case.step and ABSENT in case.slurm.get("task.CUDA_VISIBLE_DEVICES", "")
+
+
+@rule(Basis.FAULT, "an overcommitted step hangs, or is charged no CPU", rf"step|{STEP_CPUS}")
+def overcommitted_step(case: Case) -> bool:
+    is_overcommitted = "overcommit" in case.job | case.step
+    return is_overcommitted and (case.both("step") == ("waits", "runs") or case.slurm.get("step.CPUs") == "0")
+
+
+@rule(Basis.FAULT, "a step is given more memory than its job has", r"step\.TRES")
+def step_exceeds_memory(case: Case) -> bool:
+    nodes = int(case.slurm["task.SLURM_STEP_NUM_NODES"])
+    return tres(case.values[0])["mem"] > nodes * max(counts(case.slurm, "job.Mem"))
+
+
+@rule(Basis.FAULT, "block,pack takes more nodes than it needs, or than --nodes allows", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+def packed_step(case: Case) -> bool:
+    is_packed = (case.job | case.step).get("distribution") == "block,pack"
+    nodes_in_slalom = int(case.slalom.get("task.SLURM_STEP_NUM_NODES", case.step.get("nodes", "9")[-1]))
+    return is_packed and int(case.slurm.get("task.SLURM_STEP_NUM_NODES", 0)) > nodes_in_slalom
+
+
+@rule(Basis.FAULT, "--spread-job takes a wrong number of nodes or cores", f"{JOB_SIZE}|{STEP_OUTCOME}|{STEP_LAYOUT}")
+def spread_job(case: Case) -> bool:
+    """Beside --ntasks-per-node it takes two nodes for no count, and one for 1-2. It ignores --overcommit."""
+    has_wrong_nodes = case.has("ntasks-per-node") and not case.has("ntasks") and not case.agrees_on("job.NumNodes")
+    has_wrong_cores = case.has("overcommit") and not case.agrees_on("job.CPUs")
+    return case.has("spread-job") and (has_wrong_nodes or has_wrong_cores)
