@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
 import queue
 import sys
 import threading
@@ -83,34 +82,29 @@ def distinct_requests(seed: int, count: int) -> list[Request]:
     return list(requests)
 
 
-def comparable(slurm: Facts, slalom: Facts) -> tuple[Facts, Facts]:
+def compared_facts(slurm: Facts, slalom: Facts) -> list[str]:
     """Leaves out the description of a job or a step that only one side ran."""
-    left_out: tuple[str, ...] = ()
-    messages = ["job.says", "step.says"]
     if slurm["job"] != slalom["job"]:
-        left_out = ("job.", "script.", "step", "task.")
-        messages.remove("step.says")
-    elif slurm.get("step") != slalom.get("step"):
-        left_out = ("step.", "task.")
-
-    def kept(facts: Facts) -> Facts:
-        return {fact: value for fact, value in facts.items() if fact in messages or not fact.startswith(left_out)}
-
-    return kept(slurm), kept(slalom)
+        return ["job", "job.says"]
+    facts = list(slurm | slalom)
+    if slurm.get("step") != slalom.get("step"):
+        return [fact for fact in facts if fact == "step.says" or not fact.startswith(("step.", "task."))]
+    return facts
 
 
-def changed_since(slurm: SavedAnswers, slalom: SavedAnswers, reference: SavedAnswers) -> Rule:
-    """Explains a fact if 26.05 differs from the older Slurm in it, and from Slalom at most as a rule allows."""
+def changed_since(reference: SavedAnswers) -> Rule:
+    """Explains a fact in which 26.05 differs from the older Slurm.
+
+    That holds only for a request on which 26.05 and Slalom agree, but for what the other rules explain.
+    """
 
     def explains(difference: Difference) -> bool:
-        question, fact = difference.question, difference.fact
-        later = reference.by_question.get(question)
-        if later is None or later.get(fact) == slurm.by_question[question].get(fact):
+        later = reference.by_question.get(difference.question)
+        if later is None or later.get(difference.fact) == difference.slurm.get(difference.fact):
             return False
-        remaining = Difference(question, fact, *comparable(later, slalom.by_question[question]))
-        if fact not in remaining.slurm | remaining.slalom and later["job"] != remaining.slalom["job"]:
-            remaining = dataclasses.replace(remaining, fact="job")
-        return remaining.in_slurm == remaining.in_slalom or any(rule.explains(remaining) for rule in RULES)
+        against_later = Report(RULES)
+        against_later.add(difference.question, later, difference.slalom, compared_facts(later, difference.slalom))
+        return not against_later.unexplained
 
     return Rule("Slurm 26.05 answers otherwise", Basis.CHANGED, explains)
 
@@ -123,9 +117,11 @@ def run(args: argparse.Namespace) -> int:
         return 0
     slalom = SavedAnswers(args.slalom_answers)
     collect(args.bin, args.set, requests, slalom, args.jobs)
-    report = Report([*RULES, changed_since(slurm, slalom, SavedAnswers(args.reference))])
+    report = Report([*RULES, changed_since(SavedAnswers(args.reference))])
     for question in map(str, requests):
-        report.add(question, *comparable(slurm.by_question[question], slalom.by_question[question]))
+        in_slurm = slurm.by_question[question]
+        in_slalom = slalom.by_question[question]
+        report.add(question, in_slurm, in_slalom, compared_facts(in_slurm, in_slalom))
     report.print_unexplained(args.examples)
     report.print_summary("requests")
     return int(bool(report.unexplained))

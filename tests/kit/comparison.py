@@ -11,7 +11,7 @@ import json
 import lzma
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,10 +92,11 @@ class Report:
         self._uses: Counter[tuple[str, Basis]] = Counter()
         self.unexplained: list[list[Difference]] = []
 
-    def add(self, question: str, slurm: Facts, slalom: Facts) -> None:
+    def add(self, question: str, slurm: Facts, slalom: Facts, compared: Iterable[str] | None = None) -> None:
+        """`compared` names the facts to compare, if not all."""
         used = set()
         left = []
-        for fact in slurm | slalom:
+        for fact in slurm | slalom if compared is None else compared:
             if slurm.get(fact) == slalom.get(fact):
                 continue
             difference = Difference(question, fact, slurm, slalom)

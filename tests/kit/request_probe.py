@@ -128,6 +128,8 @@ def read_facts(request: Request, work: Path, has_ended: bool) -> Facts:
 def messages(fact: str, text: str) -> Facts:
     lines = [re.sub(r"(?i)(job |JobId=|StepId=)\d+", r"\1N", line) for line in text.splitlines()]
     lines = [line for line in lines if not PROGRESS.match(line)]
+    # Where a warning comes among the other lines means nothing.
+    lines.sort(key=lambda line: "warning" not in line.lower())
     return {fact: " / ".join(lines)} if lines else {}
 
 

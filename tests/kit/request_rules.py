@@ -90,6 +90,12 @@ def tres(text: str) -> dict[str, float]:
     return {name: float(count) * (1024 if unit else 1) for name, count, unit in found}
 
 
+def has_other_nodes(case: Case) -> bool:
+    """Only these options break the row of nodes into runs."""
+    breaks_row = case.has("exclude") or case.has("nodelist")
+    return breaks_row and case.agrees_on("job.NumNodes") and not case.agrees_on("job.NodeList")
+
+
 # Deliberate differences.
 
 
@@ -110,6 +116,13 @@ def more_tasks_per_node_than_tasks(case: Case) -> bool:
     return case.slalom["job"] == "runs" or case.slurm_says("CPU count per node")
 
 
+@rule(Basis.DELIBERATE, "`--cpus-per-gpu` below the tasks", f"{JOB_OUTCOME}|{STEP_OUTCOME}|{JOB_SIZE}|{STEP_LAYOUT}")
+def fewer_cpus_for_gpus_than_tasks(case: Case) -> bool:
+    if not case.has("cpus-per-gpu", "gpus") or case.slalom["job"] != "runs":
+        return False
+    return case.count("cpus-per-gpu") * case.count("gpus") < int(case.slalom["job.NumTasks"])
+
+
 @rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.ReqTRES")
 def least_that_would_do(case: Case) -> bool:
     """Slalom's is no less than Slurm's, and no more than what the job then gets."""
@@ -124,18 +137,16 @@ def gres_as_typed(case: Case) -> bool:
     return in_slalom == f"{in_slurm}:1" or (in_slurm.split(":")[-1] == "0" and in_slalom == ABSENT)
 
 
-@rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.(NtasksPerN:B:S:C|MinCPUsNode)")
-def tasks_per_node_from_gpus(case: Case) -> bool:
-    has_gpus_per_node = case.has("gres") or case.has("gpus-per-node")
-    return has_gpus_per_node and case.has("gpus-per-task") and not case.has("ntasks-per-node")
-
-
 @rule(Basis.DELIBERATE, "Which nodes and cores a job gets", f"{NODE_NAMES}|{JOB_CPUS}|{JOB_GPUS}|{RANKS}")
 def shortest_run_of_nodes(case: Case) -> bool:
-    """Only these options break the row of nodes into runs. The shares are the same, but for their order."""
+    """The shares are the same, but for their order."""
     has_same_shares = sorted(counts(case.slurm, "job.CPUs")) == sorted(counts(case.slalom, "job.CPUs"))
-    breaks_row = case.has("exclude") or case.has("nodelist")
-    return breaks_row and has_same_shares and not case.agrees_on("job.NodeList")
+    return has_other_nodes(case) and (has_same_shares or (case.has("mincpus") and case.agrees_on("job.NumNodes")))
+
+
+@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+def step_names_nodes_of_other_run(case: Case) -> bool:
+    return has_other_nodes(case) and bool({"exclude", "nodelist"} & case.step.keys())
 
 
 @rule(Basis.DELIBERATE, "Which nodes and cores a job gets", r"job\.CPU_IDs")
@@ -183,6 +194,11 @@ def memory_of_the_step(case: Case) -> bool:
     return any(option.startswith("mem") for option in case.step)
 
 
+@rule(Basis.DELIBERATE, "Variables that repeat an option", r"task\.SLURM_TRES_PER_TASK")
+def gpus_of_the_step(case: Case) -> bool:
+    return case.has("gpus-per-task") and bool({"gres", "gpus", "gpus-per-node"} & case.step.keys())
+
+
 @rule(Basis.DELIBERATE, "`SLURM_CPU_BIND` without `task/affinity`", r"task\.SLURM_CPU_BIND\w*")
 def binding_that_is_not_applied(case: Case) -> bool:
     return case.values[1] == ABSENT
@@ -220,7 +236,7 @@ def fewer_cpus_than_the_minimum(case: Case) -> bool:
 
 @rule(Basis.FAULT, "--mincpus is not met", JOB_OUTCOME)
 def refused_for_minimum_above_tasks(case: Case) -> bool:
-    for_tasks = case.count("ntasks-per-node") * case.count("cpus-per-task", 1)
+    for_tasks = (case.count("ntasks-per-node") or case.count("ntasks-per-gpu")) * case.count("cpus-per-task", 1)
     return case.is_refused_only_by_slurm() and 0 < for_tasks < case.count("mincpus")
 
 
@@ -262,11 +278,12 @@ def step_exceeds_memory(case: Case) -> bool:
     return tres(case.values[0])["mem"] > nodes * max(counts(case.slurm, "job.Mem"))
 
 
-@rule(Basis.FAULT, "block,pack takes more nodes than it needs, or than --nodes allows", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+@rule(Basis.FAULT, "block,pack miscounts a step's nodes", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
 def packed_step(case: Case) -> bool:
     is_packed = (case.job | case.step).get("distribution") == "block,pack"
     nodes_in_slalom = int(case.slalom.get("task.SLURM_STEP_NUM_NODES", case.step.get("nodes", "9")[-1]))
-    return is_packed and int(case.slurm.get("task.SLURM_STEP_NUM_NODES", 0)) > nodes_in_slalom
+    has_more_nodes = int(case.slurm.get("task.SLURM_STEP_NUM_NODES", 0)) > nodes_in_slalom
+    return is_packed and (has_more_nodes or case.slurm_says("Task count specification invalid"))
 
 
 @rule(Basis.FAULT, "--spread-job takes a wrong number of nodes or cores", f"{JOB_SIZE}|{STEP_OUTCOME}|{STEP_LAYOUT}")
@@ -275,3 +292,50 @@ def spread_job(case: Case) -> bool:
     has_wrong_nodes = case.has("ntasks-per-node") and not case.has("ntasks") and not case.agrees_on("job.NumNodes")
     has_wrong_cores = case.has("overcommit") and not case.agrees_on("job.CPUs")
     return case.has("spread-job") and (has_wrong_nodes or has_wrong_cores)
+
+
+@rule(Basis.FAULT, "--ntasks-per-socket is taken as a minimum", JOB_OUTCOME)
+def refused_for_tasks_that_it_does_not_have(case: Case) -> bool:
+    """Each node would run fewer tasks than a socket may."""
+    if not case.is_refused_only_by_slurm():
+        return False
+    return int(case.slalom["job.NumTasks"]) < case.count("ntasks-per-socket") * int(case.slalom["job.NumNodes"])
+
+
+@rule(Basis.FAULT, "GPUs that a node has are refused", JOB_OUTCOME)
+def refused_for_implied_counts(case: Case) -> bool:
+    """The same job runs if it leaves out --overcommit, or lets its tasks or nodes be worked out."""
+    counts_by_gpu = case.has("ntasks-per-gpu") or case.has("gpus-per-socket")
+    has_uneven_gpus = len(set(case.slalom.get("job.GPUs", "").split())) > 1
+    return case.is_refused_only_by_slurm() and (
+        (counts_by_gpu and case.has("overcommit"))
+        or (case.has("ntasks-per-gpu", "nodes", "ntasks") and has_uneven_gpus)
+        or (case.has("nodes", "gres", "gpus-per-task") and not case.has("ntasks"))
+    )
+
+
+@rule(Basis.FAULT, "--cpus-per-gpu is counted for GPUs that a node does not give", f"{JOB_CPUS}|{RANKS}|{STEP_GPUS}")
+def cpus_for_uneven_gpus(case: Case) -> bool:
+    has_uneven_gpus = len(set(case.slurm["job.GPUs"].split())) > 1
+    return case.has("cpus-per-gpu") and has_uneven_gpus and len(set(counts(case.slurm, "job.CPUs"))) == 1
+
+
+@rule(Basis.FAULT, "a plane's size is checked without --ntasks-per-node", JOB_OUTCOME)
+def plane_of_uncounted_tasks(case: Case) -> bool:
+    return case.has("ntasks-per-node") and not case.has("ntasks") and case.slurm_says("Too few processes")
+
+
+@rule(Basis.FAULT, "a step is refused for the --gpus-per-socket that it ignores", STEP_OUTCOME)
+def ignored_option_is_refused(case: Case) -> bool:
+    return case.slurm_says("Ignoring --gpus-per-socket") and case.slurm_says("Invalid (generic|GRES)")
+
+
+@rule(Basis.FAULT, 'a step\'s --ntasks-per-gpu is an "Unspecified error"', STEP_OUTCOME)
+def unspecified_error(case: Case) -> bool:
+    return "ntasks-per-gpu" in case.step and case.slurm_says("Unspecified error")
+
+
+@rule(Basis.FAULT, "a step has more tasks than CPUs, without --overcommit", STEP_OUTCOME)
+def step_exceeds_cpus(case: Case) -> bool:
+    is_overcommitted = "overcommit" in case.job | case.step
+    return not is_overcommitted and int(case.slurm.get("step.Tasks", 0)) > sum(counts(case.slurm, "job.CPUs"))

@@ -252,11 +252,24 @@ impl Resources {
 
     /// Whether it says how many tasks it has, if only through its GPUs.
     pub fn counts_tasks(&self) -> bool {
-        let counts_gpus = gpus_in(&self.gres_per_job) > 0 || gpus_in(&self.gres_per_node) > 0;
         self.tasks.is_some()
             || self.tasks_per_node.is_some()
             || self.tasks_per_gpu.is_some()
-            || (counts_gpus && gpus_in(&self.gres_per_task) > 0)
+            || self.gpus_give_tasks()
+    }
+
+    /// Whether it counts GPUs, and says how they and the tasks go together.
+    pub fn gpus_give_tasks(&self) -> bool {
+        let counts_gpus = gpus_in(&self.gres_per_job) > 0 || gpus_in(&self.gres_per_node) > 0;
+        counts_gpus && (self.tasks_per_gpu.is_some() || gpus_in(&self.gres_per_task) > 0)
+    }
+
+    /// Whether it has more tasks than its nodes may run under `--ntasks-per-node`.
+    pub fn exceeds_tasks_per_node(&self) -> bool {
+        match (self.tasks, self.tasks_per_node, self.nodes) {
+            (Some(tasks), Some(each), Some(nodes)) => tasks > nodes.max.saturating_mul(each),
+            _ => false,
+        }
     }
 
     /// Whether such a node has the sockets, cores and threads that it asks for.

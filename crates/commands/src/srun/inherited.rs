@@ -8,7 +8,7 @@
 use std::env::{var, var_os};
 
 use slalom_console::{Failure, output};
-use slalom_model::{Distribution, Job, NodeRange, Resources, gpus_in};
+use slalom_model::{Distribution, Job, NodeRange, Resources};
 
 /// The counts of a job for which srun has the variables.
 #[derive(Default)]
@@ -57,7 +57,7 @@ pub fn complete(step: &mut Resources, job: &Job, is_quiet: bool) {
     if step.distribution == Some(Distribution::Arbitrary) {
         return;
     }
-    let counts_tasks = counts_its_tasks(step);
+    let counts_tasks = step.tasks.is_some() || step.gpus_give_tasks();
     let has_typed_nodes = step.nodes.is_some();
     if !counts_tasks {
         step.tasks = of_job.tasks;
@@ -126,13 +126,6 @@ fn take_distribution(step: &mut Resources, job: &Job, of_job: &JobCounts) {
     step.take_distribution_from(resources);
 }
 
-/// Whether the step's own options give its tasks in total.
-fn counts_its_tasks(step: &Resources) -> bool {
-    let counts_gpus = gpus_in(&step.gres_per_job) > 0 || gpus_in(&step.gres_per_node) > 0;
-    let divides_gpus = step.tasks_per_gpu.is_some() || gpus_in(&step.gres_per_task) > 0;
-    step.tasks.is_some() || (counts_gpus && divides_gpus)
-}
-
 /// A step has no more nodes than tasks. Without `--nodes` it has the job's, of which `--nodelist`
 /// only names some.
 fn fit_nodes_to_tasks(step: &mut Resources, of_job: &JobCounts) {
@@ -161,6 +154,17 @@ fn fit_nodes_to_tasks(step: &mut Resources, of_job: &JobCounts) {
 /// `--ntasks-per-node` gives way if the nodes would then hold too few tasks.
 fn fit_tasks_per_node(step: &mut Resources, of_job: &JobCounts) {
     let per_node = step.tasks_per_node.or(of_job.tasks_per_node);
+    if let (Some(tasks), Some(each), None) = (step.tasks, per_node, step.nodes)
+        && step.packs_nodes == Some(true)
+        && tasks > each
+    {
+        output::say(format_args!(
+            "warning: can't honor --ntasks-per-node set to {each} which doesn't match the \
+             requested tasks {tasks} and -mpack, which forces min number of nodes to 1"
+        ));
+        step.tasks_per_node = None;
+        return;
+    }
     let most_nodes = step.nodes.map(|nodes| nodes.max).or(of_job.nodes);
     if let (Some(tasks), Some(each), Some(nodes)) = (step.tasks, per_node, most_nodes)
         && tasks > nodes.saturating_mul(each)

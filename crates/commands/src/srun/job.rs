@@ -143,6 +143,9 @@ pub fn step_spec(job: &Job, options: &Options, name: String) -> Result<StepSpec,
     let request = &options.request;
     let parent = parent_step_in(job);
     let mut resources = request.resources.clone();
+    if request.shape_gives_tasks {
+        resources.tasks = None;
+    }
     // In a step, `--nodes=0` means all the job's.
     if let Some(nodes @ NodeRange { max: 0, .. }) = &mut resources.nodes {
         nodes.min = job

@@ -146,7 +146,8 @@ impl<'a> EffectiveStepSpec<'a> {
     /// than it asked for. `None` if the step gets all that the job has.
     pub fn inherited_gres_request(self) -> Option<&'a Resources> {
         let job = self.job;
-        let is_plain = job.gres_per_socket.is_empty() && job.tasks_per_gpu.is_none();
+        let has_implied_gpus = job.tasks_per_gpu.is_some() && job.all_gres().next().is_none();
+        let is_plain = job.gres_per_socket.is_empty() && !has_implied_gpus;
         (self.step.has_own_counts && is_plain).then_some(job)
     }
 

@@ -51,6 +51,8 @@ pub struct Request {
     pub array: Option<ArraySpec>,
     pub dependency: Dependency,
     pub hold: bool,
+    /// The count of tasks follows from `-B` and its like, which holds only for a new job.
+    pub shape_gives_tasks: bool,
     /// `--gres=none`.
     pub without_gres: bool,
     /// `--chdir`, as typed.

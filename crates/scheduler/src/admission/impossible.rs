@@ -1,7 +1,7 @@
 //! Says what it is about a request that a partition could never give.
 
 use slalom_model::{
-    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources,
+    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources, Sharing,
 };
 
 use crate::cluster::ClusterView;
@@ -40,14 +40,10 @@ pub(super) fn check_one_node(
     }
     partition.check_cpus_and_memory(resources)?;
     partition.check_shape(resources)?;
-    if let (Some(tasks), Some(each), Some(nodes)) =
-        (resources.tasks, resources.tasks_per_node, resources.nodes)
-        && tasks > nodes.max.saturating_mul(each)
-    {
-        let nodes = counted(nodes.max, "node");
-        return Err(refuse(format!(
-            "--ntasks={tasks} does not fit on {nodes} with --ntasks-per-node={each}"
-        )));
+    if resources.exceeds_tasks_per_node() && resources.sharing != Sharing::Exclusive {
+        return Err(refuse(
+            "--ntasks is more than --nodes times --ntasks-per-node".to_owned(),
+        ));
     }
     for gres in resources
         .gres_per_node
@@ -67,7 +63,7 @@ fn check_required_gres(cluster: &ClusterView, resources: &Resources) -> Result<(
     let named = resources.required_nodes.len();
     if resources
         .nodes
-        .is_some_and(|nodes| named > nodes.max as usize)
+        .is_some_and(|nodes| named > nodes.min as usize)
     {
         // The names are then a list to choose from.
         return Ok(());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slalom_config::Policy;
 use slalom_model::{
     ConstraintAlternative, Distribution, GPU, GresRequest, HostList, Megabytes, MemoryRequest,
-    NodeId, NodeRange, Partition, Resources, Totals, gpus_in,
+    NodeId, NodeRange, Partition, Resources, Sharing, Totals, gpus_in,
 };
 
 use super::capacity::{including, scaled};
@@ -65,6 +65,10 @@ impl Counts {
             gres_per_node: including(resources.gres_per_node.clone(), for_sockets.clone())
                 .unwrap_or(for_sockets),
         };
+        // As in Slurm, whole nodes take more than `--ntasks-per-node` if the tasks need that.
+        if resources.sharing == Sharing::Exclusive && resources.exceeds_tasks_per_node() {
+            counts.tasks_per_node = None;
+        }
         let is_arbitrary = resources.distribution == Some(Distribution::Arbitrary);
         if is_arbitrary && !resources.required_nodes.is_empty() {
             counts.tasks = Some(resources.required_nodes.len() as u32);
@@ -142,7 +146,8 @@ impl Counts {
             _ => 1,
         };
         let min = least.max(for_tasks).max(nodes_for_features(resources));
-        let tasks_may_spread = self.tasks.is_some() && resources.tasks_per_node.is_none();
+        let tasks_may_spread =
+            self.tasks.is_some() && (resources.tasks_per_node.is_none() || resources.spread);
         let can_grow = tasks_may_spread || !self.gres_per_job.is_empty();
         (min, if can_grow { u32::MAX } else { min })
     }
@@ -181,13 +186,13 @@ fn named_tasks(nodes: &Inventory, resources: &Resources) -> BTreeMap<NodeId, u32
 fn required_and_pool(
     nodes: &Inventory,
     names: &HostList,
-    max_nodes: Option<u32>,
+    min_nodes: Option<u32>,
 ) -> (NodeSet, Option<NodeSet>) {
     let existing = nodes.find_all(names.iter());
     // A node may have been removed from the configuration since the job was accepted.
     let removed = BTreeSet::from_iter(names.iter().filter(|name| nodes.find(name).is_none()));
-    if max_nodes.is_some_and(|max| existing.len() + removed.len() as u32 > max) {
-        // More names than nodes make a list to choose from.
+    if min_nodes.is_some_and(|min| existing.len() + removed.len() as u32 > min) {
+        // More names than the fewest nodes make a list to choose from.
         (NodeSet::default(), Some(existing))
     } else if removed.is_empty() {
         (existing, None)
@@ -208,7 +213,7 @@ impl<'a> Demand<'a> {
         let (required, pool) = required_and_pool(
             cluster.nodes,
             &resources.required_nodes,
-            counts.nodes.map(|range| range.max),
+            counts.nodes.map(|range| range.min),
         );
         let (mut min_nodes, mut max_nodes) = counts.node_range(resources, required.len());
 

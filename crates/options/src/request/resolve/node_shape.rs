@@ -1,7 +1,7 @@
 //! Sockets, cores and threads: which nodes will do, and the count of tasks that they imply.
 
 use slalom_console::Failure;
-use slalom_model::{KeptOption, Megabytes, MemoryRequest};
+use slalom_model::{ALL_MEMORY, KeptOption, Megabytes, MemoryRequest};
 
 use crate::request::{Command, Request};
 
@@ -20,12 +20,15 @@ impl Request {
                 "--ntasks-per-core ({tasks}) can not be bigger than --threads-per-core ({threads})"
             )));
         }
-        // Unlike the other two, it does not stand for all of a node's memory.
-        if resources.memory == Some(MemoryRequest::PerGpu(Megabytes(0))) {
-            resources.memory = None;
-        }
-        if !resources.counts_tasks() {
+        resources.memory = match resources.memory {
+            Some(MemoryRequest::PerCpu(Megabytes(0))) => Some(ALL_MEMORY),
+            Some(MemoryRequest::PerGpu(Megabytes(0))) => None,
+            other => other,
+        };
+        let counts_tasks = resources.tasks.or(resources.tasks_per_node).is_some();
+        if !counts_tasks && !resources.gpus_give_tasks() {
             self.resources.tasks = self.tasks_for_shape(command);
+            self.shape_gives_tasks = self.resources.tasks.is_some();
         }
         Ok(())
     }

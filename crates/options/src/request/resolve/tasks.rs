@@ -2,12 +2,13 @@
 //! that only came from a variable gives way without a word.
 
 use slalom_console::Failure;
-use slalom_model::{Distribution, NodeRange};
+use slalom_model::{Distribution, NodeRange, gpus_in};
 
 use crate::request::{Command, Request};
 
 impl Request {
     pub(super) fn resolve_task_count(&mut self) {
+        self.take_tasks_per_node_from_gpus();
         let Some(tasks) = self.resources.tasks else {
             return;
         };
@@ -18,6 +19,15 @@ impl Request {
         }
         self.fit_nodes_to_tasks(tasks);
         self.hint_at_fewer_tasks(tasks);
+    }
+
+    /// A node's GPUs and a task's GPUs give the tasks of a node.
+    fn take_tasks_per_node_from_gpus(&mut self) {
+        let resources = &mut self.resources;
+        let per_node = gpus_in(&resources.gres_per_node);
+        if let Some(tasks @ 1..) = per_node.checked_div(gpus_in(&resources.gres_per_task)) {
+            resources.tasks_per_node = resources.tasks_per_node.or(tasks.try_into().ok());
+        }
     }
 
     /// A job has no more nodes than tasks.

@@ -45,8 +45,18 @@ pub(super) fn choose_cpus(
         });
     }
 
-    let count = needed.min(usable);
     let core_size = hardware.cpus_per_core();
+    let mut count = needed;
+    if need.spacing.tasks_per_core == Some(1) {
+        // No two tasks share a core.
+        let threads = need.spacing.working_threads(core_size);
+        let for_each = need
+            .spacing
+            .cpus_per_task
+            .checked_next_multiple_of(threads)?;
+        count = count.max(tasks.saturating_mul(for_each));
+    }
+    let count = count.min(usable);
     let threads = working_threads(&need.spacing, offer, hardware, count);
     let mut candidates = thinned(&offer.free.cpus, core_size, threads);
     if candidates.len() < count {

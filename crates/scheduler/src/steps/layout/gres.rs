@@ -91,7 +91,8 @@ fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
         {
             let mut count = total.count;
             if request.sharing == Sharing::Exclusive {
-                count = count.div_ceil(need.job_nodes.max(1));
+                let nodes = need.job_nodes.max(1);
+                count = count / nodes + u64::from(offer.position < count % nodes);
             }
             wanted.push(GresRequest {
                 count: count.min(Capacity::of_share(offer.whole).count(total)),
@@ -99,6 +100,7 @@ fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
             });
         }
     }
+    wanted.retain(|gres| gres.count > 0);
     // Where steps are kept off other GPUs by their variables, `--exclusive` must not hide them all.
     if wanted.is_empty() && need.policy.mode.hides_gpus_by_variables {
         return all.clone();
