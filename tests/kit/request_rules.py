@@ -199,6 +199,22 @@ def gpus_of_the_step(case: Case) -> bool:
     return case.has("gpus-per-task") and bool({"gres", "gpus", "gpus-per-node"} & case.step.keys())
 
 
+@rule(Basis.DELIBERATE, "Variables that repeat an option", r"\w+\.SLURM_NTASKS_PER_NODE")
+def tasks_per_node_from_gpus(case: Case) -> bool:
+    return case.values[0] == ABSENT and case.has("ntasks", "gpus-per-task") and not case.has("ntasks-per-node")
+
+
+@rule(Basis.DELIBERATE, "A request with two faults", r"(job|step)\.says")
+def other_fault_is_named(case: Case) -> bool:
+    in_slurm, in_slalom = case.values
+    is_without_warning = in_slurm.startswith(("srun: warning", "sbatch: warning")) and in_slurm.endswith(in_slalom)
+    return "error" in in_slalom and (
+        is_without_warning
+        or ("--gpus < -N" in in_slurm and "Invalid node name" in in_slalom)
+        or ("used without either" in in_slurm and "without type" in in_slalom)
+    )
+
+
 @rule(Basis.DELIBERATE, "`SLURM_CPU_BIND` without `task/affinity`", r"task\.SLURM_CPU_BIND\w*")
 def binding_that_is_not_applied(case: Case) -> bool:
     return case.values[1] == ABSENT
@@ -339,3 +355,13 @@ def unspecified_error(case: Case) -> bool:
 def step_exceeds_cpus(case: Case) -> bool:
     is_overcommitted = "overcommit" in case.job | case.step
     return not is_overcommitted and int(case.slurm.get("step.Tasks", 0)) > sum(counts(case.slurm, "job.CPUs"))
+
+
+@rule(Basis.FAULT, "a step is told of the --gpus-per-socket that it ignores", r"task\.SLURM_GPUS_PER_SOCKET")
+def ignored_option_has_a_variable(case: Case) -> bool:
+    return case.slurm_says("Ignoring --gpus-per-socket")
+
+
+@rule(Basis.FAULT, "too few tasks for one GPU is an error, and sbatch submits the job without any", JOB_OUTCOME)
+def error_that_does_not_refuse(case: Case) -> bool:
+    return case.slurm_says("Failed to add generated GRES") and "Failed to add" in case.slalom.get("job.says", "")

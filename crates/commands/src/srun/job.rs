@@ -126,9 +126,10 @@ pub fn drop_inherited_variables(variables: &mut Vec<Given>, job: &Job) {
 /// The step that fills a job which srun has made.
 ///
 /// A plain `--exclusive` also means `--exact`, if the tasks are counted.
-pub fn filling_spec(job: &Job, options: &Options) -> StepSpec {
+pub fn filling_spec(job: &Job, options: &Options, client: &Client) -> StepSpec {
     let exclusive = options.request.given("exclusive");
-    let is_plain = exclusive.is_some_and(|given| given.raw().is_empty());
+    let is_plain = exclusive.is_some_and(|given| given.raw().is_empty())
+        && !client.contact().launching.exclusive_is_for_allocation;
     StepSpec {
         exact: options.exact || (is_plain && job.admitted.resources.counts_tasks()),
         ..StepSpec::filling(job)

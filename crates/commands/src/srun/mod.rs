@@ -84,7 +84,7 @@ fn run_in_new_job(setups: &[PartSetup]) -> Result<ExitStatus, Failure> {
     let parts = pair_up(setups, jobs);
     let specs = parts
         .iter()
-        .map(|part| job::filling_spec(part.job, &part.setup.options));
+        .map(|part| job::filling_spec(part.job, &part.setup.options, client));
     let result = run_step(&parts, specs.collect(), JobOrigin::MadeForStep);
     granted.finish(*result.as_ref().unwrap_or(&ExitStatus::code(1)));
     result

@@ -35,6 +35,7 @@ const BCAST_PARAMETERS: &[Row] = &[
 #[rustfmt::skip]
 const LAUNCH_PARAMETERS: &[Row] = &[
     word!("use_interactive_step", policy.launching.has_interactive_step = true),
+    word!("srun_exclusive_allocation", policy.launching.exclusive_is_for_allocation = true),
     word!("disable_send_gids", policy.launching.nodes_look_up_users = true),
 ];
 

@@ -20,6 +20,8 @@ pub struct LaunchSettings {
     pub address_space_percent: u32,
     /// LaunchParameters=use_interactive_step: salloc without a command runs srun.
     pub has_interactive_step: bool,
+    /// LaunchParameters=srun_exclusive_allocation: `srun --exclusive` does not imply `--exact`.
+    pub exclusive_is_for_allocation: bool,
     /// InteractiveStepOptions: the arguments of that srun, as words for a shell.
     pub interactive_options: String,
     /// LaunchParameters=disable_send_gids: each node looks up the groups, home and shell of a job's
@@ -43,6 +45,7 @@ impl Default for LaunchSettings {
             propagate_priority: 0,
             address_space_percent: 0,
             has_interactive_step: false,
+            exclusive_is_for_allocation: false,
             interactive_options: "--interactive --preserve-env --pty $SHELL".to_owned(),
             nodes_look_up_users: false,
             broadcast_folder: None,

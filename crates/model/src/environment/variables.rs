@@ -246,6 +246,7 @@ pub fn step_variables(job: &Job, step: &Step, index: usize, keep_job_size: bool)
     if let Some(spec) = &step.spec {
         list.set_request(&spec.resources);
         list.set_memory(spec.resources.memory);
+        list.set_if_some("SLURM_GPUS_PER_NODE", spec.kept(KeptOption::GpusPerNode));
         let gres_per_task = EffectiveStepSpec::new(spec, job).gres_per_task();
         let cpus_per_task = spec
             .resources

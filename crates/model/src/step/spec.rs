@@ -54,10 +54,11 @@ pub struct SignalRelay {
 
 impl StepSpec {
     /// The options that listings show of a step, and that only nodes act on, if anything does.
-    pub const KEPT_OPTIONS: [KeptOption; 5] = [
+    pub const KEPT_OPTIONS: [KeptOption; 6] = [
         KeptOption::CpuFrequency,
         KeptOption::GpuBind,
         KeptOption::GpuFrequency,
+        KeptOption::GpusPerNode,
         KeptOption::Network,
         KeptOption::TresBind,
     ];

@@ -80,6 +80,8 @@ pub struct Request {
     licenses_per_task: Vec<slalom_model::LicenseCount>,
     /// `--distribution=plane` without a size, which SLURM_DIST_PLANESIZE must then give.
     lacks_plane_size: bool,
+    /// It has been resolved for srun.
+    is_for_srun: bool,
     /// The last use of each option, in the order of those uses.
     given: Vec<Given>,
     /// Wrong values, by option. Slurm leaves these to its controller, so a later use of the option

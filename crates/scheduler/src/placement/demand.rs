@@ -65,8 +65,11 @@ impl Counts {
             gres_per_node: including(resources.gres_per_node.clone(), for_sockets.clone())
                 .unwrap_or(for_sockets),
         };
-        // As in Slurm, whole nodes take more than `--ntasks-per-node` if the tasks need that.
-        if resources.sharing == Sharing::Exclusive && resources.exceeds_tasks_per_node() {
+        // As in Slurm, a fixed number of whole nodes take more than `--ntasks-per-node` if the tasks
+        // need that.
+        let is_fixed = resources.nodes.is_some_and(|nodes| nodes.min == nodes.max);
+        if is_fixed && resources.sharing == Sharing::Exclusive && resources.exceeds_tasks_per_node()
+        {
             counts.tasks_per_node = None;
         }
         let is_arbitrary = resources.distribution == Some(Distribution::Arbitrary);

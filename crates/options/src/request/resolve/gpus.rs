@@ -16,7 +16,7 @@ impl Request {
 
     /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
     pub fn check_gpu_counts(&self) -> Result<(), Failure> {
-        Ok(gpu_counts::check(&self.resources)?)
+        Ok(gpu_counts::check(&self.with_implied_counts())?)
     }
 
     /// The variable that the surrounding job has left does not count, so a step of a job with

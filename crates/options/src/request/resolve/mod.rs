@@ -21,6 +21,7 @@ use crate::{Given, Origin};
 impl Request {
     /// Call it once, after the last option.
     pub fn resolve(&mut self, command: Command, invocation: &Invocation) -> Result<(), Failure> {
+        self.is_for_srun = command == Command::Srun;
         self.resolve_plane_size(invocation)?;
         self.resolve_switch_wait(command, invocation)?;
         self.resolve_conflicts()?;
@@ -29,8 +30,8 @@ impl Request {
         }
         self.resolve_node_lists(command, invocation)?;
         self.resolve_hint();
-        self.resolve_node_shape(command)?;
         self.resolve_gpus()?;
+        self.resolve_node_shape(command)?;
         self.resolve_task_count();
         self.resolve_node_counts();
         self.resolve_licenses_per_task()?;

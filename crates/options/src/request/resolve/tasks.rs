@@ -1,8 +1,10 @@
 //! `--ntasks` wins over the count of nodes, and makes `--ntasks-per-node` an upper bound. A count
 //! that only came from a variable gives way without a word.
 
+use std::borrow::Cow;
+
 use slalom_console::Failure;
-use slalom_model::{Distribution, NodeRange, gpus_in};
+use slalom_model::{Distribution, NodeRange, Resources, gpus_in};
 
 use crate::request::{Command, Request};
 
@@ -28,6 +30,34 @@ impl Request {
         if let Some(tasks @ 1..) = per_node.checked_div(gpus_in(&resources.gres_per_task)) {
             resources.tasks_per_node = resources.tasks_per_node.or(tasks.try_into().ok());
         }
+    }
+
+    /// The counts of nodes and tasks with which a job's GPUs must agree.
+    pub(super) fn with_implied_counts(&self) -> Cow<'_, Resources> {
+        let given = &self.resources;
+        if given.all_gres().next().is_none() {
+            return Cow::Borrowed(given);
+        }
+        let mut implied = given.clone();
+        implied.nodes = given.nodes.filter(|nodes| nodes.max > 0);
+        let per_node = given
+            .tasks_per_node
+            .filter(|_| self.given("ntasks-per-node").is_some());
+        let has_total = !given.gres_per_job.is_empty();
+        match (implied.nodes, given.tasks, per_node) {
+            (None, Some(tasks), Some(each)) if given.required_nodes.is_empty() => {
+                let min = tasks.div_ceil(each.max(1));
+                implied.nodes = Some(NodeRange { min, max: tasks });
+            }
+            // Only srun counts the tasks of one node as the job's.
+            (_, None, Some(each)) if self.is_for_srun && !has_total => implied.tasks = Some(each),
+            // Its tasks will fill its CPUs, so its nodes do not count them.
+            (_, None, None) if self.is_for_srun && !has_total && given.cpus_per_task.is_some() => {
+                implied.nodes = None;
+            }
+            _ => {}
+        }
+        Cow::Owned(implied)
     }
 
     /// A job has no more nodes than tasks.

@@ -195,6 +195,7 @@ fn exclusive(request: &mut Request, given: &Given) -> Result<(), Failure> {
     // `mcs` and `topo` make.
     let words = [
         ("", Sharing::Exclusive),
+        ("allocation", Sharing::Exclusive),
         ("user", Sharing::ExclusiveUser),
         ("mcs", Sharing::Exclusive),
         ("topo", Sharing::Exclusive),
