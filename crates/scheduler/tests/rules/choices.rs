@@ -8,6 +8,7 @@ use crate::bench::*;
 
 fn submit_with_counts(cluster: &mut Bench, options: &str, counts: &str) -> JobId {
     let mut submission = job(options);
+    submission.retry_key = cluster.fresh_key();
     submission.request.resources.edit().node_counts = Some(counts.parse().unwrap());
     cluster.send(&ANN, submission).unwrap()
 }
@@ -55,6 +56,7 @@ fn each_task_takes_the_first_of_its_licenses_that_is_free() {
     );
     assert_eq!(cluster.state("1_3"), "Licenses");
     cluster.restart();
+    cluster.connect_all();
     cluster.exit("1_2", 0);
     assert_eq!(held(&cluster, "1_3"), "old");
     cluster.exit("1_1", 0);

@@ -12,11 +12,9 @@ fn a_signal_withdraws_a_job_that_waits() {
     cluster.await_success("grep -q 'job 1 queued and waiting' message");
     cluster.output(&format!("kill -TERM {}", waiter.id()));
     assert_eq!(waiter.wait().unwrap().code(), Some(1));
-    assert!(
-        cluster
-            .read("message")
-            .ends_with("salloc: Job allocation 1 has been revoked.")
-    );
+    assert!(cluster.read("message").ends_with(
+        "salloc: Job allocation 1 has been revoked.\nsalloc: Job aborted due to signal"
+    ));
     assert_eq!(cluster.field("1", "JobState"), "CANCELLED");
     assert!(!cluster.path("ran").exists());
 }

@@ -16,7 +16,7 @@ const WRONG_DIRECTIVES: &[(&str, i32, &str)] = &[
     ("--propagate=PATIENCE", 1, "error: --propagate=PATIENCE is not valid."),
     ("--array=1-LAST", 1, "error: Batch job submission failed: Invalid job array specification"),
     ("-w n[1-99999999999]", 1, "error: Batch job submission failed: Invalid node name specified"),
-    ("-F /dev/zero", 1, "error: Batch job submission failed: Invalid node name specified"),
+    ("-F /dev/zero", 255, "error: Invalid --nodefile node file"),
     ("--gpus=-1", 1, "error: Invalid generic resource (gres) specification"),
     ("--mem-per-gpu=1G", 1, "error: Invalid generic resource (gres) specification"),
     ("--container=/bundle", 1, "error: --container is not supported"),

@@ -7,6 +7,18 @@ use super::conflicts::{conflict, is_from_slurm_variable};
 use super::gpu_counts;
 use crate::request::Request;
 
+const GPU_COUNT_OPTIONS: [&str; 9] = [
+    "cpus-per-gpu",
+    "gpus",
+    "gpus-per-node",
+    "gpus-per-socket",
+    "gpus-per-task",
+    "gres",
+    "mem-per-gpu",
+    "ntasks-per-gpu",
+    "tres-per-task",
+];
+
 impl Request {
     pub(super) fn resolve_gpus(&mut self) -> Result<(), Failure> {
         self.check_gres_beside_gpus_per_node()?;
@@ -16,7 +28,14 @@ impl Request {
 
     /// Refuses counts of GPUs that contradict each other. It is for a job, and not for a step.
     pub fn check_gpu_counts(&self) -> Result<(), Failure> {
-        Ok(gpu_counts::check(&self.with_implied_counts())?)
+        let Err(mut refusal) = gpu_counts::check(&self.with_implied_counts()) else {
+            return Ok(());
+        };
+        // In a script, the hint says which line to look at.
+        if let Some(given) = self.last_of(&GPU_COUNT_OPTIONS) {
+            refusal.hint = refusal.hint.map(|hint| given.locate(hint));
+        }
+        Err(refusal.into())
     }
 
     /// The variable that the surrounding job has left does not count, so a step of a job with

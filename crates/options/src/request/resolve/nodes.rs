@@ -24,7 +24,11 @@ impl Request {
         command: Command,
         invocation: &Invocation,
     ) -> Result<Vec<String>, Failure> {
-        let read = || host_file::read(Path::new(given.raw()), invocation);
+        let read = || {
+            host_file::read(Path::new(given.raw()), invocation).map_err(|failure| {
+                failure.hint(given.locate("it takes a file that lists one node or more"))
+            })
+        };
         if given.long == "nodefile" {
             return read().map_err(|failure| {
                 failure
