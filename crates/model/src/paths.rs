@@ -41,7 +41,7 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         job: Some(job.id),
         array_job: Some(job.array_or_own_id()),
         array_task,
-        restart_count: Some(job.attempt),
+        restart_count: Some(job.restart_count()),
         sluid: Some(job.sluid()),
         step: Some(StepId::Batch),
         node_name: job

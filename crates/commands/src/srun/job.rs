@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::env::{var, var_os};
 
-use jiff::tz::TimeZone;
 use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::environment::{describes_a_job, job_variables};
@@ -82,7 +81,7 @@ pub fn report_planned_start(job: &Job) -> Result<(), Failure> {
     output::say(format_args!(
         "Job {} to start at {} using {} processors on nodes {nodes} in partition {}",
         job.id,
-        at.iso(&TimeZone::system()),
+        at.iso(&slalom_model::local_zone()),
         job.admitted.totals.cpus,
         job.partitions().join(","),
     ));

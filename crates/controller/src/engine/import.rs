@@ -76,7 +76,7 @@ pub(crate) fn check_is_first_import(
         Some(earlier) => Err(Fault::INVALID_VALUE.because(format!(
             "another export of {}, made at {}, has been imported; this one would count its jobs twice",
             earlier.cluster,
-            earlier.made_at.iso(&jiff::tz::TimeZone::system()),
+            earlier.made_at.iso(&slalom_model::local_zone()),
         ))),
     }
 }

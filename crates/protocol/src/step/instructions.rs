@@ -171,7 +171,7 @@ pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
         job: Some(job.id),
         array_job: Some(job.array_or_own_id()),
         array_task: job.array_task(),
-        restart_count: Some(job.attempt),
+        restart_count: Some(job.restart_count()),
         sluid: Some(job.sluid()),
         step: Some(step),
         user: Some(&job.owner.user),
