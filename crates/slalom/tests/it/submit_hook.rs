@@ -239,5 +239,5 @@ fn the_script_gives_an_ordinary_users_job_a_site_factor_and_a_cpu_frequency() {
     ));
     assert_eq!(cluster.field(&job, "Priority"), "40");
     cluster.output("sbatch --wait -o out --wrap 'echo $SLURM_CPU_FREQ_REQ'");
-    assert_eq!(cluster.read("out"), "1000-High:OnDemand\n");
+    assert_eq!(cluster.read("out"), "1000-High:OnDemand");
 }
