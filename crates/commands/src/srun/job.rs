@@ -136,7 +136,12 @@ pub fn filling_spec(job: &Job, options: &Options, client: &Client) -> StepSpec {
 }
 
 /// What a step with these options asks of a job that exists.
-pub fn step_spec(job: &Job, options: &Options, name: String) -> Result<StepSpec, Failure> {
+pub fn step_spec(
+    job: &Job,
+    options: &Options,
+    name: String,
+    is_only_part: bool,
+) -> Result<StepSpec, Failure> {
     if options.is_interactive {
         return Ok(StepSpec::interactive());
     }
@@ -155,7 +160,8 @@ pub fn step_spec(job: &Job, options: &Options, name: String) -> Result<StepSpec,
     }
     // Inside another step the variables are that step's, and in a heterogeneous job the first
     // component's.
-    let has_own_counts = parent.is_none() && job.components.is_none();
+    // Nor does one part of several have the whole job's counts.
+    let has_own_counts = is_only_part && parent.is_none() && job.components.is_none();
     if has_own_counts {
         super::inherited::complete(&mut resources, job, request.quiet);
     }

@@ -55,7 +55,8 @@ fn run_in_existing_job(setups: &[PartSetup], jobs: &[Shared<Job>]) -> Result<Exi
     let parts = pair_up(setups, jobs);
     let mut specs = Vec::new();
     for Part { setup, job } in &parts {
-        let spec = job::step_spec(job, &setup.options, setup.name()).map_err(with_error_status)?;
+        let spec = job::step_spec(job, &setup.options, setup.name(), parts.len() == 1)
+            .map_err(with_error_status)?;
         specs.push(spec);
     }
     if specs.len() > 1 && jobs[0].components.is_none() {

@@ -194,6 +194,7 @@ fn a_lost_node_leaves_a_no_kill_job_and_ends_only_the_steps_without_no_kill() {
         };
         let mut cluster = running_job(cluster(3), "no-kill", spec);
         cluster.reboot("n2");
+        cluster.connect("n2");
         assert_eq!(
             [cluster.state(1), node_list(&cluster)],
             ["RUNNING", "n[1,3]"]
@@ -209,6 +210,7 @@ fn the_failure_of_a_node_that_it_is_leaving_does_not_end_a_job() {
     let mut cluster = running_job(cluster(3), "", StepSpec::default());
     change(&mut cluster, "1", count(2)).unwrap();
     cluster.reboot("n3");
+    cluster.connect("n3");
     assert_eq!((cluster.job(1).attempt, cluster.node("n3").jobs), (0, 0));
     assert_eq!(cluster.state(1), "RUNNING");
 }

@@ -144,7 +144,7 @@ fn a_verbose_srun_names_its_job_its_step_and_their_nodes() {
 fn a_step_whose_options_leave_it_no_node_is_told_so() {
     let errors = Cluster::start().run("salloc -Q -N2 srun -r2 true").stderr;
     assert!(
-        errors.contains("--relative or --exclude leaves none of the job's 2 nodes"),
+        errors.contains("incompatible with count of allocated nodes (2+1>2)"),
         "{errors}"
     );
 }

@@ -18,7 +18,10 @@ fn a_copy_is_written_as_the_jobs_owner() {
     );
     let ran = cluster.run("sbcast -j 1 /bin/sh roots/copy");
     assert!(
-        ran.status == 1 && ran.stderr.contains("Permission denied"),
+        ran.status == 13
+            && ran
+                .stderr
+                .contains("REQUEST_FILE_BCAST(n1): Permission denied"),
         "{ran:?}"
     );
     assert_eq!(cluster.output("ls -A roots"), "");
@@ -38,7 +41,7 @@ fn a_broadcast_is_no_step_and_needs_no_free_cpu() {
     ));
     assert_eq!(
         cluster.run(&format!("sbcast -j {job} prolog copy")).status,
-        1
+        17
     );
     assert_eq!(
         cluster.output("wc -l < prologs; ls -A | grep -c sbcast; true"),
