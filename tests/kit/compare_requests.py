@@ -4,8 +4,8 @@ Each request is a job, from sbatch, salloc or srun, with one step. It runs alone
 `standard` or `threads`. What is compared is whether it is accepted, the allocation, the step's
 layout, and the variables of the script and of each task. request_rules.py has the known differences.
 
-Slalom follows Slurm 26.05. Against an older Slurm, a difference is put down to a change since then
-only if 26.05's own answer to the same request bears that out. Those answers come from --reference.
+Slalom follows Slurm 26.05. Against 22.05, a difference is put down to a change since then only if
+request_rules_22.py has it, or 26.05's own answer bears it out. Those answers come from --reference.
 The default has them for the first 2,000 requests of seed 1, and can also stand in for Slurm:
 
     compare.py requests --bin DIR --answers tests/kit/requests-26.05.jsonl.xz
@@ -26,6 +26,7 @@ from comparison import Basis, Difference, Facts, Report, Rule, SavedAnswers
 from request_generator import Request, generate
 from request_probe import probe
 from request_rules import RULES
+from request_rules_22 import RULES_22
 
 # Slurm otherwise lets a batch job wait for seconds on an idle cluster.
 SLURM_SETTINGS = ["SchedulerParameters=batch_sched_delay=0,sched_min_interval=0"]
@@ -117,7 +118,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     slalom = SavedAnswers(args.slalom_answers)
     collect(args.bin, args.set, requests, slalom, args.jobs)
-    report = Report([*RULES, changed_since(SavedAnswers(args.reference))])
+    report = Report([*RULES, *RULES_22, changed_since(SavedAnswers(args.reference))])
     for question in map(str, requests):
         in_slurm = slurm.by_question[question]
         in_slalom = slalom.by_question[question]

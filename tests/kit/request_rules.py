@@ -57,7 +57,7 @@ class Case:
         return all(option in self.job for option in options)
 
     def is_refused_only_by_slurm(self) -> bool:
-        return self.both("job") == ("refused", "runs") and self.slurm_says("node configuration is not available")
+        return self.both("job") == ("refused", "runs") and self.slurm_says("configuration is not|requested min nodes")
 
     def has_gpus(self) -> bool:
         return bool(re.search(r"\d", self.slurm.get("job.GPUs", "")))
@@ -121,6 +121,12 @@ def fewer_cpus_for_gpus_than_tasks(case: Case) -> bool:
     if not case.has("cpus-per-gpu", "gpus") or case.slalom["job"] != "runs":
         return False
     return case.count("cpus-per-gpu") * case.count("gpus") < int(case.slalom["job.NumTasks"])
+
+
+@rule(Basis.DELIBERATE, "`--cpus-per-gpu` below the tasks", STEP_CPUS)
+def fewer_cpus_for_one_gpu_than_tasks(case: Case) -> bool:
+    has_node_with_one_gpu = "0" in case.slalom["job.GPUs"].split()
+    return has_node_with_one_gpu and 0 < case.count("cpus-per-gpu") < case.count("ntasks-per-node")
 
 
 @rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.ReqTRES")
@@ -343,7 +349,7 @@ def plane_of_uncounted_tasks(case: Case) -> bool:
 
 @rule(Basis.FAULT, "a step is refused for the --gpus-per-socket that it ignores", STEP_OUTCOME)
 def ignored_option_is_refused(case: Case) -> bool:
-    return case.slurm_says("Ignoring --gpus-per-socket") and case.slurm_says("Invalid (generic|GRES)")
+    return "gpus-per-socket" in case.step and case.slurm_says("Invalid (generic|GRES)")
 
 
 @rule(Basis.FAULT, 'a step\'s --ntasks-per-gpu is an "Unspecified error"', STEP_OUTCOME)
