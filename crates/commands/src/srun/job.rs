@@ -148,7 +148,7 @@ pub fn step_spec(
     let request = &options.request;
     let parent = parent_step_in(job);
     let mut resources = request.resources.clone();
-    if request.shape_gives_tasks {
+    if request.shape_gives_tasks && job.admitted.resources.counts_tasks() {
         resources.tasks = None;
     }
     // In a step, `--nodes=0` means all the job's.

@@ -51,7 +51,7 @@ pub struct Request {
     pub array: Option<ArraySpec>,
     pub dependency: Dependency,
     pub hold: bool,
-    /// The count of tasks follows from `-B` and its like, which holds only for a new job.
+    /// The count of tasks follows from `-B` and its like, so a job's own count comes first.
     pub shape_gives_tasks: bool,
     /// `--gres=none`.
     pub without_gres: bool,

@@ -68,7 +68,7 @@ fn a_list_that_one_node_refuses_starts_no_task_on_any() {
     cluster.output(
         "sed -i 's/^NodeName=n1$/NodeName=n1 Gres=gpu:1/' $SLURM_CONF && scontrol reconfigure",
     );
-    let ran = cluster.run("srun -Q -N2 --exclusive --gpu-bind=map_gpu:1 touch ran");
+    let ran = cluster.run("srun -Q -N2 --exclusive -G3 --gpu-bind=map_gpu:1 touch ran");
     assert!(
         ran.status == 1 && ran.stderr.contains("n1: task 0: --gpu-bind names GPU 1"),
         "{ran:?}"
@@ -76,8 +76,9 @@ fn a_list_that_one_node_refuses_starts_no_task_on_any() {
     cluster.await_output("squeue -h", "");
     assert!(!cluster.path("ran").exists());
     assert_eq!(
-        cluster
-            .output("srun -Q -N2 --exclusive --gpu-bind=map_gpu:0 printenv CUDA_VISIBLE_DEVICES"),
+        cluster.output(
+            "srun -Q -N2 --exclusive -G3 --gpu-bind=map_gpu:0 printenv CUDA_VISIBLE_DEVICES"
+        ),
         "0\n0"
     );
 }

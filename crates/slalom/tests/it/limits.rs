@@ -81,8 +81,9 @@ fn a_task_is_in_its_step_and_job_with_their_cpus_and_devices() {
     );
     assert_eq!(cluster.read("out"), "null zero\nnull");
     assert_eq!(
-        cluster
-            .output("srun -w n1 -c1 sh -c 'taskset -pc $(nproc --all --ignore=1),0 $$ >&-; nproc'"),
+        cluster.output(
+            "srun -w n1 -n1 -c1 sh -c 'taskset -pc $(nproc --all --ignore=1),0 $$ >&-; nproc'"
+        ),
         "1"
     );
     cluster.await_output(&list_leftover_cgroups(&cluster, "listing"), "");

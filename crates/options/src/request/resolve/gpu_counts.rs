@@ -55,8 +55,8 @@ pub fn check(asked: &Resources) -> Result<(), Refusal> {
 
 fn check_without_gpus(asked: &Resources) -> Result<(), Refusal> {
     let (field, amount) = match (asked.cpus_per_gpu, asked.memory) {
-        (Some(cpus), _) => ("cpus_per_tres", u64::from(cpus)),
         (_, Some(MemoryRequest::PerGpu(size))) => ("mem_per_tres", size.0),
+        (Some(cpus), _) => ("cpus_per_tres", u64::from(cpus)),
         _ => return Ok(()),
     };
     mismatch(

@@ -20,7 +20,7 @@ impl Request {
             return;
         }
         self.fit_nodes_to_tasks(tasks);
-        self.hint_at_fewer_tasks(tasks);
+        self.hint_at_tasks_per_node(tasks);
     }
 
     /// A node's GPUs and a task's GPUs give the tasks of a node.
@@ -84,17 +84,22 @@ impl Request {
         nodes.max = nodes.max.min(tasks);
     }
 
-    fn hint_at_fewer_tasks(&mut self, tasks: u32) {
-        let nodes = self.resources.nodes.map_or(1, |nodes| nodes.min);
-        if let Some(per_node) = self.resources.tasks_per_node
-            && tasks < nodes.saturating_mul(per_node)
-            && let Some(given) = self.typed("ntasks-per-node")
-        {
-            let hint = given.locate(format_args!(
-                "--ntasks={tasks} wins, so a node may run fewer than {per_node} tasks"
-            ));
-            self.hints.push(hint);
-        }
+    fn hint_at_tasks_per_node(&mut self, tasks: u32) {
+        let resources = &self.resources;
+        let (Some(per_node), Some(given)) =
+            (resources.tasks_per_node, self.typed("ntasks-per-node"))
+        else {
+            return;
+        };
+        let nodes = resources.nodes.map_or(1, |nodes| nodes.min);
+        let cause = if resources.exceeds_tasks_per_node() {
+            format!("--ntasks={tasks} needs more nodes, or more than {per_node} tasks on each")
+        } else if tasks < nodes.saturating_mul(per_node) {
+            format!("--ntasks={tasks} wins, so a node may run fewer than {per_node} tasks")
+        } else {
+            return;
+        };
+        self.hints.push(given.locate(cause));
     }
 
     /// sbatch and salloc refuse a plane so large that the last node would get no task.

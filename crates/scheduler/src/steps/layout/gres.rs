@@ -1,6 +1,6 @@
 //! Which of its job's GPUs and other generic resources (GRES) a step gets.
 
-use slalom_model::{Capacity, GresRequest, GresShare, Sharing};
+use slalom_model::{EffectiveStepSpec, GresRequest, GresShare};
 
 use super::need::Need;
 use super::nodes::Candidate;
@@ -83,27 +83,35 @@ fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
         return all.clone();
     };
     let mut wanted = request.gres_per_node.clone();
-    for total in &request.gres_per_job {
+    for (total, by_node) in request.gres_per_job.iter().zip(&need.inherited_totals) {
         if request
             .gres_per_node
             .iter()
             .all(|gres| gres.name != total.name)
         {
-            let mut count = total.count;
-            if request.sharing == Sharing::Exclusive {
-                let nodes = need.job_nodes.max(1);
-                count = count / nodes + u64::from(offer.position < count % nodes);
-            }
             wanted.push(GresRequest {
-                count: count.min(Capacity::of_share(offer.whole).count(total)),
+                count: by_node[offer.position],
                 ..total.clone()
             });
         }
     }
-    wanted.retain(|gres| gres.count > 0);
     // Where steps are kept off other GPUs by their variables, `--exclusive` must not hide them all.
     if wanted.is_empty() && need.policy.mode.hides_gpus_by_variables {
         return all.clone();
     }
     pick_lowest(all, &wanted).unwrap_or_else(|| all.clone())
+}
+
+/// Divides each GRES that the job asked for in total evenly among its nodes.
+pub(super) fn divide_inherited_totals(spec: EffectiveStepSpec, offers: &[Offer]) -> Vec<Vec<u64>> {
+    let Some(request) = spec.inherited_gres_request() else {
+        return Vec::new();
+    };
+    let mut by_total = Vec::new();
+    for total in &request.gres_per_job {
+        let held: Vec<u64> = offers.iter().map(|offer| offer.free.count(total)).collect();
+        // A job that has lost nodes may have fewer than its total.
+        by_total.push(deal(total.count, &held, Some(1)).unwrap_or(held));
+    }
+    by_total
 }

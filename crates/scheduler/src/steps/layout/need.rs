@@ -9,7 +9,7 @@ use slalom_model::{
 };
 
 use super::offers::Offer;
-use super::refusal;
+use super::{gres, refusal};
 use crate::cluster::ClusterView;
 use crate::explain::counted;
 use crate::placement::capacity::Arithmetic;
@@ -23,8 +23,8 @@ pub(super) struct Need<'a> {
     /// Nothing gave a number of tasks, so it has as many as its CPUs hold.
     pub fills_cpus: bool,
     pub nodes: NodeRange,
-    /// How many nodes the job has.
-    pub job_nodes: u64,
+    /// For each GRES that the job asked for in total, each node's part.
+    pub inherited_totals: Vec<Vec<u64>>,
     /// With the cluster's defaults filled in.
     pub spacing: TaskCpuLayout,
 }
@@ -56,7 +56,7 @@ impl<'a> Need<'a> {
             return Err(Fault::BAD_TASK_COUNT.because("the step would have no tasks"));
         }
         Ok(Self {
-            job_nodes: offers.len() as u64,
+            inherited_totals: gres::divide_inherited_totals(spec, offers),
             fills_cpus: counted_tasks.is_none(),
             policy,
             spec,

@@ -14,7 +14,7 @@ pub(super) struct Offer<'a> {
     /// All that the job has on the node. For a nested step, all that its parent has.
     pub whole: &'a NodeShare,
     /// Its position among the job's nodes.
-    pub position: u64,
+    pub position: usize,
     /// What other steps leave of that.
     pub free: Capacity,
     /// `None` if the node is no longer in the cluster.
@@ -36,7 +36,7 @@ pub(super) fn while_idle<'a, 'share: 'a>(
         if !is_lost || job.request.is_unallocated {
             offers.push(Offer {
                 whole: share,
-                position: offers.len() as u64,
+                position: offers.len(),
                 free: Capacity::of_share(share),
                 hardware: node.map(|node| &node.spec.hardware),
             });
