@@ -217,7 +217,7 @@ def other_fault_is_named(case: Case) -> bool:
     return "error" in in_slalom and (
         is_without_warning
         or ("--gpus < -N" in in_slurm and "Invalid node name" in in_slalom)
-        or ("used without either" in in_slurm and "without type" in in_slalom)
+        or (bool(re.search("used without either|requires --sockets", in_slurm)) and "without type" in in_slalom)
     )
 
 

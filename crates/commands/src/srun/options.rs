@@ -106,7 +106,8 @@ impl Options {
                 "must specify a node list with -Z, --no-allocate.",
             ));
         }
-        if request.was_typed("overlap")
+        if self.overlap
+            && std::env::var_os("SLURM_OVERLAP").is_none()
             && request.was_typed("exclusive")
             && request.resources.sharing == Sharing::Exclusive
         {
