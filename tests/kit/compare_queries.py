@@ -122,9 +122,12 @@ class Comparison:
     def difference(self, query: Query) -> list[str]:
         """The lines that no rule explains: Slurm's after `-`, and Slalom's after `+`."""
         slurm, slalom = self._answers_under_rules(query)
-        # A line that differs only by the clock is shown as unchanged.
-        for index, line in enumerate(slalom):
-            slalom[index] = next((own for own in slurm if lines_agree(query, own, line, self.slack_seconds)), line)
+        # Lines that differ only by the clock are shown as one and the same.
+        first_of_kind = list(slurm)
+        for lines in (slurm, slalom):
+            for index, line in enumerate(lines):
+                alike = (first for first in first_of_kind if lines_agree(query, first, line, self.slack_seconds))
+                lines[index] = next(alike, line)
         changes = islice(difflib.unified_diff(slurm, slalom, n=0, lineterm=""), 2, None)
         return [line for line in changes if not line.startswith("@@")]
 

@@ -11,6 +11,7 @@ def job_id(offset: int, suffix: str = "") -> str:
 KILLED_WITH_GPU = job_id(2)
 CANCELLED = job_id(3)
 CANCELLED_WHILE_HELD = job_id(4)
+ENDED_ARRAY = job_id(5)
 STARTED_BY_SRUN = job_id(8)
 REQUEUED = job_id(9)
 WITH_COMMENT_AND_STEP = job_id(10)

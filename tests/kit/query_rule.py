@@ -41,7 +41,15 @@ def dropping(names: str, kind: str = "", text: str = "") -> Amend:
         is_named = not names or part.name in names.split()
         return is_named and kind in ("", part.kind) and re.search(text, part.text) is not None
 
-    return lambda query: query.without(is_dropped)
+    def amend(query: Query) -> Query:
+        smaller = query.without(is_dropped)
+        lists_jobs = query.command.startswith(("squeue", "sacct"))
+        if lists_jobs and query.names("column") and not smaller.names("column"):
+            # The default columns would make it another query.
+            return with_id_first(query).without(lambda part: part.name != "id" and is_dropped(part))
+        return smaller
+
+    return amend
 
 
 def replacing(pattern: str, replacement: str = "") -> Rewrite:
@@ -74,3 +82,19 @@ def with_id_first(query: Query) -> Query:
 def about_rows(name: str, basis: Basis, pattern: str, ids: str, needs: str = "") -> Rule:
     """Leaves out the lines of the jobs or steps whose ids begin with a match of `ids`."""
     return Rule(name, basis, pattern, with_id_first, without_lines(rf"^ *({ids})"), needs)
+
+
+def about_keys(name: str, basis: Basis, ids: str, keys: str) -> Rule:
+    """Leaves some keys out of those records of `scontrol show job` that have a match of `ids` in their head."""
+    pair = re.compile(rf" *\b({keys})=\S*")
+
+    def rewrite(_: Query, lines: list[str]) -> list[str]:
+        rewritten = []
+        is_concerned = False
+        for line in lines:
+            if line.startswith("JobId="):
+                is_concerned = re.search(f"JobId=({ids})", line) is not None
+            rewritten.append(pair.sub("", line) if is_concerned else line)
+        return [line for line in rewritten if line.strip()]
+
+    return Rule(name, basis, "scontrol show job", rewrite=rewrite)

@@ -12,7 +12,7 @@ import query_fields
 import query_jobs as jobs
 from comparison import Basis
 from query import Part, Query
-from query_rule import Rule, about_rows, dropping, in_any_order, replacing, with_id_first, without_lines
+from query_rule import Rule, about_keys, about_rows, dropping, in_any_order, replacing, with_id_first, without_lines
 from query_rules_22 import CHANGES
 
 MEASURED, DELIBERATE, FAULT = Basis.MEASURED, Basis.DELIBERATE, Basis.FAULT
@@ -26,7 +26,8 @@ AveCPU AveCPUFreq AveDiskRead AvePages AveRSS AveVMSize ConsumedEnergy ConsumedE
 MaxRSS MaxRSSTask MaxVMSize MinCPU SystemCPU TotalCPU TRESUsageInMax TRESUsageOutTot UserCPU
 """
 SECONDS_FIELDS = "CPUTime CPUTimeRAW ElapsedRaw PlannedCPU PlannedCPURAW PendingTime"
-MEASURED_KEYS = "AllocNode:Sid|SrunHost:Pid|CPULoad|FreeMem|Port|Version|SLUID|SecsPreSuspend|Scheduler"
+MEASURED_KEYS = "AllocNode:Sid|SrunHost:Pid|CPULoad|FreeMem|Port|Version|SLUID|LastSchedEval|SecsPreSuspend|Scheduler"
+WITHOUT_ACCRUE_TIME = f"{jobs.ENDED_ARRAY}|{jobs.THROTTLED_ARRAY}|{jobs.STARTED_BY_SRUN}"
 
 # The fields that Slurm's squeue sorts by. It refuses or passes over the others, and so does sinfo.
 SORTED_BY_SQUEUE = """
@@ -89,7 +90,8 @@ def without_named_columns(query: Query) -> Query:
 
 
 def without_batch_steps_resources(_: Query, lines: list[str]) -> list[str]:
-    text = re.sub(r"CPUs=\d+( Tasks=1 Name=batch .*?)TRES=\S+", r"\1", "\n".join(lines), flags=re.DOTALL)
+    text = re.sub(r"CPUs=\d+(\sTasks=1\sName=batch\s)", r"\1", "\n".join(lines), flags=re.DOTALL)
+    text = re.sub(r"(Name=batch Network=\S+\s+TRES=)\S+", r"\1", text)
     return text.splitlines()
 
 
@@ -104,8 +106,10 @@ def sorted_by_hidden_column(query: Query, lines: list[str]) -> list[str]:
     keys = [name for name in query.names("sort") if name != "tie"]
     if keys:
         is_hidden = any(key not in shown for key in keys)
+    elif shown:
+        is_hidden = not {"StateCompact", "StateLong"} & set(shown)
     else:
-        is_hidden = bool(shown) and not {"StateCompact", "StateLong"} & set(shown)
+        is_hidden = query.has("list-reasons")
     return in_any_order(query, lines) if is_hidden else lines
 
 
@@ -113,6 +117,8 @@ RULES: list[Rule] = [
     *CHANGES,
     Rule("order by a time", MEASURED, "squeue.*|sinfo", dropping(query_fields.CLOCK_FIELDS, "sort")),
     Rule("seconds and CPU-seconds", MEASURED, "squeue|sacct", dropping(SECONDS_FIELDS)),
+    Rule("when a job was last looked at", MEASURED, JOBS, dropping("LastSchedEval")),
+    Rule("reasons given in one second share a line", MEASURED, "sinfo", dropping("TimeStamp")),
     Rule("what tasks used", MEASURED, "sacct", dropping(USAGE_FIELDS)),
     Rule("session and submitting host", MEASURED, JOBS, dropping("AllocSID AllocNodes")),
     about_rows("srun's host", MEASURED, JOBS, jobs.STARTED_BY_SRUN, needs="BatchHost"),
@@ -167,6 +173,16 @@ RULES: list[Rule] = [
     Rule("an unknown reason matches no job", DELIBERATE, "sacct", dropping("reason", text=r"[ =](0|-1|nothing|a b)$")),
     about_rows("a requeued job does not wait", DELIBERATE, JOBS, jobs.REQUEUED, "AccrueTime EligibleTime"),
     Rule("a batch step has no CPUs or TRES", FAULT, "scontrol show step", rewrite=without_batch_steps_resources),
+    Rule("sprio sorts by any field", DELIBERATE, "sprio", dropping("Assoc AssocNorm", "sort")),
+    Rule("(null) for no TRES weights", FAULT, "sprio", rewrite=replacing(r" *(\(null\))? *$"), needs="weights"),
+    about_rows("--truncate counts suspension as running", FAULT, "sacct", jobs.SUSPENDED, "truncate"),
+    about_keys("NumTasks=N/A once cancelled", FAULT, jobs.CANCELLED_WHILE_HELD, "NumTasks"),
+    about_keys("no AccrueTime in scontrol for tasks or srun", FAULT, WITHOUT_ACCRUE_TIME, "AccrueTime"),
+    about_keys("components exclude each other in scontrol", FAULT, jobs.HETEROGENEOUS, "ExcNodeList"),
+    about_keys("throttled tasks have times in scontrol", DELIBERATE, jobs.THROTTLED_ARRAY, "EligibleTime"),
+    about_keys("a requeued job does not wait, in scontrol", DELIBERATE, jobs.REQUEUED, "AccrueTime|EligibleTime"),
+    about_keys("the highest priority, in scontrol", DELIBERATE, jobs.IN_TWO_PARTITIONS, "Priority"),
+    about_keys("every waiting job is planned, in scontrol", DELIBERATE, jobs.WAITING_FOR_GPU, "SchedNodeList"),
     Rule("a field twice has one width", FAULT, "sacct|sshare", each_field_once),
     Rule("--steps takes batch for 0", FAULT, STEPS, dropping("steps", text="batch")),
     Rule("--units applies to ReqNodes", FAULT, "sacct", dropping("ReqNodes"), needs="units"),

@@ -7,7 +7,7 @@ import re
 import query_jobs as jobs
 from comparison import Basis
 from query import Query
-from query_rule import Rule, about_rows, dropping, replacing
+from query_rule import Rule, about_rows, dropping, replacing, without_lines
 
 CHANGED = Basis.CHANGED
 
@@ -51,7 +51,7 @@ CHANGES = [
         "scontrol's keys", CHANGED, "scontrol show (job|step|node|partition|reservation)", rewrite=without_changed_keys
     ),
     Rule("no gpu:0 on nodes without GPUs", CHANGED, "sinfo", dropping("GresUsed")),
-    about_rows("RaisedSignal", CHANGED, "squeue", jobs.KILLED_WITH_GPU, "default Reason ReasonList"),
+    about_rows("RaisedSignal", CHANGED, "squeue", jobs.KILLED_WITH_GPU, "default start Reason ReasonList"),
     about_rows("memory per GPU", CHANGED, "squeue", jobs.RUNNING_WITH_GPUS, "MinMemory"),
     about_rows("CPUs per GPU are requested", CHANGED, "sacct", jobs.RUNNING_WITH_GPUS, "ReqCPUS ReqTRES"),
     about_rows("a waiting job has no AllocCPUS", CHANGED, "sacct", jobs.NEVER_STARTED, "default AllocCPUS NCPUS Start"),
@@ -65,5 +65,9 @@ CHANGES = [
     Rule("the list of valid states", CHANGED, "squeue.*|sinfo", rewrite=replacing(r"(states( include)?): .*", r"\1")),
     Rule("mixed+drain", CHANGED, "sinfo", dropping("StateComplete")),
     Rule("RESERVATION in sinfo --long", CHANGED, "sinfo", dropping("long")),
+    Rule("a third line for an unknown cluster", CHANGED, "squeue.*|sinfo", rewrite=without_lines("get cluster info")),
+    Rule("sprio takes tasks and components", CHANGED, "sprio", dropping("jobs", text="[_+]")),
+    Rule("a reservation's QOS", CHANGED, "scontrol show reservation", rewrite=without_lines("^QOS=")),
+    Rule("GresUsed in scontrol", CHANGED, "scontrol show node", rewrite=without_lines("^GresUsed=(gpu:0|.null.)$")),
     Rule("sprio's new fields", CHANGED, "sprio", dropping("long Cluster Account QOSName")),
 ]

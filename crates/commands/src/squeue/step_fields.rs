@@ -1,6 +1,6 @@
 //! The columns that squeue can show for a step.
 
-use slalom_model::{GresRequest, Resources, StepId};
+use slalom_model::{GresRequest, KeptOption, Resources, StepId};
 use slalom_render::cell::{Cell, NULL};
 use slalom_render::job::{self, gres_list};
 use slalom_render::layout::{AllStyle, Field, Fields};
@@ -46,7 +46,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "cpus-per-tres", "CPUS_PER_TRES", |view| Cell::or(view.asked(job::cpus_per_tres), NULL)),
     field("", "JobID", "JOB_ID", |view| view.of.job.id.0.into()),
     field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(view.asked(job::memory_per_tres), NULL)),
-    field("", "Network", "NETWORK", |_| NULL.into()),
+    field("", "Network", "NETWORK", |view| Cell::or(view.kept(KeptOption::Network), NULL)),
     field("N", "Nodes NodeList", "NODELIST", |view| Cell::hosts(view.step.nodes.iter().map(|node| &node.share.node))),
     field("", "NumCPUs", "NUM_CPUS", |view| view.step.totals().cpus.into()),
     field("A", "NumTasks", "TASKS", |view| view.step.totals().tasks.into()),
@@ -61,11 +61,11 @@ const ROWS: &[Field<Getter>] = &[
     field("", "StepState", "STATE", |view| view.step.phase().name().into()),
     field("l", "TimeLimit", "TIME_LIMIT", |view| time_limit_cell(view.time_limit())),
     field("M", "TimeUsed", "TIME", |view| Cell::Length(view.elapsed_seconds())),
-    field("", "tres-bind", "TRES_BIND", |_| NULL.into()),
-    field("", "tres-freq", "TRES_FREQ", |_| NULL.into()),
+    field("", "tres-bind", "TRES_BIND", |view| Cell::or(view.tres_bind(), NULL)),
+    field("", "tres-freq", "TRES_FREQ", |view| Cell::or(view.tres_frequency(), NULL)),
     field("b", "tres-per-node gres", "TRES_PER_NODE", |view| gres(view, |resources| &resources.gres_per_node)),
     field("", "tres-per-socket", "TRES_PER_SOCKET", |view| gres(view, |resources| &resources.gres_per_socket)),
-    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |view| gres(view, |resources| &resources.gres_per_job)),
+    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |view| Cell::or(view.tres_per_step(), NULL)),
     field("", "tres-per-task", "TRES_PER_TASK", |view| Cell::or(view.asked(job::tres_per_task), NULL)),
     field("U", "UserID", "UID", |view| view.of.job.owner.uid.into()),
     field("u", "UserName", "USER", |view| (&view.of.job.owner.user).into()),
