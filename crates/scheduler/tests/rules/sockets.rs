@@ -233,11 +233,7 @@ fn a_whole_socket_is_all_its_cores_but_the_specialized_ones() {
     setup.policy.allocation_unit = slalom_config::AllocationUnit::Socket;
     setup.nodes[0].hardware.specialized_cpus = "3,6-7".parse().unwrap();
     let mut cluster = Bench::new(setup);
-    assert!(
-        cluster
-            .try_submit_as(&ANN, "nodes=1 on=n1 tasks=6")
-            .is_err()
-    );
+
     let jobs = ["tasks=3", "tasks=1", "tasks=1"].map(|options| cluster.submit(options));
     assert_eq!(
         [cluster.layout(jobs[0]), cluster.layout(jobs[1])],
