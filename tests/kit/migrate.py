@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import itertools
 import json
 import os
 import re
@@ -87,11 +88,15 @@ echo "$SLURM_JOB_ID $USER [$SLURM_JOB_NAME] $# [$1] $SECRET $(umask) $SLURM_CPUS
 END
 touch ran; chmod 666 ran
 first=$(umask 027; SECRET=$'caf\xe9' as kit_ann sbatch --parsable -J '"two" words' -c2 --mem-per-cpu=200 -m cyclic \
-  --gres=gpu:1 -x n1 -C amd -t 7 job.sh 'a b' c)
+  --gres=gpu:1 -x n1 -C amd -t 7 ./job.sh 'a b' -m)
 array=$(submit -a 1-7:3%2 -d "afterok:$first" \
   --wrap 'echo "task $SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_TASK_COUNT" >> ran')
 submit -d "afterany:1,afterok:$array" -N2 -n3 --wrap 'echo "last $(grep -c ^task ran) $(srun hostname | wc -l)" >> ran'
 submit -N1 : -n2 --wrap 'echo "components $SLURM_HET_SIZE" >> ran'
+split=$(submit -a 1-4 -J split --wrap 'echo "split $SLURM_ARRAY_TASK_ID $SLURM_MEM_PER_NODE" >> ran' --mem=10)
+scontrol uhold "${split}_2"
+scontrol update JobId="${split}_3" MinMemoryNode=50
+SBATCH_OPEN_MODE=append submit -J $'two\nJobId=1 lines' --mincpus=3 -o ran --wrap 'echo "cpus $SLURM_CPUS_ON_NODE"'
 submit --hold -J held --wrap 'echo held >> ran'
 lost=$(as kit_ann sbatch --parsable -J lost --wrap 'echo lost >> ran')
 rm "$KIT_ROOT"/state/hash.*/"job.$lost/environment"
@@ -100,6 +105,7 @@ submit -J orphan -d "afterany:$running" --wrap 'echo orphan >> ran'
 scontrol create reservation ReservationName=maint Start=now+1day Duration=60 Nodes=n[1-2] Users=root,kit_ann \
   Flags=MAINT,DAILY
 scontrol create reservation ReservationName=begun Start=now Duration=600 Nodes=n4 Accounts=physics
+scontrol create reservation ReservationName=swap Start=now+2days Duration=60 NodeCnt=1 Users=root Flags=REPLACE
 scontrol update NodeName=n4 State=DRAIN Reason='bad | disk'
 eventually prints RUNNING sacct -nX -j "$running" -o State
 # Slurm adds up usage only every few minutes, and whenever a job ends. The running job has added none.
@@ -125,7 +131,7 @@ LISTINGS = [
     "sacctmgr -nP show event Event=Node Start=now-1hour format=NodeName,Start,End,State,Reason | grep brief",
     "sacctmgr -nP show reservation Start=now-1hour Name=past format=Name,Start,End,TRES",
     "sacctmgr -nP show transaction Action='Add QOS' format=Time,Action,Actor,Where | head -2",
-    "squeue -h -t PD -S i -O JobID,ArrayTaskID,Name,UserName,Account,SubmitTime,TimeLimit,NumTasks,RestartCnt",
+    "squeue -hr -t PD -n wrap,split -O JobID,UserName,Account,SubmitTime,TimeLimit,NumTasks,RestartCnt | sort -u",
 ]
 
 failures: list[str] = []
@@ -135,8 +141,8 @@ def check(what: str, got: object, expected: object) -> None:
     print(f"{'ok  ' if got == expected else 'FAIL'} {what}", flush=True)
     if got != expected:
         failures.append(what)
-        lines = [str(value).splitlines() for value in (expected, got)]
-        print("\n".join(difflib.unified_diff(*lines, "expected", "got", lineterm="", n=0)))
+        wanted, found = (str(value).splitlines() for value in (expected, got))
+        print("\n".join(difflib.unified_diff(wanted, found, "expected", "got", lineterm="", n=0)))
 
 
 def shell(cluster: Cluster, work: Path, script: str) -> str:
@@ -161,6 +167,7 @@ def export_from_slurm(args: argparse.Namespace, slalom: str, work: Path) -> list
         print(exported.stdout + exported.stderr)
         check("the export succeeds", exported.returncode, 0)
         check("it lists the running job", exported.stdout.count("of root: it is running"), 1)
+        check("and the job without an environment", exported.stdout.count("will stay held"), 1)
         paths = [work / "export", *(work / "export").iterdir()]
         check("only its maker can read it", {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in paths}, {0})
         check("a folder is not filled twice", migrate(slurm, slalom, "export", work / "export").returncode, 1)
@@ -229,14 +236,16 @@ def check_release(cluster: Cluster, slalom: str, work: Path) -> None:
     last_id, new_id = shell(cluster, work, "squeue -h -o %A | sort -n | tail -1; submit --wrap true").split()
     check("new ids start above Slurm's", int(new_id), int(last_id) + 1)
     check("the release succeeds", migrate(cluster, slalom, "release").returncode, 0)
-    held = "held JobHeldUser\nlost JobHeldUser\norphan JobHeldUser"
+    held = "held JobHeldUser\nlost JobHeldUser\norphan JobHeldUser\nsplit JobHeldUser"
     shell(cluster, work, f"eventually prints '{held}' squeue -h -o '%j %r'")
     first = (work / "first").read_bytes().strip()
     expected = [
         first + b' kit_ann ["two" words] 2 [a b] caf\xe9 0027 2 1',
         b"components 2",
+        b"cpus 3",
         b"last 3 3",
         b"restart 1",
+        *(b"split 1 10", b"split 3 50", b"split 4 10"),
         *(b"task %d of 3" % task for task in (1, 4, 7)),
     ]
     check("each runs once, as it was submitted", sorted((work / "ran").read_bytes().splitlines()), expected)
@@ -249,7 +258,7 @@ def write_table(folder: Path, name: str, export_id: str, rows: Iterator[list[obj
     """In the format that crates/commands/src/migrate/folder.rs describes. The first row names the columns."""
     start = zlib.crc32((export_id + name).encode())
     with open(folder / f"{name}.jsonl", "wb") as file:
-        for number, cells in enumerate(row for part in (rows, [[]]) for row in part):
+        for number, cells in enumerate(itertools.chain(rows, [[]])):
             rest = (("," if cells else "") + json.dumps(cells, separators=(",", ":"))[1:]).encode()
             file.write(b'["%08x"%s\n' % (zlib.crc32(number.to_bytes(8, "big") + rest, start), rest))
 

@@ -60,10 +60,15 @@ impl<T> Table<T> {
     /// The options that variables stand for, in the table's order. An empty variable sets only a
     /// flag.
     pub fn given_by_variables(&self) -> Vec<Given> {
+        self.given_by(|name| std::env::var_os(name))
+    }
+
+    /// The same for the variables of another process.
+    pub fn given_by(&self, variable: impl Fn(&str) -> Option<OsString>) -> Vec<Given> {
         let mut found = Vec::new();
         for row in &self.rows {
             for name in row.variables {
-                let Some(value) = std::env::var_os(name) else {
+                let Some(value) = variable(name) else {
                     continue;
                 };
                 let is_off = ["0", "no", "false"]

@@ -5,7 +5,9 @@
 //! nothing before that last part, so a command that stops earlier has changed nothing.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Context, EndedImport, ImportedCluster, SiteRecord, WaitingImport};
+use slalom_model::{
+    Bytes, Context, EndedImport, ImportedCluster, Shared, SiteRecord, Step, WaitingImport,
+};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum ImportPart {
@@ -27,6 +29,9 @@ pub enum PastRecords {
     Jobs(#[n(0)] Vec<EndedImport>),
     #[n(1)]
     Site(#[n(0)] Vec<SiteRecord>),
+    /// Of the last job that was sent.
+    #[n(2)]
+    MoreSteps(#[n(0)] Vec<Shared<Step>>),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

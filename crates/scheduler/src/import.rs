@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use slalom_config::EnforceLimits;
 use slalom_model::{
     ArrayTasks, Awaited, Components, Condition, Dependency, EndedAttempt, Fault, Hold, Imported,
     ImportedCluster, ImportedNode, Job, JobId, KeptOption, Refusal, Release, Shared, TaskSet,
@@ -80,7 +81,7 @@ impl Scheduler {
     }
 
     /// Queues the jobs under their own ids, held until [`Self::release_imported`]. Each is admitted
-    /// as a new job is. Their ids have passed [`Snapshot::check_id_for_import`].
+    /// as a new job is, but for limits. Their ids have passed [`Snapshot::check_id_for_import`].
     pub fn import_waiting(
         &mut self,
         waiting: &[(Arc<Submitter>, WaitingImport)],
@@ -94,9 +95,19 @@ impl Scheduler {
                 self.records.arrays.add_from_history(ended);
             }
         }
+        // Slurm has accepted these jobs. One that is over a limit now waits, rather than being lost.
+        let policy = self.policy.clone();
+        self.policy.edit().enforce.limits = false;
+        self.policy.edit().enforce_partition_limits = EnforceLimits::No;
+        let drafts = waiting
+            .iter()
+            .map(|(submitter, import)| self.draft_imported(submitter, import));
+        let drafts: Vec<_> = drafts.collect();
+        self.policy = policy;
+
         let mut accepted = Vec::new();
-        for (submitter, import) in waiting {
-            match self.draft_imported(submitter, import) {
+        for (draft, (_, import)) in drafts.into_iter().zip(waiting) {
+            match draft {
                 Ok(components) => {
                     self.put_imported(components, import, &arrays, past);
                     accepted.push(import);

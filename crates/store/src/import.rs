@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::{Changes, EndedAttempt, EndedImport, ExportName, JobId};
+use slalom_model::{Attempt, Changes, EndedAttempt, EndedImport, ExportName, JobId, Shared, Step};
 
 use crate::sql::values;
 use crate::tables::keys::{attempt_of, attempts_of};
@@ -53,7 +53,8 @@ impl Reader {
 
 impl Import<'_> {
     /// Adds jobs to the history. Each becomes the next attempt of its id, so it replaces nothing.
-    pub fn add_history(&self, page: Vec<EndedImport>) -> Result<(), Error> {
+    /// It gives the attempt that the last has become.
+    pub fn add_history(&self, page: Vec<EndedImport>) -> Result<Option<Attempt>, Error> {
         let sql = &self.0.connection;
         let ids = page.iter().map(|ended| ended.job.id).collect();
         let mut next_attempts = self.next_attempts(&ids)?;
@@ -62,13 +63,19 @@ impl Import<'_> {
             let next_attempt = next_attempts.entry(job.id).or_default();
             job.edit().renumber_attempt(*next_attempt);
             *next_attempt += 1;
-            for mut step in steps {
-                step.edit().key.attempt = job.current_attempt();
-                steps::add_to_history(sql, &step)?;
-            }
+            self.add_steps(job.current_attempt(), steps)?;
             changes.finished.push(job);
         }
-        jobs::save(sql, &changes)
+        jobs::save(sql, &changes)?;
+        Ok(changes.finished.last().map(|job| job.current_attempt()))
+    }
+
+    pub fn add_steps(&self, attempt: Attempt, steps: Vec<Shared<Step>>) -> Result<(), Error> {
+        for mut step in steps {
+            step.edit().key.attempt = attempt;
+            steps::add_to_history(&self.0.connection, &step)?;
+        }
+        Ok(())
     }
 
     /// The number of the next attempt, for those of the ids that have any in the history.

@@ -293,22 +293,16 @@ impl<'a> NamedIds<'a> {
     }
 }
 
-/// Drops the array tasks that were not named, and sorts by job id, task index and attempt. Jobs
-/// that have come from Slurm are first, in the order that they had there.
+/// Drops the array tasks that were not named, and sorts by job id, task index and attempt. Arrays
+/// that have come from Slurm are last, as they were there among the jobs of one second.
 pub fn arrange(jobs: &mut [Shared<Job>], named: &[JobRef]) {
     narrow(jobs, named);
     jobs.sort_by_key(|job| {
         (
-            job.imported.is_none(),
-            job.imported.as_ref().map(|_| order_in_slurm(job)),
+            job.imported.is_some() && job.array.is_some(),
             job.array_or_own_id(),
             job.array_task().unwrap_or(u32::MAX),
             job.attempt,
         )
     });
-}
-
-/// By the second of submission, and within a second arrays last.
-fn order_in_slurm(job: &Job) -> (i64, bool) {
-    (job.submitted_at.seconds(), job.array.is_some())
 }

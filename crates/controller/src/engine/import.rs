@@ -219,6 +219,7 @@ fn write_past(
     own_jobs: &Snapshot,
     directory: &Directory,
 ) -> Result<(), Failure> {
+    let mut last_attempt = None;
     for_each_frame(&import.past, |page: Bytes| {
         match frame::from_bytes(&page)? {
             PastRecords::Jobs(mut jobs) => {
@@ -228,8 +229,13 @@ fn write_past(
                     set_accounting_ids(ended.job.edit(), directory);
                 }
                 let count = jobs.len() as u64;
-                transaction.add_history(jobs)?;
+                last_attempt = transaction.add_history(jobs)?;
                 import.jobs_written.fetch_add(count, Ordering::Relaxed);
+            }
+            PastRecords::MoreSteps(steps) => {
+                let attempt =
+                    last_attempt.ok_or_else(|| io::Error::other("steps come before any job"))?;
+                transaction.add_steps(attempt, steps)?;
             }
             PastRecords::Site(records) => transaction.save(&Commit {
                 foreign_site_records: records,

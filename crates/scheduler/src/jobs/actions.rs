@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use slalom_model::{
     Ending, Fault, Hold, Job, JobAction, JobFilter, JobId, JobRef, JobState, Order, Outcome, Reach,
-    Refusal, Shared, Signal, StepId, StepKey, TaskSet,
+    Refusal, Release, Shared, Signal, StepId, StepKey, TaskSet,
 };
 
 use crate::{Caller, Operation, Scheduler, Snapshot, Submitter, authorize};
@@ -404,6 +404,18 @@ impl Scheduler {
         } else {
             Hold::User
         };
+        // A job from Slurm stays held as it is, and has this hold once it has been released.
+        if job.awaited_release().is_some() {
+            let mut job = job;
+            let imported = job.edit().imported.get_or_insert_default();
+            let release = imported.release.get_or_insert(Release { hold: None });
+            if caller.is_operator() {
+                release.hold = Some(hold);
+            } else {
+                release.hold.get_or_insert(Hold::User);
+            }
+            return self.put_pending(job);
+        }
         self.set_hold(job, Some(hold));
     }
 
@@ -424,6 +436,9 @@ impl Scheduler {
     /// A hold on a running job takes effect if it is requeued.
     fn set_hold(&mut self, mut job: Shared<Job>, hold: Option<Hold>) {
         job.edit().hold = hold;
+        if let Some(imported) = &mut job.edit().imported {
+            imported.release = None;
+        }
         if job.is_pending() {
             self.put_pending(job);
         } else {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slalom_model::{Hold, ImportedCluster, JobId, Release, WaitingImport};
+use slalom_model::{Hold, ImportedCluster, JobAction, JobId, Release, WaitingImport};
 use slalom_scheduler::ImportedPast;
 
 use crate::bench::*;
@@ -101,4 +101,19 @@ fn a_requeued_task_and_the_rest_of_its_array_stay_one_array() {
     let array = task.array.as_ref().unwrap();
     assert_eq!((task.id, task.restart_count()), (JobId(21), 1));
     assert_eq!((array.count, array.min, array.max), (4, 1, 4));
+}
+
+#[test]
+fn a_hold_that_is_set_after_the_import_outlasts_the_release() {
+    let mut bench = Bench::new(cluster(1));
+    import(&mut bench, vec![waiting(20, ""), waiting(21, "")]);
+    let hold = || JobAction::Hold { as_user: false };
+    bench.act(&ADMIN, 20, hold()).unwrap();
+    bench.act(&ANN, 21, hold()).unwrap();
+    assert!(bench.act(&ANN, 21, JobAction::Release).is_err());
+    release(&mut bench);
+    assert_eq!(
+        [20, 21].map(|id| bench.state(id)),
+        ["JobHeldAdmin", "JobHeldUser"]
+    );
 }

@@ -22,7 +22,10 @@ use super::{count, print_left_out};
 struct Export {
     slurm: Slurm,
     folder: Folder,
+    /// A sentence for each thing that is not saved.
     left_out: Vec<String>,
+    /// A sentence for each job that is saved only in part. The import says so again by itself.
+    held: Vec<String>,
 }
 
 pub fn run(path: &Path) -> Result<(), Failure> {
@@ -32,6 +35,7 @@ pub fn run(path: &Path) -> Result<(), Failure> {
         slurm,
         folder,
         left_out: Vec::new(),
+        held: Vec::new(),
     };
     let made_at = slalom_os::clock::now();
     export.save_accounts()?;
@@ -49,6 +53,7 @@ pub fn run(path: &Path) -> Result<(), Failure> {
         slurm,
         folder,
         left_out,
+        held,
     } = export;
     folder.write_all(
         folder::LEFT_OUT,
@@ -60,6 +65,10 @@ pub fn run(path: &Path) -> Result<(), Failure> {
         ("Id", folder.id.clone()),
         ("Time", made_at.iso(&TimeZone::UTC)),
         ("Cluster", slurm.cluster().to_owned()),
+        (
+            "SelectTypeParameters",
+            slurm.setting("SelectTypeParameters").to_owned(),
+        ),
         ("Version", slurm.setting("SLURM_VERSION").to_owned()),
         (
             "NextJobId",
@@ -76,7 +85,7 @@ pub fn run(path: &Path) -> Result<(), Failure> {
         count(history.ended, "ended job"),
         count(waiting, "waiting job"),
     ));
-    print_left_out(&left_out);
+    print_left_out(&[left_out, held].concat());
     if waiting > 0 && slurm.has_partition_up()? {
         output::hint(
             "a partition is up, so Slurm may still start jobs that this export has as waiting; \

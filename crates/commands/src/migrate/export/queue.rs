@@ -22,16 +22,16 @@ const FIELDS: &[&str] = &[
     "WCKey", "WorkDir", "Command", "STDIN", "STDOUT", "STDERR", "Dependency", "Reason",
     "PriorityLong", "Nice", "SubmitTime", "EligibleTime", "Deadline", "RestartCnt", "TimeLimit",
 ];
-/// `Shown` is all that scontrol shows of the job. `Words` are the script's path and its arguments.
-/// Each of those, and each variable of `Environment`, is ended by a zero byte. `Lacks` says what
-/// could not be read.
+/// `Shown` is all that scontrol shows of the job. `ScriptWords` are the script's path and its arguments.
+/// Each of those, and each variable of `Environment`, is ended by a zero byte. `Unread` says what
+/// could not be read. A job that is left out has none of these.
 const MORE_COLUMNS: &[&str] = &[
     "Shown",
     "SubmitLine",
     "Script",
-    "Words",
+    "ScriptWords",
     "Environment",
-    "Lacks",
+    "Unread",
 ];
 
 const WAITING_STATES: &[&str] = &["PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
@@ -69,16 +69,32 @@ impl QueuedJob {
     }
 }
 
+/// What is saved of a job besides its line of squeue.
+enum Details {
+    Saved {
+        /// Those of [`MORE_COLUMNS`], but the last.
+        cells: Cells,
+        /// Says what could not be read, if anything.
+        unread: String,
+    },
+    LeftOut(&'static str),
+}
+
 impl Export {
     /// It gives the number of waiting jobs. `unfinished` are those that the history has left out.
     pub(super) fn save_queue(
         &mut self,
         mut unfinished: BTreeMap<u32, Vec<u8>>,
     ) -> Result<u64, Failure> {
-        let lines = self.slurm.listing("squeue", FIELDS, &["--states=all"])?;
+        // Without --array, squeue joins all the waiting records of an array, however they differ.
+        // With it, each task has a line, and those of one record have the same id.
+        let lines = self
+            .slurm
+            .listing("squeue", FIELDS, &["--states=all", "--array"])?;
         let mut jobs: Vec<_> = lines.into_iter().map(QueuedJob).collect();
         jobs.retain(|job| job.is_in(WAITING_STATES) || job.is_in(RUNNING_STATES));
         jobs.sort_by_cached_key(|job| job.id("JobID"));
+        jobs.dedup_by_key(|job| job.id("JobID"));
         let state = self.state_files(&jobs);
 
         let mut progress = Progress::begin("Saving waiting jobs");
@@ -88,20 +104,24 @@ impl Export {
                 return Err(Failure::error("squeue listed a job with no id"));
             };
             let submit_line = unfinished.remove(&id).unwrap_or_default();
+            let user = job.text("UserName");
             let more = match self.details(id, &job, submit_line, &state)? {
-                Ok(more) => {
+                Details::Saved { cells, unread } => {
                     if !job.is_follower() {
                         progress.add_one();
                     }
-                    more
+                    if !unread.is_empty() {
+                        self.held
+                            .push(format!("job {id} will stay held for {user}: {unread}"));
+                    }
+                    [cells, vec![unread.into()]].concat()
                 }
-                Err(cause) => {
-                    let user = job.text("UserName");
+                Details::LeftOut(cause) => {
                     self.left_out.push(format!("job {id} of {user}: {cause}"));
                     Vec::new()
                 }
             };
-            // A job that is left out keeps a row, for the sake of those that wait for it.
+            // A job that is left out keeps squeue's cells, for the sake of those that wait for it.
             table.row(&[job.0, more].concat())?;
         }
         table.finish()?;
@@ -115,6 +135,7 @@ impl Export {
 
     fn state_files(&self, jobs: &[QueuedJob]) -> StateFiles {
         let with_files = jobs.iter().filter(|job| is_given(&job.text("Command")));
+        let commands = with_files.clone().map(|job| job.bytes("Command")).collect();
         let submissions = with_files.filter_map(|job| utc_time(&job.text("SubmitTime")));
         // squeue shows whole seconds.
         let seconds = submissions
@@ -123,78 +144,78 @@ impl Export {
         let folder = Path::new(self.slurm.setting("StateSaveLocation"));
         StateFiles::read(
             folder,
+            &commands,
             SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
         )
     }
 
-    /// The cells of [`MORE_COLUMNS`], or why the job cannot come over.
     fn details(
         &self,
         id: u32,
         job: &QueuedJob,
         submit_line: Vec<u8>,
         state: &StateFiles,
-    ) -> Result<Result<Cells, &'static str>, Failure> {
+    ) -> Result<Details, Failure> {
         if !job.is_in(WAITING_STATES) {
-            return Ok(Err("it is running"));
+            return Ok(Details::LeftOut("it is running"));
         }
         if job.bytes("BatchFlag") == b"0" {
-            return Ok(Err("srun or salloc waits for it"));
+            return Ok(Details::LeftOut("srun or salloc waits for it"));
         }
-        let Some(shown) = self.shown(id)? else {
-            return Ok(Err("it has left the queue during the export"));
+        let Some(shown) = self.shown(id, job)? else {
+            return Ok(Details::LeftOut("it has left the queue during the export"));
         };
         if memmem::find(&shown, b"\n   CronJob=Yes").is_some() {
-            return Ok(Err(
+            return Ok(Details::LeftOut(
                 "it is an entry of a crontab, which `scrontab -l` prints",
             ));
         }
         let submit_line = between(&shown, b"\n   SubmitLine=", b"\n   WorkDir=")
             .map_or(submit_line, <[u8]>::to_vec);
-        // Only the first component of a heterogeneous job has a script.
-        if job.is_follower() {
-            return Ok(Ok(vec![shown, submit_line]));
-        }
-
-        let script_id = job.id("ArrayJobID").unwrap_or(id);
-        let words = ["write", "batch_script", &id.to_string(), "-"];
-        let script = self.slurm.run("scontrol", &words)?;
-        let mut lacks = Vec::new();
-        let environment = state.environment(script_id).unwrap_or_else(|error| {
-            lacks.push(format!(
-                "its environment could not be read from Slurm ({error})"
-            ));
-            Vec::new()
-        });
+        let mut script = Vec::new();
         let mut words = Vec::new();
-        if is_given(&job.text("Command")) {
-            match state.words_of(job.bytes("Command"), &submit_line) {
-                Some(found) => {
-                    words = found
-                        .iter()
-                        .flat_map(|word| [word, &b"\0"[..]].concat())
-                        .collect()
-                }
-                None => lacks.push("its script's arguments could not be read from Slurm".into()),
+        let mut environment = Vec::new();
+        let mut unread = Vec::new();
+        // Only the first component of a heterogeneous job has a script.
+        if !job.is_follower() {
+            script = self
+                .slurm
+                .run("scontrol", &["write", "batch_script", &id.to_string(), "-"])?;
+            match state.environment(job.id("ArrayJobID").unwrap_or(id)) {
+                Ok(variables) => environment = variables,
+                Err(error) => unread.push(format!(
+                    "its environment could not be read from Slurm ({error})"
+                )),
             }
         }
-        let lacks = lacks.join(", and ").into_bytes();
-        Ok(Ok(vec![
-            shown,
-            submit_line,
-            script,
-            words,
-            environment,
-            lacks,
-        ]))
+        if !job.is_follower() && is_given(&job.text("Command")) {
+            match state.words_of(job.bytes("Command"), &submit_line) {
+                Ok(found) => words = [found.join(&0), vec![0]].concat(),
+                Err(cause) => unread.push(format!(
+                    "its script's arguments could not be read from Slurm ({cause})"
+                )),
+            }
+        }
+        Ok(Details::Saved {
+            cells: vec![shown, submit_line, script, words, environment],
+            unread: unread.join(", and "),
+        })
     }
 
     /// What scontrol shows of that very record. It also shows the rest of an array, or of a
     /// heterogeneous job, that has the id.
-    fn shown(&self, id: u32) -> Result<Option<Vec<u8>>, Failure> {
-        let all = self
+    fn shown(&self, id: u32, job: &QueuedJob) -> Result<Option<Vec<u8>>, Failure> {
+        let mut all = self
             .slurm
             .run("scontrol", &["show", "job", &id.to_string()])?;
+        // A line of a name or a comment could be taken for the start of a record.
+        for text in ["Name", "Comment"].map(|field| job.bytes(field)) {
+            while memmem::find(text, b"\nJobId=").is_some()
+                && let Some(start) = memmem::find(&all, text)
+            {
+                all.splice(start..start + text.len(), *b"x");
+            }
+        }
         let all = [b"\n", &all[..], b"\nJobId="].concat();
         let start = format!("\nJobId={id} ");
         Ok(between(&all, start.as_bytes(), b"\nJobId=").map(<[u8]>::to_vec))

@@ -1,13 +1,13 @@
 //! Reads from Slurm's StateSaveLocation the two things that no command shows: a waiting job's
 //! environment, and where one of its script's arguments ends and the next begins.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-/// Slurm saves its jobs at most five seconds after a change.
-const SAVE_DELAY: Duration = Duration::from_secs(6);
+/// Slurm saves its jobs five seconds after a change, or later if it is busy.
+const SAVE_DELAY: Duration = Duration::from_secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const COUNT_BYTES: usize = 4;
 
@@ -15,30 +15,46 @@ pub struct StateFiles {
     folder: PathBuf,
     /// Each script's path with its arguments, by all those words joined with spaces.
     commands: HashMap<Vec<u8>, BTreeSet<Vec<Vec<u8>>>>,
+    /// Why the file that has those could not be read.
+    failure: Option<String>,
 }
 
 impl StateFiles {
-    /// It first waits for Slurm to save a job that was submitted at `last_submission`.
-    pub fn read(folder: &Path, last_submission: SystemTime) -> Self {
+    /// `shown` are the jobs' commands, as squeue shows them. It first waits for Slurm to save a job
+    /// that was submitted at `last_submission`.
+    pub fn read(folder: &Path, shown: &HashSet<&[u8]>, last_submission: SystemTime) -> Self {
         let path = folder.join("job_state");
-        let is_stale = || {
-            let modified = path.metadata().and_then(|file| file.modified());
-            modified.is_ok_and(|at| at < last_submission)
-        };
         let began = Instant::now();
-        while is_stale() && began.elapsed() < SAVE_DELAY {
+        // Slurm takes the file away for a moment whenever it writes a new one.
+        let read = loop {
+            let modified = path.metadata().and_then(|file| file.modified());
+            let is_late = shown.is_empty() || began.elapsed() >= SAVE_DELAY;
+            if is_late || modified.is_ok_and(|at| at >= last_submission) {
+                let read = std::fs::read(&path);
+                if is_late || read.is_ok() {
+                    break read;
+                }
+            }
             std::thread::sleep(POLL_INTERVAL);
-        }
+        };
         let mut commands: HashMap<_, BTreeSet<_>> = HashMap::new();
-        // Without the file, no arguments are confirmed.
-        let jobs = std::fs::read(path).unwrap_or_default();
+        let jobs = read.as_deref().unwrap_or_default();
         for start in 0..jobs.len() {
-            if let Some(words) = command_at(&jobs[start..]) {
-                commands.entry(words.join(&b' ')).or_default().insert(words);
+            let Some(words) = words_at(&jobs[start..]) else {
+                continue;
+            };
+            let joined = words.join(&b' ');
+            if shown.contains(&words[0][..]) || shown.contains(&joined[..]) {
+                commands.entry(joined).or_default().insert(words);
             }
         }
-        let folder = folder.to_owned();
-        Self { folder, commands }
+        Self {
+            folder: folder.to_owned(),
+            commands,
+            failure: read
+                .err()
+                .map(|error| format!("{}: {error}", path.display())),
+        }
     }
 
     /// The variables as `NAME=VALUE`, each ended by a zero byte. An array has one for all its tasks.
@@ -58,12 +74,18 @@ impl StateFiles {
         }
     }
 
-    /// The script's path and its arguments, or `None` if they are in doubt.
+    /// The script's path and its arguments, or why they are not known.
     ///
     /// `command` is what squeue shows: the path, which older versions follow with the arguments.
     /// `submit_line` ends with the script's name and the arguments, all without their quotes.
-    pub fn words_of(&self, command: &[u8], submit_line: &[u8]) -> Option<Vec<Vec<u8>>> {
-        let name = command.rsplit(|byte| *byte == b'/').next()?;
+    pub fn words_of(&self, command: &[u8], submit_line: &[u8]) -> Result<Vec<Vec<u8>>, &str> {
+        if let Some(failure) = &self.failure {
+            return Err(failure);
+        }
+        let name = command
+            .rsplit(|byte| *byte == b'/')
+            .next()
+            .unwrap_or(command);
         let mut tails: Vec<&[u8]> = memchr::memmem::find_iter(submit_line, name)
             .map(|start| &submit_line[start + name.len()..])
             .filter(|tail| tail.is_empty() || tail.starts_with(b" "))
@@ -76,18 +98,16 @@ impl StateFiles {
             .filter_map(|tail| self.commands.get(&[command, tail].concat()));
         let mut found = known.flatten();
         match (found.next(), found.next()) {
-            (Some(words), None) => Some(words.clone()),
-            _ => None,
+            (Some(words), None) => Ok(words.clone()),
+            (Some(_), Some(_)) => Err("another job's differ from them only in their quotes"),
+            (None, _) => Err("its state file does not have them"),
         }
     }
 }
 
-/// A list of words of which the first is a full path. The file has a list as a count and then each
-/// word's length and bytes, with a zero at the end. Numbers have four bytes, the highest first.
-fn command_at(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
-    if bytes.get(2 * COUNT_BYTES) != Some(&b'/') {
-        return None;
-    }
+/// A list of words, if one begins here. The file has a list as a count and then each word's length
+/// and bytes, with a zero at the end. Numbers have four bytes, the highest first.
+fn words_at(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     let (count, mut rest) = number_at(bytes)?;
     let mut words = Vec::new();
     for _ in 0..count {
@@ -122,8 +142,14 @@ mod tests {
         }
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("job_state"), file).unwrap();
-        let state = StateFiles::read(folder.path(), SystemTime::UNIX_EPOCH);
-        let words = state.words_of(command.as_bytes(), submit_line.as_bytes())?;
+        let state = StateFiles::read(
+            folder.path(),
+            &[command.as_bytes()].into(),
+            SystemTime::UNIX_EPOCH,
+        );
+        let words = state
+            .words_of(command.as_bytes(), submit_line.as_bytes())
+            .ok()?;
         Some(String::from_utf8(words.join(&b'|')).unwrap())
     }
 
@@ -147,6 +173,16 @@ mod tests {
             found(commands, "/h/job.sh", "sbatch job.sh").unwrap(),
             "/h/job.sh"
         );
+    }
+
+    #[test]
+    fn a_path_may_be_relative() {
+        let words = found(
+            &[&["./job.sh", "-n", "5"]],
+            "./job.sh",
+            "sbatch ./job.sh -n 5",
+        );
+        assert_eq!(words.unwrap(), "./job.sh|-n|5");
     }
 
     #[test]

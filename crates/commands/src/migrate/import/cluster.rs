@@ -8,13 +8,13 @@ use slalom_protocol::calls;
 
 use super::upload::NOT_IMPORTED;
 use super::{Import, Shown, cause_of};
-use crate::migrate::folder::{NODES, RESERVATIONS, Row, utc_time};
+use crate::migrate::folder::{NODES, RESERVATIONS, Row, is_given, utc_time};
 use crate::scontrol::{Assignment, reservation_changes};
 
 /// The keys that scontrol takes just as it shows them.
 #[rustfmt::skip]
 const RESERVATION_KEYS: &[&str] = &[
-    "Nodes", "PartitionName", "Features", "Licenses", "Users", "Groups", "Accounts", "QOS",
+    "PartitionName", "Features", "Licenses", "Users", "Groups", "QOS",
     "AllowedPartitions", "BurstBuffer", "MaxStartDelay",
 ];
 /// These only say how the nodes were named.
@@ -47,9 +47,14 @@ impl Import {
                     .and_then(utc_time)
                     .ok_or_else(|| row.invalid_cell("Shown"))
             };
+            // A floating one is always as far ahead as it was at the export.
+            let mut delay = 0;
+            if has_flag(&shown, "TIME_FLOAT") {
+                delay = slalom_os::clock::now().seconds() - self.export.made_at.seconds();
+            }
             let mut settings = vec![
-                ReservationSetting::Start(time("StartTime")?),
-                ReservationSetting::End(time("EndTime")?),
+                ReservationSetting::Start(time("StartTime")?.plus_seconds(delay)),
+                ReservationSetting::End(time("EndTime")?.plus_seconds(delay)),
             ];
             let nodes = hostlist::expand(shown.get("Nodes").unwrap_or_default());
             let all_cores = cores_of(nodes.unwrap_or_default());
@@ -106,6 +111,24 @@ fn reservation_settings(
             pairs.push(("Flags", flag.to_owned()));
         }
     }
+    // An account's name may hold spaces.
+    let accounts = text
+        .split_once(" Accounts=")
+        .and_then(|(_, rest)| rest.split_once(" Licenses="));
+    if let Some((accounts, _)) = accounts.filter(|(accounts, _)| is_given(accounts)) {
+        pairs.push(("Accounts", accounts.to_owned()));
+    }
+    // One that replaces its nodes cannot name them.
+    let nodes_key = if has_flag(shown, "REPLACE") || has_flag(shown, "REPLACE_DOWN") {
+        "NodeCnt"
+    } else {
+        "Nodes"
+    };
+    pairs.extend(
+        shown
+            .get(nodes_key)
+            .map(|nodes| (nodes_key, nodes.to_owned())),
+    );
     let cores = shown.get("CoreCnt").and_then(|count| count.parse().ok());
     if let Some(cores) = cores.filter(|cores| (1..all_cores).contains(cores)) {
         // Newer versions say which cores it has on each node.
@@ -137,6 +160,12 @@ fn reservation_settings(
         .collect();
     let assignments: Vec<_> = words.iter().map(|word| Assignment::of(word)).collect();
     reservation_changes(&assignments)
+}
+
+fn has_flag(shown: &Shown, flag: &str) -> bool {
+    shown
+        .get("Flags")
+        .is_some_and(|flags| flags.split(',').any(|name| name == flag))
 }
 
 /// A node that is down only for want of Slurm's daemon comes back once it runs Slalom's.

@@ -40,8 +40,8 @@ const COMPARED: &[&str] = &[
 ];
 const USAGE_AVERAGES: [&str; 2] = ["TRESUsageInAve", "TRESUsageOutAve"];
 
-/// A page ends with the job that takes it past this many lines.
-const PAGE_LINES: usize = 1000;
+/// A page ends with the line that takes it past this many nodes, since a record has a part for each.
+const PAGE_NODES: usize = 2000;
 /// Steps that share a number, as the parts of `srun a : b` do, get numbers from here on.
 const FIRST_SPARE_STEP: u32 = 1 << 31;
 
@@ -57,32 +57,79 @@ fn usage_fields() -> impl Iterator<Item = &'static str> {
 impl Import {
     /// It gives the number of jobs.
     pub(super) fn send_history(&mut self, upload: &mut Upload) -> Result<u64, Failure> {
-        let mut table = self.folder.read(HISTORY)?;
+        let table = self.folder.read(HISTORY)?;
         let converter = Converter::new(&table, ListingContext::new(self.about.clone()));
         let mut progress = Progress::begin("Reading ended jobs");
         let mut page: Vec<EndedImport> = Vec::new();
-        let mut page_lines = 0;
-        let mut next = table.next_row()?;
-        while let Some(job_line) = next {
-            let mut step_lines = Vec::new();
-            next = table.next_row()?;
-            while let Some(line) = next.take_if(|line| line.bytes("JobIDRaw").contains(&b'.')) {
-                step_lines.push(line);
-                next = table.next_row()?;
-            }
-            let ended = converter.convert(&job_line, &step_lines)?;
-            self.highest_job_id = self.highest_job_id.max(ended.job.id.0);
-            if page_lines >= PAGE_LINES && !is_of_same_whole(page.last(), &ended) {
+        let mut page_nodes = 0;
+        let mut lines = Lines::of(table)?;
+        while let Some(job_line) = lines.next_line()? {
+            let mut step_ids = StepIds::default();
+            let step_lines = lines.next_steps()?;
+            let ended = converter.convert(&job_line, &step_lines, &mut step_ids)?;
+            let job = ended.job.clone();
+            self.highest_job_id = self.highest_job_id.max(job.id.0);
+            if page_nodes >= PAGE_NODES && !is_of_same_whole(page.last(), &ended) {
                 send_page(std::mem::take(&mut page), upload)?;
-                page_lines = 0;
+                page_nodes = 0;
             }
-            page_lines += 1 + step_lines.len();
+            page_nodes += node_count(&job_line) + step_lines.iter().map(node_count).sum::<usize>();
             page.push(ended);
             progress.add_one();
+            while lines.is_at_step() {
+                send_page(std::mem::take(&mut page), upload)?;
+                let steps = converter.steps(&job, &lines.next_steps()?, &mut step_ids)?;
+                upload.send_past(&PastRecords::MoreSteps(steps))?;
+            }
         }
         send_page(page, upload)?;
         Ok(progress.count())
     }
+}
+
+/// The table, with a look at its next line.
+struct Lines {
+    table: TableReader,
+    next: Option<Row>,
+}
+
+impl Lines {
+    fn of(mut table: TableReader) -> Result<Self, Failure> {
+        let next = table.next_row()?;
+        Ok(Self { table, next })
+    }
+
+    fn next_line(&mut self) -> Result<Option<Row>, Failure> {
+        let line = self.next.take();
+        if line.is_some() {
+            self.next = self.table.next_row()?;
+        }
+        Ok(line)
+    }
+
+    fn is_at_step(&self) -> bool {
+        self.next
+            .as_ref()
+            .is_some_and(|line| line.bytes("JobIDRaw").contains(&b'.'))
+    }
+
+    /// The steps that come next, up to a page of them.
+    fn next_steps(&mut self) -> Result<Vec<Row>, Failure> {
+        let mut steps = Vec::new();
+        let mut nodes = 0;
+        while self.is_at_step()
+            && nodes < PAGE_NODES
+            && let Some(line) = self.next_line()?
+        {
+            nodes += node_count(&line);
+            steps.push(line);
+        }
+        Ok(steps)
+    }
+}
+
+fn node_count(line: &Row) -> usize {
+    line.text("NNodes").parse::<u32>().unwrap_or(1).max(1) as usize
 }
 
 /// Whether both are components of one heterogeneous job.
@@ -92,6 +139,9 @@ fn is_of_same_whole(earlier: Option<&EndedImport>, later: &EndedImport) -> bool 
 }
 
 fn send_page(mut page: Vec<EndedImport>, upload: &mut Upload) -> Result<(), Failure> {
+    if page.is_empty() {
+        return Ok(());
+    }
     let mut component_counts: HashMap<JobId, u32> = HashMap::new();
     for all in page.iter().filter_map(|ended| ended.job.components) {
         let count = component_counts.entry(all.leader).or_default();
@@ -131,28 +181,41 @@ impl Converter {
         }
     }
 
-    fn convert(&self, job_line: &Row, step_lines: &[Row]) -> Result<EndedImport, Failure> {
-        let ids = step_ids(step_lines);
-        let mut job = ended_job(job_line, ids.contains(&StepId::Batch))?;
-        let mut steps: Vec<Shared<Step>> = Vec::with_capacity(ids.len());
-        for (line, id) in step_lines.iter().zip(ids) {
-            steps.push(ended_step(line, &job, id)?.into());
-        }
+    /// If the job has more steps than these, its sums of CPU time differ, and so are kept as text.
+    fn convert(
+        &self,
+        job_line: &Row,
+        step_lines: &[Row],
+        ids: &mut StepIds,
+    ) -> Result<EndedImport, Failure> {
+        let is_batch = step_lines
+            .iter()
+            .any(|line| line.bytes("JobIDRaw").ends_with(b".batch"));
+        let mut job = ended_job(job_line, is_batch)?;
+        let steps = self.steps(&job, step_lines, ids)?;
         let mut printed = self.unlike(Record::of_job(&self.view, &job, &steps), job_line);
         add_start_without_run(&job, job_line, &mut printed)?;
-        let printed_of_steps: Vec<_> = (steps.iter().zip(step_lines))
-            .map(|(step, line)| {
-                self.unlike(Record::of_job(&self.view, &job, &[]).of_step(step), line)
-            })
-            .collect();
-        for (step, printed) in steps.iter_mut().zip(printed_of_steps) {
-            step.edit().printed = Some(printed);
-        }
         job.imported.get_or_insert_default().printed = printed;
         Ok(EndedImport {
             job: job.into(),
             steps,
         })
+    }
+
+    fn steps(
+        &self,
+        job: &Job,
+        lines: &[Row],
+        ids: &mut StepIds,
+    ) -> Result<Vec<Shared<Step>>, Failure> {
+        let mut steps = Vec::with_capacity(lines.len());
+        for line in lines {
+            let mut step = Shared::new(ended_step(line, job, ids.id_of(line))?);
+            let printed = self.unlike(Record::of_job(&self.view, job, &[]).of_step(&step), line);
+            step.edit().printed = Some(printed);
+            steps.push(step);
+        }
+        Ok(steps)
     }
 
     /// The cells of the line that the record would not print.
@@ -204,19 +267,20 @@ fn add_start_without_run(
     Ok(())
 }
 
-/// A different one for each line.
-fn step_ids(lines: &[Row]) -> Vec<StepId> {
-    let mut seen = HashSet::new();
-    let mut ids = Vec::with_capacity(lines.len());
-    for (spare, line) in (FIRST_SPARE_STEP..).zip(lines) {
+/// The ids that one job's steps have been given.
+#[derive(Default)]
+struct StepIds(HashSet<StepId>);
+
+impl StepIds {
+    /// A different one for each line.
+    fn id_of(&mut self, line: &Row) -> StepId {
         let label = line.text("JobIDRaw");
-        let id = label
+        let own = label
             .split_once('.')
             .and_then(|(_, step)| step.parse().ok());
-        ids.push(
-            id.filter(|id| seen.insert(*id))
-                .unwrap_or(StepId::Numbered(spare)),
-        );
+        let spare = StepId::Numbered(FIRST_SPARE_STEP + self.0.len() as u32);
+        let id = own.filter(|id| !self.0.contains(id)).unwrap_or(spare);
+        self.0.insert(id);
+        id
     }
-    ids
 }

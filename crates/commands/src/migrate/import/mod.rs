@@ -8,7 +8,7 @@
 //! | `accounts.rs` | accounts, licenses and usage |
 //! | `cluster.rs` | reservations and nodes |
 //! | `history.rs`, with `ended_job.rs`, `ended_step.rs` and `resources.rs` | history |
-//! | `queue.rs`, with `request.rs` | the queue |
+//! | `queue.rs`, with `request.rs` and `typed.rs` | the queue |
 //! | `records.rs` | events, transactions and past reservations |
 
 mod accounts;
@@ -20,6 +20,7 @@ mod queue;
 mod records;
 mod request;
 mod resources;
+mod typed;
 mod upload;
 
 use std::collections::HashMap;
@@ -43,6 +44,8 @@ struct Import {
     /// A sentence for each thing that does not come over as it was.
     left_out: Vec<String>,
     highest_job_id: u32,
+    /// Whether Slurm gave jobs memory, or only CPUs.
+    counted_memory: bool,
 }
 
 pub fn run(path: &Path) -> Result<(), Failure> {
@@ -67,6 +70,10 @@ pub fn run(path: &Path) -> Result<(), Failure> {
             .iter()
             .map(|row| row.text("Sentence").into_owned())
             .collect(),
+        counted_memory: summary
+            .text("SelectTypeParameters")
+            .to_uppercase()
+            .contains("MEMORY"),
         highest_job_id: summary
             .parse::<u32>("NextJobId")
             .unwrap_or(1)

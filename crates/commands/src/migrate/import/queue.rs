@@ -11,7 +11,8 @@ use slalom_model::{
 use slalom_protocol::{ImportPart, WaitingPart};
 
 use super::ended_job::required_time;
-use super::request::{self, Component};
+use super::request::Component;
+use super::typed::typed_options;
 use super::upload::Upload;
 use super::{Import, cause_of};
 use crate::migrate::folder::{QUEUE, Row};
@@ -26,7 +27,7 @@ const USUAL_UMASK: u32 = 0o022;
 
 impl Import {
     pub(super) fn send_queue(&mut self, upload: &mut Upload) -> Result<(), Failure> {
-        let absent = self.ids_left_behind()?;
+        let left_out_ids = self.left_out_ids()?;
         let mut progress = Progress::begin("Reading waiting jobs");
         let mut table = self.folder.read(QUEUE)?;
         let mut next = table.next_row()?;
@@ -42,15 +43,15 @@ impl Import {
                 .highest_job_id
                 .max(id.saturating_add(rows.len() as u32 - 1));
             // The export has listed these already.
-            if rows.iter().any(is_left_behind) {
+            if rows.iter().any(is_left_out) {
                 continue;
             }
             let user = rows[0].text("UserName");
-            match waiting_job(id, &rows, &absent) {
-                Ok((part, doubts)) => {
-                    if !doubts.is_empty() {
+            match waiting_job(id, &rows, &left_out_ids, self.counted_memory) {
+                Ok((part, causes_to_hold)) => {
+                    if !causes_to_hold.is_empty() {
                         self.left_out
-                            .push(format!("job {id} stays held for {user}: {doubts}"));
+                            .push(format!("job {id} stays held for {user}: {causes_to_hold}"));
                     }
                     upload.send(&ImportPart::Waiting(Box::new(part)))?;
                     progress.add_one();
@@ -65,11 +66,11 @@ impl Import {
     }
 
     /// The queued jobs that the export could not save, such as those that ran, and their arrays.
-    fn ids_left_behind(&self) -> Result<HashSet<JobId>, Failure> {
+    fn left_out_ids(&self) -> Result<HashSet<JobId>, Failure> {
         let mut ids = HashSet::new();
         let mut table = self.folder.read(QUEUE)?;
         while let Some(row) = table.next_row()? {
-            if is_left_behind(&row) {
+            if is_left_out(&row) {
                 for column in ["JobID", "ArrayJobID", "HetJobID"] {
                     ids.extend(row.parse(column).ok().map(JobId));
                 }
@@ -79,7 +80,7 @@ impl Import {
     }
 }
 
-fn is_left_behind(row: &Row) -> bool {
+fn is_left_out(row: &Row) -> bool {
     row.bytes("Shown").is_empty()
 }
 
@@ -88,34 +89,36 @@ fn is_left_behind(row: &Row) -> bool {
 fn waiting_job(
     id: u32,
     rows: &[Row],
-    absent: &HashSet<JobId>,
+    left_out_ids: &HashSet<JobId>,
+    counted_memory: bool,
 ) -> Result<(WaitingPart, String), Failure> {
     let leader = &rows[0];
     let variables = Environment::parse(leader.bytes("Environment").split(|byte| *byte == 0));
-    let mut doubts = Vec::from_iter(leader.given("Lacks"));
-    let typed = request::typed_options(leader, &mut doubts)?;
+    let mut causes_to_hold = Vec::from_iter(leader.given("Unread"));
+    let typed = typed_options(leader, &variables, &mut causes_to_hold);
     let mut components = Vec::new();
     for (offset, row) in rows.iter().enumerate() {
         let component = Component {
             row,
             typed: typed.get(offset).map_or(&[], Vec::as_slice),
             variables: &variables,
+            counted_memory,
         };
-        let mut submission = component.submission()?;
-        if let Some(parent) = absent_parent(&submission.dependency, absent) {
-            doubts.push(format!(
+        let mut submission = component.submission(&mut causes_to_hold)?;
+        if let Some(parent) = left_out_parent(&submission.dependency, left_out_ids) {
+            causes_to_hold.push(format!(
                 "it waited for job {parent}, which did not come over"
             ));
             submission.dependency = Dependency::default();
         }
         components.push(submission);
     }
-    let doubts = doubts.join(", and ");
+    let causes_to_hold = causes_to_hold.join(", and ");
     let mut hold = hold_in_slurm(leader);
-    if !doubts.is_empty() {
+    if !causes_to_hold.is_empty() {
         components[0]
             .request
-            .keep(KeptOption::SystemComment, Some(doubts.clone()));
+            .keep(KeptOption::SystemComment, Some(causes_to_hold.clone()));
         hold.get_or_insert(Hold::User);
     }
     let is_array = leader.given("ArrayTaskID").is_some();
@@ -138,15 +141,15 @@ fn waiting_job(
         script: Bytes(leader.bytes("Script").to_vec()),
         context: context(&variables),
     };
-    Ok((part, doubts))
+    Ok((part, causes_to_hold))
 }
 
-fn absent_parent(dependency: &Dependency, absent: &HashSet<JobId>) -> Option<JobId> {
+fn left_out_parent(dependency: &Dependency, left_out_ids: &HashSet<JobId>) -> Option<JobId> {
     dependency
         .conditions
         .iter()
         .find_map(|condition| match condition {
-            Condition::On { job, .. } if absent.contains(job) => Some(*job),
+            Condition::On { job, .. } if left_out_ids.contains(job) => Some(*job),
             _ => None,
         })
 }

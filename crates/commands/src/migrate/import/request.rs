@@ -2,12 +2,11 @@
 //!
 //! What Slurm shows of the job counts, since a submit hook or an update may have changed it. Slurm
 //! does not show every option, such as `--signal`, nor whether a count was asked for or is the
-//! default. Those are taken from what was *typed*: the script's directives and the command line.
+//! default. Those are taken from what was typed: see `typed.rs`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use memchr::memmem;
 use slalom_console::Failure;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, GPU, JobKind, KeptOption, Submission, TimeDirection, Timestamp};
@@ -16,7 +15,9 @@ use slalom_options::{Given, Origin};
 use slalom_render::time::Clock;
 
 use super::Shown;
+use super::cause_of;
 use super::ended_job::required_time;
+use super::typed::{remove_text, script_words};
 use crate::migrate::folder::{Row, is_given};
 use crate::sbatch;
 
@@ -33,15 +34,20 @@ const UNSHOWN_OPTIONS: &[&str] = &[
 /// Each option with the column, and then each with scontrol's key, that has its value.
 #[rustfmt::skip]
 const FROM_COLUMNS: &[(&str, &str)] = &[
-    ("account", "Account"), ("array", "ArrayTaskID"), ("comment", "Comment"), ("job-name", "Name"),
+    ("account", "Account"), ("comment", "Comment"), ("job-name", "Name"),
     ("nice", "Nice"), ("partition", "Partition"), ("qos", "QOS"), ("reservation", "Reservation"),
 ];
 #[rustfmt::skip]
 const FROM_KEYS: &[(&str, &str)] = &[
-    ("bb", "BurstBuffer"), ("constraint", "Features"), ("container", "Container"),
+    ("array", "ArrayTaskId"), ("bb", "BurstBuffer"), ("constraint", "Features"), ("container", "Container"),
     ("exclude", "ExcNodeList"), ("licenses", "Licenses"), ("mail-type", "MailType"),
     ("mail-user", "MailUser"), ("nodelist", "ReqNodeList"), ("prefer", "Prefer"),
     ("time-min", "TimeMin"),
+];
+#[rustfmt::skip]
+const OPTIONS_THAT_ADD_CPUS: &[&str] = &[
+    "cores-per-socket", "cpus-per-gpu", "exclusive", "extra-node-info", "hint", "ntasks-per-core",
+    "ntasks-per-gpu", "ntasks-per-node", "ntasks-per-socket", "sockets-per-node", "threads-per-core",
 ];
 /// The cells that scontrol also shows, and that may hold anything.
 const FREE_TEXT: [&str; 6] = [
@@ -53,90 +59,13 @@ const FREE_TEXT: [&str; 6] = [
     "WorkDir",
 ];
 
-/// The options of each component, from the script's directives and then from the command line.
-///
-/// Slurm keeps the command line without its quotes. So the texts that are known to be values are
-/// taken out first, and each word that then begins with a dash is read by itself.
-pub fn typed_options(leader: &Row, doubts: &mut Vec<String>) -> Result<Vec<Vec<Given>>, Failure> {
-    let script = leader.bytes("Script");
-    let mut components = sbatch::read_directives(script.to_vec())?;
-    let mut line = leader.bytes("SubmitLine").to_vec();
-    let arguments = script_words(leader).skip(1).collect::<Vec<_>>().join(&b' ');
-    if line.ends_with(&arguments) {
-        line.truncate(line.len() - arguments.len());
-    }
-    if let Some(blank_line) = memmem::find(script, b"--wrap.\n\n") {
-        remove_text(
-            &mut line,
-            script[blank_line..]
-                .splitn(3, |byte| *byte == b'\n')
-                .last()
-                .unwrap_or_default()
-                .trim_ascii_end(),
-        );
-    }
-    for column in ["Name", "Comment"] {
-        remove_text(&mut line, leader.bytes(column));
-    }
-
-    let table = sbatch::table();
-    let words: Vec<OsString> = line
-        .split(|byte| *byte == b' ')
-        .map(|word| OsStr::from_bytes(word).into())
-        .collect();
-    let mut offset = 0;
-    for (position, word) in words.iter().enumerate() {
-        if word == ":" {
-            offset += 1;
-        }
-        if !word.as_bytes().starts_with(b"-") {
-            continue;
-        }
-        let by_itself = table.lex(vec![word.clone()], Origin::CommandLine);
-        let with_value = || {
-            table.lex(
-                words[position..].iter().take(2).cloned().collect(),
-                Origin::CommandLine,
-            )
-        };
-        match by_itself.or_else(|_| with_value()) {
-            Ok((options, _)) => {
-                components.resize(components.len().max(offset + 1), Vec::new());
-                components[offset].extend(options);
-            }
-            Err(_) if word.as_bytes().starts_with(b"--") => {
-                doubts.push(format!(
-                    "Slalom does not know its option {}",
-                    word.display()
-                ));
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(components)
-}
-
-/// Puts a single letter in the place of a text with white space in it, where that first occurs.
-fn remove_text(line: &mut Vec<u8>, text: &[u8]) {
-    if text.iter().any(u8::is_ascii_whitespace)
-        && let Some(start) = memmem::find(line, text)
-    {
-        line.splice(start..start + text.len(), *b"x");
-    }
-}
-
-/// The script's path, and then its arguments.
-fn script_words(row: &Row) -> impl Iterator<Item = &[u8]> {
-    let ended_words = row.bytes("Words").split_inclusive(|byte| *byte == 0);
-    ended_words.map(|word| word.strip_suffix(b"\0").unwrap_or(word))
-}
-
 /// A job, or one component of a heterogeneous job.
 pub struct Component<'a> {
     pub row: &'a Row,
     pub typed: &'a [Given],
     /// The job's environment, to which Slurm's sbatch has added some of what it was told.
     pub variables: &'a Environment,
+    pub counted_memory: bool,
 }
 
 #[derive(Default)]
@@ -160,7 +89,8 @@ impl Options {
 }
 
 impl Component<'_> {
-    pub fn submission(&self) -> Result<Submission, Failure> {
+    /// What the job cannot have here is added to `causes_to_hold`.
+    pub fn submission(&self, causes_to_hold: &mut Vec<String>) -> Result<Submission, Failure> {
         let row = self.row;
         let mut text = row.bytes("Shown").to_vec();
         for column in FREE_TEXT {
@@ -182,9 +112,27 @@ impl Component<'_> {
         self.add_counts(&shown, &mut options);
         self.add_devices(&shown, &mut options);
 
+        if self.has_unexplained_cpus(&shown, &options) {
+            let cpus = shown.get("NumCPUs").unwrap_or_default();
+            causes_to_hold.push(format!(
+                "it asked for {cpus} CPUs, which its tasks do not need"
+            ));
+        }
+
+        let table = sbatch::table();
         let mut parsed = sbatch::Options::default();
-        sbatch::table().apply(&mut parsed, &options.0)?;
+        for given in options.0 {
+            if let Err(failure) = table.apply(&mut parsed, &[given]) {
+                causes_to_hold.push(format!("it loses an option ({})", cause_of(&failure)));
+            }
+        }
         let request = &mut parsed.request;
+        if let Some(array) = &mut request.array {
+            let throttle = shown
+                .get("ArrayTaskThrottle")
+                .and_then(|most| most.parse().ok());
+            array.throttle = throttle.filter(|most| *most > 0);
+        }
         self.set_times_and_files(request)?;
         let folder = OsStr::from_bytes(row.bytes("WorkDir")).into();
         let invocation = Invocation::Remote { folder };
@@ -256,6 +204,9 @@ impl Component<'_> {
         match (exclusive, shown.get("OverSubscribe")) {
             (Some("NODE"), _) | (None, Some("NO")) => options.push("exclusive", None),
             (Some("USER"), _) | (None, Some("USER")) => options.add("exclusive", Some("user")),
+            (Some(kind @ ("MCS" | "TOPO")), _) | (None, Some(kind @ "MCS")) => {
+                options.add("exclusive", Some(kind.to_lowercase()));
+            }
             (_, Some("YES")) => options.push("oversubscribe", None),
             _ => {}
         }
@@ -263,17 +214,14 @@ impl Component<'_> {
 
     /// Nodes, tasks, CPUs, memory and disk.
     fn add_counts(&self, shown: &Shown, options: &mut Options) {
-        let first_number = |key| -> u32 {
-            let digits = shown
-                .get(key)
-                .and_then(|text| text.split(['-', ':']).next());
-            digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
-        };
+        let first_number = |key| first_number(shown, key);
         // A count of nodes that was asked for is shown as a range, even from 2 to 2.
-        options.add(
-            "nodes",
-            shown.get("NumNodes").filter(|nodes| nodes.contains('-')),
-        );
+        let range = shown.get("NumNodes").filter(|nodes| nodes.contains('-'));
+        let typed_nodes = self.last_typed("nodes").map(Given::text);
+        let list = typed_nodes
+            .as_deref()
+            .filter(|nodes| nodes.contains([',', ':']));
+        options.add("nodes", list.or(range));
         let tasks_per_node = first_number("NtasksPerN:B:S:C");
         if tasks_per_node > 0 {
             options.add("ntasks-per-node", Some(tasks_per_node.to_string()));
@@ -290,6 +238,10 @@ impl Component<'_> {
         if has_cpus && shown.get("CpusPerTres").is_none() {
             options.add("cpus-per-task", shown.get("CPUs/Task"));
         }
+        let needed_cpus = first_number("CPUs/Task").saturating_mul(tasks_per_node.max(1));
+        if first_number("MinCPUsNode") > needed_cpus.max(1) {
+            options.add("mincpus", shown.get("MinCPUsNode"));
+        }
         if shown.get("MemPerTres").is_none() {
             options.add(
                 "mem-per-cpu",
@@ -299,13 +251,25 @@ impl Component<'_> {
             let per_node = shown.get("MinMemoryNode");
             options.add(
                 "mem",
-                per_node.filter(|size| *size != "0" || self.last_typed("mem").is_some()),
+                per_node.filter(|size| *size != "0" || self.counted_memory),
             );
         }
         options.add(
             "tmp",
             shown.get("MinTmpDiskNode").filter(|size| *size != "0"),
         );
+    }
+
+    /// As after `scontrol update NumCPUs=`, for which sbatch has no option.
+    fn has_unexplained_cpus(&self, shown: &Shown, options: &Options) -> bool {
+        let number = |key| u64::from(first_number(shown, key));
+        let by_tasks = number("NumTasks").max(number("NumNodes")) * number("CPUs/Task").max(1);
+        let by_nodes = number("NumNodes") * number("MinCPUsNode");
+        let is_derived = options
+            .0
+            .iter()
+            .any(|given| OPTIONS_THAT_ADD_CPUS.contains(&given.long));
+        !is_derived && number("NumCPUs") > by_tasks.max(by_nodes)
     }
 
     fn add_devices(&self, shown: &Shown, options: &mut Options) {
@@ -364,6 +328,14 @@ impl Component<'_> {
             .filter(|name| !defaults.iter().any(|usual| usual.as_bytes() == &name[..]));
         Ok(())
     }
+}
+
+/// Of a value such as `2-4` or `8:0:*:*`. Zero if there is none.
+fn first_number(shown: &Shown, key: &str) -> u32 {
+    let digits = shown
+        .get(key)
+        .and_then(|text| text.split(['-', ':']).next());
+    digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
 }
 
 /// From what Slurm shows, such as `afterok:12_*(unfulfilled),singleton(unfulfilled)`.
