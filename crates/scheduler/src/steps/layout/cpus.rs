@@ -82,8 +82,10 @@ pub(super) fn choose_cpus(
     if threads < core_size {
         // The idle threads of a core go with it.
         held = rounded_up(&held, core_size).intersection(&offer.free.cpus);
-    } else if count >= need.spec.cpus_of_job(offer.whole.tasks) {
-        // It has all that the job asked for, so it also gets the rest of its last core.
+    } else if count >= need.spec.cpus_of_job(offer.whole.tasks) && need.spacing.over_cores.is_none()
+    {
+        // It has all that the job asked for, so it also gets the rest of its last core. One that
+        // says how its CPUs lie on the cores keeps just those.
         if rounded_up(&held, core_size).len() > count.next_multiple_of(core_size) {
             held = candidates.first_n(count);
         }
