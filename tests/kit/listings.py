@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -23,9 +24,11 @@ def settings(text: str) -> list[Record]:
     records = []
     for paragraph in text.split("\n\n"):
         record: Record = {}
+        seen: Counter[str] = Counter()
         _, *words = re.split(r"(?:^|\s+)([A-Za-z][\w:/]*)=", paragraph)
         for key, value in zip(words[::2], words[1::2], strict=True):
-            record[f"{key}#{len(record)}" if key in record else key] = value.strip()
+            seen[key] += 1
+            record[f"{key}#{seen[key]}" if key in record else key] = value.strip()
         records.append(record)
     return records
 
@@ -104,7 +107,18 @@ CHANGED_BY_TIME_UNTIL_THE_END = re.compile(
 NOT_ENDED = {"PENDING", "RUNNING", "SUSPENDED"}
 
 # Differences that CHANGELOG.md announces: a pattern for the line that describes one, and what the changelog says.
-ANNOUNCED: dict[str, str] = {}
+ANNOUNCED: dict[str, str] = {
+    r": (OVER_SUBSCRIBE|OverSubscribe) was 'OK', and is 'NO'": "OverSubscribe is NO unless the job shares",
+    r": (\w*SLUID|\S*sluid) was": "squeue and sacct show SLUIDs as Slurm does",
+    r": (PRIORITY|Priority) was '\d+', and is '0', for \d+ suspended": "a suspended job's priority is 0",
+    r": (MIN_MEMORY|MinMemoryNode) was '0'": "--mem-per-gpu is shown as the job's memory",
+    r": (STD(IN|OUT|ERR)|Std(Out|Err)) was": "a job's files are shown as Slurm shows them",
+    r": (REASON|Reason|state_reason) was 'None', and is 'JobHeldUser'": "a job cancelled while held keeps its reason",
+    r"show reservation: (TRES|tres) was 'license/": "a reservation's TRES has only licenses that are tracked",
+    r"^sacct.*: (Flags|flags(\.0)?) was": "Flags say which pass started the job",
+    r": ReqCPUFreq\w* was 'Unknown', and is '0'": "a batch step's ReqCPUFreq is 0",
+    r": (AllocCPUS|NCPUS) was '\d+', and is '0', for \S+ begun": "a job that has not started has no CPUs",
+}
 
 
 @dataclass

@@ -32,7 +32,7 @@ fn an_environment_leaves_the_store_once_no_failed_or_live_job_has_it() {
             "NONE",
             "SECRET=hush-shared-",
             "NONE",
-            "SECRET=hush-array-"
+            &["SECRET=hush-array-"; 4].join("\n")
         ]
     );
     assert!(

@@ -96,7 +96,7 @@ impl Laptop {
         text.extend(paths.map(|key| format!("{key}={hook}.{key}\r\n")));
         self.0.write("site/slurm.conf", &text);
         let nodes = "NodeName=c[1-2] NodeAddr=127.0.0.[3-4] CPUs=64 RealMemory=500000 Weight=5 Feature=old\n\
-                     NodeName=c3 CPUs=64 RealMemory=500000 Weight=1 CoreSpecCount=2\n\
+                     NodeName=c3 CPUs=64 RealMemory=500000 Weight=1 RestrictedCoresPerGPU=2\n\
                      NodeName=g1 CPUs=8 RealMemory=9000 Gres=gpu:a100:2\n\
                      NodeName=broken State=DOWN Reason=\"fan #2\"\n\
                      PartitionName=short Nodes=c[1-3],broken Default=YES MaxTime=30 AllowGroups=staff\n\

@@ -159,9 +159,11 @@ fn root_follows_no_link_that_a_user_has_laid() {
         );
     }
     // These go on in another way: in /tmp, and by replacing the link itself.
-    let temporary =
-        "env -u TMPDIR srun --export=ALL,TMPDIR=$PWD/folder/tmp --mpi=pmix printenv TMPDIR";
-    assert_eq!(cluster.output(&format!("{nobody} {temporary}")), "/tmp");
+    let temporary = "srun --export=ALL,TMPDIR=$PWD/folder/tmp --mpi=pmix printenv TMPDIR";
+    assert_eq!(
+        cluster.output(&format!("env -u TMPDIR {nobody} {temporary}")),
+        "/tmp"
+    );
     cluster.output(&format!(
         "{nobody} salloc ../slalom sbcast -f /bin/sh file && test ! -L file"
     ));
