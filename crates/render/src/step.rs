@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use slalom_console::Failure;
 use slalom_model::{
-    CpuDistribution, Distribution, Job, JobId, JobRef, KeptOption, Resources, Step, StepSpec,
-    TimeLimit, gpus_in,
+    CpuDistribution, Distribution, Job, JobId, JobRef, KeptOption, MemoryRequest, Resources, Step,
+    StepSpec, TimeLimit, gpus_in,
 };
 use slalom_protocol::Listing;
 use slalom_protocol::step::frequency::{Frequency, FrequencyParts};
@@ -114,16 +114,31 @@ impl<'a> StepView<'a> {
 
     /// Something that srun asked for. The batch step asks for nothing.
     pub fn asked(self, request: impl Fn(&Resources) -> Option<String>) -> Option<String> {
-        request(self.resources()?)
+        request(&self.resources()?)
     }
 
-    fn resources(self) -> Option<&'a Resources> {
+    /// srun's options, and the job's `--gpus`, `--cpus-per-gpu` and `--mem-per-gpu` where the step
+    /// inherits them.
+    fn resources(self) -> Option<Resources> {
         let spec = self.spec()?;
-        Some(if spec.has_own_job {
-            &self.of.job.request.resources
-        } else {
-            &spec.resources
-        })
+        let of_job = &self.of.job.request.resources;
+        if spec.has_own_job {
+            return Some(Resources::clone(of_job));
+        }
+        let mut resources = Resources::clone(&spec.resources);
+        if spec.without_gres {
+            return Some(resources);
+        }
+        if resources.all_gres().next().is_none() {
+            resources.gres_per_job.clone_from(&of_job.gres_per_job);
+        }
+        if resources.cpus_per_task.is_none() {
+            resources.cpus_per_gpu = resources.cpus_per_gpu.or(of_job.cpus_per_gpu);
+        }
+        if let Some(MemoryRequest::PerGpu(_)) = of_job.memory {
+            resources.memory = resources.memory.or(of_job.memory);
+        }
+        Some(resources)
     }
 
     pub fn kept(self, option: KeptOption) -> Option<&'a str> {

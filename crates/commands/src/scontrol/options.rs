@@ -27,8 +27,11 @@ pub fn table() -> Table<Options> {
         .variables(&["SCONTROL_ALL"]),
         flag(
             "hide",
-            "leave hidden partitions out, as by default",
-            |options: &mut Options, _| set(&mut options.style.all, false),
+            "leave hidden partitions and details out, as by default",
+            |options: &mut Options, _| {
+                options.style.hide();
+                Ok(())
+            },
         ),
         flag(
             "details",

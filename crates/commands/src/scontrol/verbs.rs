@@ -176,7 +176,10 @@ pub const VERBS: &[Verb] = &[
         |options, _| switch(&mut options.style.all, true)),
     verb("hide", 2, NONE, "",
         "from now on, as --hide",
-        |options, _| switch(&mut options.style.all, false)),
+        |options, _| {
+            options.style.hide();
+            Ok(0)
+        }),
     verb("details", 1, NONE, "",
         "from now on, as --details",
         |options, _| switch(&mut options.style.details, true)),

@@ -135,6 +135,12 @@ fn find(typed: &str) -> Option<&'static Kind> {
 }
 
 impl Style {
+    /// `--hide`, which undoes both `--all` and `--details`.
+    pub fn hide(&mut self) {
+        self.all = false;
+        self.details = false;
+    }
+
     /// `None` for plain text.
     pub fn notation(&self) -> Option<Notation> {
         if self.json {

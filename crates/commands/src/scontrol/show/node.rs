@@ -7,6 +7,7 @@ use slalom_model::{BindUnit, Node, hostlist};
 use slalom_render::cell::{NULL, joined};
 use slalom_render::json::{self, moment};
 use slalom_render::node::{self, NodeView, State};
+use slalom_render::partition;
 use slalom_render::time::Clock;
 
 use super::record::Record;
@@ -22,6 +23,10 @@ pub fn show(list: Option<&str>, style: &Style) -> Result<u8, Failure> {
     cluster
         .drop_private_nodes()
         .map_err(|refusal| load_error("slurm_load_node", &refusal))?;
+
+    if !style.all {
+        cluster.partitions.retain(|each| partition::is_listed(each));
+    }
 
     let all = node::all(&cluster);
     let mut chosen: Vec<&NodeView> = Vec::new();
@@ -107,8 +112,7 @@ fn describe(view: &NodeView, clock: &Clock, details: bool) -> Record {
     out.line().pair_or("Gres", node::gres(hardware), NULL);
     if details {
         out.line().pair("GresDrain", "N/A");
-        out.line()
-            .pair_or("GresUsed", node::gres_used(view.node), NULL);
+        out.line().maybe("GresUsed", node::gres_used(view.node));
     }
     out.line()
         .pair("NodeAddr", &spec.address)

@@ -18,13 +18,14 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         .check_partitions()
         .map_err(|refusal| load_error("slurm_load_partitions", &refusal))?;
     let mut chosen = partition::all(&cluster);
+    if !style.all {
+        chosen.retain(|view| partition::is_listed(view.partition));
+    }
     if let Some(name) = name {
         chosen.retain(|view| view.partition.name == name);
         if chosen.is_empty() {
             return style.report_not_found("Partition", name);
         }
-    } else if !style.all {
-        chosen.retain(|view| partition::is_listed(view.partition));
     }
 
     if let Some(notation) = style.notation() {

@@ -57,12 +57,13 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     } else if steps.is_empty() {
         return style.report_none("job steps");
     } else {
-        record::print(steps.into_iter().map(describe), style);
+        let records = steps.into_iter().map(|view| describe(view, style.details));
+        record::print(records, style);
     }
     Ok(0)
 }
 
-fn describe(view: StepView) -> Record {
+fn describe(view: StepView, details: bool) -> Record {
     let step = view.step;
     let totals = step.totals();
     let srun = view
@@ -73,6 +74,9 @@ fn describe(view: StepView) -> Record {
         .pair("UserId", view.of.job.owner.uid)
         .pair("StartTime", view.of.context.clock.show(step.started_at))
         .pair("TimeLimit", view.time_limit().to_string());
+    if details {
+        out.line().pair("SLUID", view.of.job.sluid().to_string());
+    }
     out.line()
         .pair("State", step.phase().name())
         .pair("Partition", view.of.partition())
