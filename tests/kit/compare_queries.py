@@ -27,7 +27,7 @@ from cluster import Cluster
 from comparison import Basis
 from conform import add_users
 from query import Query
-from query_answers import Answer, agree, lines_agree
+from query_answers import Answer, agree, lines_agree, without_times
 from query_generator import queries
 from query_jobs import FIRST_JOB
 from query_rule import Rule
@@ -122,14 +122,19 @@ class Comparison:
     def difference(self, query: Query) -> list[str]:
         """The lines that no rule explains: Slurm's after `-`, and Slalom's after `+`."""
         slurm, slalom = self._answers_under_rules(query)
-        # Lines that differ only by the clock are shown as one and the same.
-        first_of_kind = list(slurm)
-        for lines in (slurm, slalom):
-            for index, line in enumerate(lines):
-                alike = (first for first in first_of_kind if lines_agree(query, first, line, self.slack_seconds))
-                lines[index] = next(alike, line)
-        changes = islice(difflib.unified_diff(slurm, slalom, n=0, lineterm=""), 2, None)
-        return [line for line in changes if not line.startswith("@@")]
+        # Lines are paired without their times, so that the clock cannot put the two answers out of step.
+        timeless = [[without_times(query, line) for line in lines] for lines in (slurm, slalom)]
+        matcher = difflib.SequenceMatcher(None, timeless[0], timeless[1], autojunk=False)
+        changes = []
+        for kind, start, end, other_start, other_end in matcher.get_opcodes():
+            ones, others = slurm[start:end], slalom[other_start:other_end]
+            if kind != "equal":
+                changes += [f"-{line}" for line in ones] + [f"+{line}" for line in others]
+                continue
+            for one, other in zip(ones, others, strict=True):
+                if not lines_agree(query, one, other, self.slack_seconds):
+                    changes += [f"-{one}", f"+{other}"]
+        return changes
 
 
 def rewritten(rules: list[Rule], query: Query, answers: Answers) -> Answers:

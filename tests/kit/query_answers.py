@@ -38,12 +38,21 @@ def seconds(time: str) -> float:
     return int(days or 0) * 86400 + total
 
 
+def time_pattern(query: Query) -> re.Pattern[str]:
+    duration = SHORT_DURATION if query.command.startswith("squeue") else LONG_DURATION
+    return re.compile(f"{DATE}|{BANNER}|{duration}")
+
+
+def without_times(query: Query, line: str) -> str:
+    """Padding goes too, since it depends on the length of a time."""
+    return time_pattern(query).sub("", line).replace(" ", "")
+
+
 def lines_agree(query: Query, one: str, other: str, slack_seconds: float) -> bool:
     """Times may be `slack_seconds` apart, since the two clusters did not start each job at the same moment."""
     if one == other:
         return True
-    duration = SHORT_DURATION if query.command.startswith("squeue") else LONG_DURATION
-    time = re.compile(f"{DATE}|{BANNER}|{duration}")
+    time = time_pattern(query)
     ones, others = time.findall(one), time.findall(other)
     if len(ones) != len(others):
         return False

@@ -52,6 +52,17 @@ def dropping(names: str, kind: str = "", text: str = "") -> Amend:
     return amend
 
 
+def naming_job_for(step_pattern: str) -> Amend:
+    """Where an operand is a step that matches, names the step's job instead."""
+
+    def amended(part: Part) -> Part:
+        if part.kind != "operand" or not re.fullmatch(step_pattern, part.text):
+            return part
+        return replace(part, words=(part.text.partition(".")[0],))
+
+    return lambda query: replace(query, parts=tuple(map(amended, query.parts)))
+
+
 def replacing(pattern: str, replacement: str = "") -> Rewrite:
     return lambda _, lines: [re.sub(pattern, replacement, line) for line in lines]
 
@@ -93,7 +104,10 @@ def about_keys(name: str, basis: Basis, ids: str, keys: str) -> Rule:
         is_concerned = False
         for line in lines:
             if line.startswith("JobId="):
-                is_concerned = re.search(f"JobId=({ids})", line) is not None
+                is_concerned = False
+            # Another rule may have put each key on a line of its own.
+            if line.startswith(("JobId=", "ArrayJobId=", "HetJobId=")) and re.search(f"JobId=({ids})", line):
+                is_concerned = True
             rewritten.append(pair.sub("", line) if is_concerned else line)
         return [line for line in rewritten if line.strip()]
 

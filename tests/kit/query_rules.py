@@ -12,7 +12,17 @@ import query_fields
 import query_jobs as jobs
 from comparison import Basis
 from query import Part, Query
-from query_rule import Rule, about_keys, about_rows, dropping, in_any_order, replacing, with_id_first, without_lines
+from query_rule import (
+    Rule,
+    about_keys,
+    about_rows,
+    dropping,
+    in_any_order,
+    naming_job_for,
+    replacing,
+    with_id_first,
+    without_lines,
+)
 from query_rules_22 import CHANGES
 
 MEASURED, DELIBERATE, FAULT = Basis.MEASURED, Basis.DELIBERATE, Basis.FAULT
@@ -28,6 +38,7 @@ MaxRSS MaxRSSTask MaxVMSize MinCPU SystemCPU TotalCPU TRESUsageInMax TRESUsageOu
 SECONDS_FIELDS = "CPUTime CPUTimeRAW ElapsedRaw PlannedCPU PlannedCPURAW PendingTime"
 MEASURED_KEYS = "AllocNode:Sid|SrunHost:Pid|CPULoad|FreeMem|Port|Version|SLUID|LastSchedEval|SecsPreSuspend|Scheduler"
 WITHOUT_ACCRUE_TIME = f"{jobs.ENDED_ARRAY}|{jobs.THROTTLED_ARRAY}|{jobs.STARTED_BY_SRUN}"
+ON_NODE_WITH_GPU_JOB = f"{jobs.RUNNING_WITH_GPUS}|{jobs.SECOND_COMPONENT}"
 
 # The fields that Slurm's squeue sorts by. It refuses or passes over the others, and so does sinfo.
 SORTED_BY_SQUEUE = """
@@ -83,6 +94,18 @@ def unplanned_in_any_order(_: Query, lines: list[str]) -> list[str]:
     return sorted(lines, key=lambda line: "" if line.lstrip().startswith(planned) else line)
 
 
+def arrays_last(_: Query, lines: list[str]) -> list[str]:
+    """Among the jobs of one second, Slurm's sacct has arrays last. Which jobs share a second varies by run."""
+    return sorted(lines, key=lambda line: re.match(rf" *{jobs.ARRAY_TASKS}", line) is not None)
+
+
+def records_by_id(_: Query, lines: list[str]) -> list[str]:
+    """Errors and the exit status, which begin with a bracket, stay last."""
+    end = next(index for index, line in enumerate(lines) if line.startswith("["))
+    records = re.split(r"(?m)^(?=JobId=)", "".join(f"{line}\n" for line in lines[:end]))
+    return "".join(sorted(records)).splitlines() + lines[end:]
+
+
 def without_named_columns(query: Query) -> Query:
     if query.separator != ",":
         return query
@@ -134,6 +157,8 @@ RULES: list[Rule] = [
     Rule("equal lines go by partition and node", DELIBERATE, "sinfo", then_by_nodes),
     Rule("sinfo sorts by fields that it does not show", DELIBERATE, "sinfo", rewrite=sorted_by_hidden_column),
     Rule("ranges of tasks as ids", DELIBERATE, ANY, dropping("jobs job", text=r"_\[")),
+    Rule("scontrol takes lists, and no id 0", DELIBERATE, "scontrol.*", dropping("job step", text="^[0,]$")),
+    Rule("a named array's tasks go by index", DELIBERATE, "scontrol show job", rewrite=records_by_id, needs="job"),
     Rule("a component's id names it alone", DELIBERATE, JOBS, dropping("jobs", text=r"\+")),
     Rule(
         "every filter applies to steps",
@@ -142,6 +167,7 @@ RULES: list[Rule] = [
         dropping("account licenses name notme qos reservation running-over running-under states"),
     ),
     about_rows("throttled tasks are eligible", DELIBERATE, "sacct", jobs.THROTTLED_TASKS),
+    Rule("jobs of one second go by id", DELIBERATE, "sacct", with_id_first, arrays_last),
     about_rows(
         "the highest priority of several", DELIBERATE, JOBS, jobs.IN_TWO_PARTITIONS, needs="Priority PriorityLong"
     ),
@@ -177,6 +203,9 @@ RULES: list[Rule] = [
     Rule("(null) for no TRES weights", FAULT, "sprio", rewrite=replacing(r" *(\(null\))? *$"), needs="weights"),
     about_rows("--truncate counts suspension as running", FAULT, "sacct", jobs.SUSPENDED, "truncate"),
     about_keys("NumTasks=N/A once cancelled", FAULT, jobs.CANCELLED_WHILE_HELD, "NumTasks"),
+    about_keys("NumNodes=1-1 when submitted held", FAULT, jobs.STRIDED_ARRAY, "NumNodes"),
+    about_keys("an ended job loses its GRES", FAULT, jobs.KILLED_WITH_GPU, "GRES"),
+    about_keys("a task's CPUs stay on one socket", DELIBERATE, ON_NODE_WITH_GPU_JOB, "CPU_IDs"),
     about_keys("no AccrueTime in scontrol for tasks or srun", FAULT, WITHOUT_ACCRUE_TIME, "AccrueTime"),
     about_keys("components exclude each other in scontrol", FAULT, jobs.HETEROGENEOUS, "ExcNodeList"),
     about_keys("throttled tasks have times in scontrol", DELIBERATE, jobs.THROTTLED_ARRAY, "EligibleTime"),
@@ -185,6 +214,8 @@ RULES: list[Rule] = [
     about_keys("every waiting job is planned, in scontrol", DELIBERATE, jobs.WAITING_FOR_GPU, "SchedNodeList"),
     Rule("a field twice has one width", FAULT, "sacct|sshare", each_field_once),
     Rule("--steps takes batch for 0", FAULT, STEPS, dropping("steps", text="batch")),
+    Rule("a task's batch step is not found", FAULT, "scontrol show step", naming_job_for(r"\d+_\d+\.batch")),
+    about_rows("no Reservation in its first second", FAULT, "sacct", jobs.IN_RESERVATION, needs="Reservation"),
     Rule("--units applies to ReqNodes", FAULT, "sacct", dropping("ReqNodes"), needs="units"),
     about_rows(
         "--ncpus counts GPUs", FAULT, "sacct", f"{jobs.KILLED_WITH_GPU}|{jobs.RUNNING_WITH_GPUS}", needs="ncpus"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import query_jobs as jobs
 from comparison import Basis
 from query import Query
-from query_rule import Rule, about_rows, dropping, replacing, without_lines
+from query_rule import Rule, about_rows, dropping, naming_job_for, replacing, without_lines
 
 CHANGED = Basis.CHANGED
 
@@ -36,6 +37,32 @@ def without_changed_keys(_: Query, lines: list[str]) -> list[str]:
     return words
 
 
+def without_steps_of_tasks(query: Query, lines: list[str]) -> list[str]:
+    """22.05's `scontrol show step` has the steps of an array's tasks only when they are named."""
+    if query.has("step"):
+        return lines
+    kept = []
+    is_of_task = False
+    for line in lines:
+        if line.startswith(("StepId=", "[")):
+            is_of_task = re.match(f"StepId={jobs.ARRAY_TASKS}", line) is not None
+        if not is_of_task:
+            kept.append(line)
+    return kept
+
+
+def without_inherited_cpus(_: Query, lines: list[str]) -> list[str]:
+    """22.05's srun does not take its job's --cpus-per-task."""
+    text = re.sub(rf"(StepId={STEP}\s.*?\s)CPUs=\d+", r"\1", "\n".join(lines), flags=re.DOTALL)
+    return text.splitlines()
+
+
+def only_last_clusters(query: Query) -> Query:
+    """22.05 checks each --clusters as it reads it, and 26.05 only the last."""
+    overridden = [index for index, part in enumerate(query.parts) if part.name == "clusters"][:-1]
+    return replace(query, parts=tuple(part for index, part in enumerate(query.parts) if index not in overridden))
+
+
 CHANGES = [
     Rule("squeue's new options", CHANGED, "squeue.*", dropping(NEW_OPTIONS)),
     Rule("sinfo's new options and fields", CHANGED, "sinfo", dropping("future Reservation")),
@@ -46,6 +73,10 @@ CHANGES = [
     Rule("paths as patterns", CHANGED, "squeue.*", dropping("StdErr StdIn StdOut")),
     Rule("OverSubscribe=NO", CHANGED, "squeue", dropping("OverSubscribe")),
     Rule("gres/gpu for gres:gpu", CHANGED, "squeue.*", dropping("", "column", "(?i)tres-per|per-tres|%[.0-9]*b")),
+    Rule("only the last --clusters counts", CHANGED, "squeue.*|sinfo", only_last_clusters),
+    Rule("scontrol tells batch from step 0", CHANGED, "scontrol show step", naming_job_for(r"\d+\.batch")),
+    Rule("a step inherits -c, in scontrol", CHANGED, "scontrol show step", rewrite=without_inherited_cpus),
+    Rule("tasks' steps among all steps", CHANGED, "scontrol show step", rewrite=without_steps_of_tasks),
     Rule("gres/gpu in scontrol", CHANGED, "scontrol.*", rewrite=replacing("gres:gpu", "gres/gpu")),
     Rule(
         "scontrol's keys", CHANGED, "scontrol show (job|step|node|partition|reservation)", rewrite=without_changed_keys

@@ -8,6 +8,7 @@ manage() { sacctmgr -i "$@" >/dev/null; }
 # job USER SBATCH-ARGUMENTS...: submit, and leave the id in $job.
 job() { job=$(as "$1" sbatch --parsable "${@:2}" | cut -d';' -f1); }
 has_steps() { [[ $(squeue -a -h -s -j "$1" -o %i | wc -l) == "$2" ]]; }
+accrues() { scontrol show job "$1" | grep -q "AccrueTime=[0-9]"; }
 is_known() { scontrol show assoc_mgr "users=$1" flags=users | grep -q "DefAccount=biology"; }
 
 manage add qos high Priority=100
@@ -92,9 +93,14 @@ job kit_ann -J hungry -p gpu --gres=gpu:a100:1 -t 2-00:00:00 -q high --wrap true
 await_reason "$job" Resources
 job root -J shut -p closed --wrap true
 await_reason "$job" PartitionDown
+last_eligible=$job
 job kit_ann -J batch --hold -a 1-99:7 -A biology --wrap true
 
 # Nodes out of service.
 scontrol update NodeName=n2 State=DRAIN Reason='fan is loud'
 scontrol update NodeName=n4 State=DOWN Reason='a reason of more than twenty letters'
 scontrol update NodeName=n7 State=DRAIN Reason=disk Comment=ordered
+
+# Slurm fills in AccrueTime in a later pass, and its accounting lags.
+eventually accrues "$last_eligible"
+eventually prints PENDING sacct -n -j "$last_eligible" -o State
