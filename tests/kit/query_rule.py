@@ -97,7 +97,8 @@ def about_rows(name: str, basis: Basis, pattern: str, ids: str, needs: str = "")
 
 def about_keys(name: str, basis: Basis, ids: str, keys: str) -> Rule:
     """Leaves some keys out of those records of `scontrol show job` that have a match of `ids` in their head."""
-    pair = re.compile(rf" *\b({keys})=\S*")
+    # SLURM_TIME_FORMAT may put the zone after a time.
+    pair = re.compile(rf" *\b({keys})=\S*( UTC)?")
 
     def rewrite(_: Query, lines: list[str]) -> list[str]:
         rewritten = []

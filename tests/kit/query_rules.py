@@ -46,6 +46,7 @@ BatchHost NumCPUs MinTmpDisk NumNodes EndTime GroupName GroupID Sockets JobArray
 TimeLeft MinMemory TimeUsed NodeList Priority Partition PriorityLong StartTime StateCompact State UserName UserID
 Reservation SubmitTime SCT StepID Nodes
 """
+OF_PARTITION = "Available DefaultTime PriorityJobFactor Size Time"
 NOT_SORTED_BY_SINFO = "MaxCPUsPerNode CPUsState Gres Reservation PriorityJobFactor DefaultTime AllocNodes"
 
 
@@ -134,6 +135,14 @@ def sorted_by_hidden_column(query: Query, lines: list[str]) -> list[str]:
     else:
         is_hidden = query.has("list-reasons")
     return in_any_order(query, lines) if is_hidden else lines
+
+
+def sorted_by_chance(query: Query, lines: list[str]) -> list[str]:
+    """A line with nodes of several partitions counts as any one of them, so Slurm's default order varies by run."""
+    shown = query.names("column")
+    has_default_order = set(query.names("sort")) <= {"tie"} and not query.has("Node")
+    merges_partitions = bool(shown) and not {"Partition", "PartitionName"} & set(shown)
+    return in_any_order(query, lines) if has_default_order and merges_partitions else lines
 
 
 RULES: list[Rule] = [
@@ -235,6 +244,8 @@ RULES: list[Rule] = [
         dropping("User UserLong"),
         needs="nodes states dead list-reasons",
     ),
+    Rule("a line of several partitions sorts as any", FAULT, "sinfo", rewrite=sorted_by_chance),
+    Rule("a reason's partition is any", FAULT, "sinfo", dropping(OF_PARTITION, "column"), needs="list-reasons"),
     Rule("sshare's usage", MEASURED, "sshare", without_usage),
     about_rows("throttled tasks have a priority", DELIBERATE, "sprio", jobs.THROTTLED_ARRAY),
     Rule("a blank line after an error", FAULT, ANY, rewrite=without_lines(r"^\[stderr\] $")),

@@ -33,7 +33,9 @@ def without_changed_keys(_: Query, lines: list[str]) -> list[str]:
     words = []
     for line in lines:
         line = re.sub(r"SubmitLine=.*?(?= StdErr=| WorkDir=|$)", "", line)
-        words += [word for word in line.split() if word.partition("=")[0] not in CHANGED_KEYS.split()]
+        words += [
+            word for word in re.findall(r"\S+(?: UTC)?", line) if word.partition("=")[0] not in CHANGED_KEYS.split()
+        ]
     return words
 
 

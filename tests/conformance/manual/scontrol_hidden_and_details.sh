@@ -15,6 +15,16 @@ gres -d show node n3
 gres -d --hide show node n3
 gres --hide -d show node n3
 
+covert=$(as kit_ann sbatch --parsable -p secret --wrap 'sleep 600')
+eventually prints "$covert.batch" squeue -h -s -j "$covert" -o %i
+for option in --hide --all; do
+  for name in '' "$covert"; do
+    echo "steps with $option${name:+, named}: $(as kit_ann scontrol "$option" show step $name | grep -c ^StepId)"
+  done
+done
+scontrol -d --oneliner show job "$covert" | grep -oE 'JOB_GRES=\S+ +Nodes='
+scancel "$covert"
+
 cat > steps.sh <<'END'
 #!/bin/bash
 for options in '' --gpus=1 --mem=100 --cpus-per-gpu=1; do

@@ -71,7 +71,8 @@ impl Record {
             .filter(|line| line.contains('='))
             .collect();
         if one_line {
-            lines.join(" ") + "\n"
+            let unindented: Vec<_> = lines.into_iter().map(str::trim_start).collect();
+            unindented.join(" ") + "\n"
         } else {
             lines.join("\n   ") + "\n\n"
         }

@@ -6,6 +6,7 @@ use slalom_model::{Fault, JobFilter, JobRef, KeptOption};
 use slalom_protocol::calls;
 use slalom_render::cell::NULL;
 use slalom_render::job::{self, ListingContext, gres_list};
+use slalom_render::partition;
 use slalom_render::step::{self, StepView};
 
 use super::record::{self, Record};
@@ -46,7 +47,11 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         return Err(load_error(SLURM_FUNCTION, &Fault::INVALID_JOB.into()));
     }
     let context = ListingContext::new(listing.about.clone());
-    let steps = step::select(&listing, &wanted, &context);
+    let mut steps = step::select(&listing, &wanted, &context);
+    if !style.all {
+        let hidden = partition::unlisted(&listing.about);
+        steps.retain(|view| hidden.iter().all(|name| **name != view.of.partition()));
+    }
     if steps.is_empty()
         && let Some(name) = name
     {
