@@ -10,7 +10,7 @@ use crate::errors::ERRORS;
 use crate::interpreter::{CurrentCall, check_time, error_at_caller, unknown_field};
 use crate::objects::{JobRec, ResvRec};
 use crate::state::PRELUDE_NAME;
-use crate::value::FieldValue;
+use crate::value::{SIGNED_INFINITE, SIGNED_NO_VAL};
 use crate::{CallContext, documents};
 
 /// The keys that [`missing_key`] builds.
@@ -72,8 +72,14 @@ fn qos_priority(lua: &Lua, name: String) -> mlua::Result<u32> {
     Ok(qos.map_or(0, |qos| qos.priority))
 }
 
-fn time_to_minutes(_: &Lua, text: String) -> mlua::Result<FieldValue> {
-    Ok(FieldValue::from_time_limit(text.parse::<TimeLimit>().ok()))
+/// As in Slurm, text that is no time and an unlimited time give negative numbers.
+fn time_to_minutes(_: &Lua, text: String) -> mlua::Result<i64> {
+    Ok(match text.parse::<TimeLimit>() {
+        // As a job's limit, zero means that there is none.
+        Ok(_) if text.chars().all(|letter| "0:-".contains(letter)) => 0,
+        Ok(limit) => limit.minutes().map_or(SIGNED_INFINITE, i64::from),
+        Err(_) => SIGNED_NO_VAL,
+    })
 }
 
 /// Writes one line to the controller's log.
@@ -111,8 +117,12 @@ fn missing_key(lua: &Lua, (_, name): (Table, String)) -> mlua::Result<Value> {
         }
         ("reservations", Some(context)) => {
             let reservations = context.cluster.reservations().iter();
-            let by_name = reservations
-                .map(|reservation| (reservation.name.clone(), ResvRec(reservation.clone())));
+            let by_name = reservations.map(|reservation| {
+                (
+                    reservation.name.clone(),
+                    ResvRec::new(reservation.clone(), &context),
+                )
+            });
             lua.create_table_from(by_name)?.into_lua(lua)
         }
         // If an unknown error code were nil, returning it would let in the job that it refuses.

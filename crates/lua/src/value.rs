@@ -12,6 +12,10 @@ use slalom_model::{Megabytes, TimeLimit, Timestamp};
 
 use crate::constants::{INFINITE, NO_VAL, NO_VAL16};
 
+/// `NO_VAL` and `INFINITE` as `slurm.time_str2mins` gives them. A time limit takes these too.
+pub(crate) const SIGNED_NO_VAL: i64 = -2;
+pub(crate) const SIGNED_INFINITE: i64 = -1;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum FieldValue {
     Nil,
@@ -158,7 +162,12 @@ impl FieldValue {
 
     /// Zero and `INFINITE` both mean no limit.
     pub fn into_time_limit(self) -> Result<Option<TimeLimit>, String> {
-        match self.into_u32(NO_VAL)? {
+        let unsigned = match self.into_signed()? {
+            None | Some(SIGNED_NO_VAL) => NO_VAL,
+            Some(SIGNED_INFINITE) => INFINITE,
+            Some(minutes) => minutes,
+        };
+        match Self::Integer(unsigned).into_u32(NO_VAL)? {
             None => Ok(None),
             Some(0 | u32::MAX) => Ok(Some(TimeLimit::Unlimited)),
             Some(minutes) => Ok(Some(TimeLimit::Minutes(minutes))),

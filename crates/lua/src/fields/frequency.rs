@@ -1,29 +1,13 @@
 //! `cpu_freq_min`, `cpu_freq_max` and `cpu_freq_gov`: the three numbers for `--cpu-freq`, which a
-//! job keeps as one text. A speed is in kilohertz, unless it is one of the codes here.
+//! job keeps as one text.
 
 use slalom_model::KeptOption;
-use slalom_protocol::step::frequency::{Frequency, Speed};
+use slalom_protocol::step::frequency::{Frequency, Speed, USER_SPACE, governor_of_code};
 
 use super::row::{Written, edit, view};
 use crate::JobDescription;
 use crate::constants::NO_VAL;
 use crate::value::FieldValue::{self, Integer};
-
-/// In the order of [`Speed::Level`]: low, medium, highm1 and high.
-const LEVEL_CODES: [u32; 4] = [0x8000_0001, 0x8000_0002, 0x8000_0004, 0x8000_0003];
-const SLOWEST: Speed = Speed::Level(0);
-const FASTEST: Speed = Speed::Level(LEVEL_CODES.len() - 1);
-
-/// The governor that holds one speed.
-const USER_SPACE: &str = "userspace";
-const GOVERNOR_CODES: [(&str, u32); 6] = [
-    ("conservative", 0x8800_0000),
-    ("ondemand", 0x8400_0000),
-    ("performance", 0x8200_0000),
-    ("powersave", 0x8100_0000),
-    (USER_SPACE, 0x8080_0000),
-    ("schedutil", 0x8040_0000),
-];
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -50,11 +34,11 @@ pub(super) fn read(job: &JobDescription, part: Part) -> FieldValue {
     }
     let text = view::request(job).kept(KeptOption::CpuFrequency);
     let frequency: Frequency = text.and_then(|text| text.parse().ok()).unwrap_or_default();
-    let code = match (part, &frequency.speeds[..]) {
-        (Part::Min, [speed, _]) | (Part::Max, [.., speed]) => Some(code_of_speed(*speed)),
-        (Part::Min | Part::Max, _) => None,
-        (Part::Governor, [_]) => code_of_governor(USER_SPACE),
-        (Part::Governor, _) => frequency.governor.as_deref().and_then(code_of_governor),
+    let codes = frequency.codes();
+    let code = match part {
+        Part::Min => codes.min,
+        Part::Max => codes.max,
+        Part::Governor => codes.governor,
     };
     FieldValue::from_count(code, NO_VAL)
 }
@@ -70,8 +54,8 @@ pub(super) fn write(job: &mut JobDescription, part: Part, value: FieldValue) -> 
     job.unkept.set(part.name(), written);
 
     let [min, max, governor] = parts.map(|part| read(job, part).into_count(NO_VAL));
-    let min = min?.map(speed_of_code);
-    let max = max?.map(speed_of_code);
+    let min = min?.map(Speed::of_code);
+    let max = max?.map(Speed::of_code);
     let mut governor = governor?.map(governor_of_code).transpose()?;
     let speeds = match (min, max) {
         (None, None) => Vec::new(),
@@ -79,7 +63,7 @@ pub(super) fn write(job: &mut JobDescription, part: Part, value: FieldValue) -> 
             governor = None;
             vec![speed]
         }
-        _ => rising_range(min.unwrap_or(SLOWEST), max.unwrap_or(FASTEST)),
+        _ => rising_range(min.unwrap_or(Speed::SLOWEST), max.unwrap_or(Speed::FASTEST)),
     };
     let frequency = Frequency {
         speeds,
@@ -96,31 +80,5 @@ fn rising_range(min: Speed, max: Speed) -> Vec<Speed> {
         (Speed::Kilohertz(low), Speed::Kilohertz(high)) if low > high => vec![max, max],
         (Speed::Level(low), Speed::Level(high)) if low > high => vec![max, max],
         _ => vec![min, max],
-    }
-}
-
-fn code_of_speed(speed: Speed) -> u32 {
-    match speed {
-        Speed::Kilohertz(count) => count,
-        Speed::Level(level) => LEVEL_CODES[level],
-    }
-}
-
-fn speed_of_code(code: u32) -> Speed {
-    match LEVEL_CODES.iter().position(|known| *known == code) {
-        Some(level) => Speed::Level(level),
-        None => Speed::Kilohertz(code),
-    }
-}
-
-fn code_of_governor(name: &str) -> Option<u32> {
-    let (_, code) = GOVERNOR_CODES.iter().find(|(known, _)| *known == name)?;
-    Some(*code)
-}
-
-fn governor_of_code(code: u32) -> Result<&'static str, String> {
-    match GOVERNOR_CODES.iter().find(|(_, known)| *known == code) {
-        Some((name, _)) => Ok(name),
-        None => Err(format!("{code:#x} is the code of no governor")),
     }
 }

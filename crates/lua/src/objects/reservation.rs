@@ -1,8 +1,12 @@
 //! An entry of `slurm.reservations`.
 
+use std::rc::Rc;
+
 use mlua::{MetaMethod, UserData, UserDataMethods};
+use slalom_model::accounting::Directory;
 use slalom_model::{Reservation, Shared, hostlist};
 
+use crate::CallContext;
 use crate::fields::sum_of_bits;
 use crate::interpreter::unknown_field;
 use crate::value::FieldValue::{self, Boolean, Integer};
@@ -28,6 +32,9 @@ const FIELDS: &[(&str, Reader)] = &[
     ("groups", |reservation| FieldValue::from_list(&reservation.groups)),
 ];
 
+/// The one field that takes more than the reservation to read.
+const ASSOCIATIONS_FIELD: &str = "assoc_list";
+
 /// Each flag, as scontrol shows it, and its bit in `flags`.
 const FLAG_BITS: &[(&str, i64)] = &[
     ("MAINT", 1),
@@ -52,20 +59,70 @@ const FLAG_BITS: &[(&str, i64)] = &[
 const PURGE_COMP_BIT: i64 = 1 << 20;
 
 pub(crate) fn has_field(name: &str) -> bool {
-    FIELDS.iter().any(|(known, _)| *known == name)
+    name == ASSOCIATIONS_FIELD || FIELDS.iter().any(|(known, _)| *known == name)
 }
 
-pub(crate) struct ResvRec(pub Shared<Reservation>);
+pub(crate) struct ResvRec {
+    reservation: Shared<Reservation>,
+    context: Rc<CallContext>,
+}
+
+impl ResvRec {
+    pub fn new(reservation: Shared<Reservation>, context: &Rc<CallContext>) -> Self {
+        let context = context.clone();
+        Self {
+            reservation,
+            context,
+        }
+    }
+}
 
 impl UserData for ResvRec {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods.add_meta_method(MetaMethod::Index, |lua, this, name: String| {
+            if name == ASSOCIATIONS_FIELD {
+                return Ok(associations(
+                    &this.reservation,
+                    this.context.cluster.directory(),
+                ));
+            }
             Ok(match FIELDS.iter().find(|(known, _)| *known == name) {
-                Some((_, read)) => read(&this.0),
+                Some((_, read)) => read(&this.reservation),
                 None => unknown_field(lua, "slurm.reservations", &name),
             })
         });
     }
+}
+
+/// The ids of the associations that it names, as in `,5,7,`. One that is denied has a minus sign.
+///
+/// Users stand for all their associations, within the accounts if those are named too. Accounts
+/// alone stand for their own.
+fn associations(reservation: &Reservation, directory: &Directory) -> FieldValue {
+    let users = &reservation.users;
+    let accounts = &reservation.accounts;
+    let needs_both = [users, accounts]
+        .iter()
+        .all(|list| !list.names.is_empty() && !list.is_denied);
+    let mut list = String::new();
+    for (key, association) in directory.associations.iter() {
+        let names_user =
+            users.names.contains(&key.user) || reservation.group_members.contains(&key.user);
+        let names_account = accounts.names.contains(&key.account);
+        let is_denied = if names_user && (names_account || !needs_both) {
+            users.is_denied
+        } else if names_account && key.user.is_empty() && !needs_both {
+            accounts.is_denied
+        } else {
+            continue;
+        };
+        let sign = if is_denied { "-" } else { "" };
+        list.push_str(&format!(",{sign}{}", association.id));
+    }
+    if list.is_empty() {
+        return FieldValue::Nil;
+    }
+    FieldValue::from_text(list + ",")
 }
 
 fn minutes(reservation: &Reservation) -> FieldValue {

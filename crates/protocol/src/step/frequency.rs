@@ -17,6 +17,20 @@ const GOVERNORS: [&str; 6] = [
     "UserSpace",
 ];
 
+/// The numbers for [`LEVELS`] in Lua and in JSON.
+const LEVEL_CODES: [u32; 4] = [0x8000_0001, 0x8000_0002, 0x8000_0004, 0x8000_0003];
+
+/// The governor that holds one speed.
+pub const USER_SPACE: &str = "userspace";
+const GOVERNOR_CODES: [(&str, u32); 6] = [
+    ("conservative", 0x8800_0000),
+    ("ondemand", 0x8400_0000),
+    ("performance", 0x8200_0000),
+    ("powersave", 0x8100_0000),
+    (USER_SPACE, 0x8080_0000),
+    ("schedutil", 0x8040_0000),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Speed {
     #[n(0)]
@@ -34,6 +48,59 @@ pub struct Frequency {
     /// In the kernel's spelling.
     #[n(1)]
     pub governor: Option<String>,
+}
+
+/// A [`Frequency`] as Slurm's three numbers. A speed is in kilohertz, unless it is a level's code.
+pub struct FrequencyCodes {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+    pub governor: Option<u32>,
+}
+
+impl Frequency {
+    pub fn codes(&self) -> FrequencyCodes {
+        let governor = self.governor.as_deref();
+        let (min, governor) = match self.speeds[..] {
+            [_] => (None, Some(USER_SPACE)),
+            _ => (self.speeds.first(), governor),
+        };
+        FrequencyCodes {
+            min: min.map(|speed| speed.code()),
+            max: self.speeds.last().map(|speed| speed.code()),
+            governor: governor.and_then(code_of_governor),
+        }
+    }
+}
+
+impl Speed {
+    pub const SLOWEST: Self = Self::Level(0);
+    pub const FASTEST: Self = Self::Level(LEVELS.len() - 1);
+
+    fn code(self) -> u32 {
+        match self {
+            Self::Kilohertz(count) => count,
+            Self::Level(level) => LEVEL_CODES[level],
+        }
+    }
+
+    pub fn of_code(code: u32) -> Self {
+        match LEVEL_CODES.iter().position(|known| *known == code) {
+            Some(level) => Self::Level(level),
+            None => Self::Kilohertz(code),
+        }
+    }
+}
+
+fn code_of_governor(name: &str) -> Option<u32> {
+    let (_, code) = GOVERNOR_CODES.iter().find(|(known, _)| *known == name)?;
+    Some(*code)
+}
+
+pub fn governor_of_code(code: u32) -> Result<&'static str, String> {
+    match GOVERNOR_CODES.iter().find(|(_, known)| *known == code) {
+        Some((name, _)) => Ok(name),
+        None => Err(format!("{code:#x} is the code of no governor")),
+    }
 }
 
 /// In the kernel's spelling.

@@ -132,6 +132,23 @@ fn the_script_sees_the_queue_and_the_reservations() {
 }
 
 #[test]
+fn a_reservation_names_its_associations_and_times_have_slurms_signs() {
+    let cluster = site();
+    cluster.output("sacctmgr -i add account physics");
+    cluster.output("scontrol create reservation ReservationName=r StartTime=now+1day Duration=9 Nodes=n2 Accounts=physics");
+    let id = cluster.output("sacctmgr -nP show assoc Account=physics format=ID");
+    let tell = "local minutes = slurm.time_str2mins job.time_limit = minutes('infinite') \
+        slurm.log_user('%s %d %d %d %d', slurm.reservations.r.assoc_list, minutes('x'), minutes('infinite'), minutes('0'), minutes('1:30:00'))";
+    cluster.write(
+        "../job_submit.lua",
+        &SITE.replace("slurm.log_user(\"checked\")", tell),
+    );
+    let submitted = cluster.run("sbatch -H --wrap true");
+    assert_eq!(submitted.stderr, format!("sbatch: ,{id}, -2 -1 0 90\n"));
+    assert_eq!(cluster.output("squeue -h -o %l"), "UNLIMITED");
+}
+
+#[test]
 fn a_script_that_loops_for_ever_is_stopped() {
     let cluster = site();
     assert_refused(
