@@ -10,6 +10,7 @@ use slalom_model::{ExitStatus, SLURM_VERSION, Signal, TimeLimit, Timestamp};
 use slalom_options::Given;
 
 use super::page::Page;
+use super::yaml;
 
 /// The version of Slurm's data parser whose shapes these are.
 const PARSER: &str = "v0.0.45";
@@ -60,15 +61,35 @@ pub fn print<T>(
     describe: impl Fn(&T) -> Value,
     more: &[(&str, Value)],
 ) -> Result<(), Failure> {
-    write(
+    print_each(
         notation,
-        Document {
-            cluster,
-            list,
-            items: Items(items, describe),
-            more,
-        },
+        cluster,
+        list,
+        || items.iter().map(&describe),
+        more,
     )
+}
+
+/// Like [`print`], for items that `make_items` makes one by one.
+pub fn print_each<I: Iterator<Item = Value>>(
+    notation: Notation,
+    cluster: &str,
+    list: &str,
+    make_items: impl Fn() -> I,
+    more: &[(&str, Value)],
+) -> Result<(), Failure> {
+    let rest = closing_entries(cluster, more);
+    match notation {
+        Notation::Json => write_json(&Document {
+            name: list,
+            answer: Items(make_items),
+            rest,
+        }),
+        Notation::Yaml => {
+            write_yaml(|page| yaml::write_list(page, list, make_items()), &rest);
+            Ok(())
+        }
+    }
 }
 
 /// For an answer that is one object rather than a list.
@@ -76,71 +97,69 @@ pub fn print_one(
     notation: Notation,
     cluster: &str,
     name: &str,
-    one: Value,
+    answer: Value,
     more: &[(&str, Value)],
 ) -> Result<(), Failure> {
-    write(
-        notation,
-        Document {
-            cluster,
-            list: name,
-            items: one,
-            more,
-        },
-    )
-}
-
-fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
-    let unwritten = |cause: &dyn std::error::Error| {
-        Failure::error(format_args!("cannot write the output: {cause}"))
-    };
-    let mut page = Page::default();
+    let rest = closing_entries(cluster, more);
     match notation {
-        Notation::Json
-            if std::env::var_os("SLURM_JSON").is_some_and(|style| style == "compact") =>
-        {
-            serde_json::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?;
-            page.push("\n");
-        }
-        Notation::Json => {
-            serde_json::to_writer_pretty(&mut page, &document)
-                .map_err(|cause| unwritten(&cause))?;
-            page.push("\n");
-        }
+        Notation::Json => write_json(&Document { name, answer, rest }),
         Notation::Yaml => {
-            serde_norway::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?
+            write_yaml(|page| yaml::write_entry(page, name, &answer), &rest);
+            Ok(())
         }
     }
-    Ok(())
 }
 
-/// The envelope, with the answer under the key `list`.
-struct Document<'a, I> {
-    cluster: &'a str,
-    list: &'a str,
-    items: I,
-    more: &'a [(&'a str, Value)],
+/// All that follows the answer.
+fn closing_entries<'a>(cluster: &str, more: &[(&'a str, Value)]) -> Vec<(&'a str, Value)> {
+    let mut entries = more.to_vec();
+    entries.push(("meta", meta(cluster)));
+    entries.push(("errors", json!([])));
+    entries.push(("warnings", json!([])));
+    entries
 }
 
-/// A list, and the function that makes the JSON of each item.
-struct Items<'a, T, F>(&'a [T], F);
+fn write_json(document: &impl Serialize) -> Result<(), Failure> {
+    let mut page = Page::default();
+    let written = if std::env::var_os("SLURM_JSON").is_some_and(|style| style == "compact") {
+        serde_json::to_writer(&mut page, document)
+    } else {
+        serde_json::to_writer_pretty(&mut page, document)
+    };
+    page.push("\n");
+    written.map_err(|cause| Failure::error(format_args!("cannot write the output: {cause}")))
+}
 
-impl<T, F: Fn(&T) -> Value> Serialize for Items<'_, T, F> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(&self.1))
+fn write_yaml(write_answer: impl FnOnce(&mut Page), rest: &[(&str, Value)]) {
+    let mut page = Page::default();
+    page.push(yaml::HEADER);
+    write_answer(&mut page);
+    for (key, value) in rest {
+        yaml::write_entry(&mut page, key, value);
     }
 }
 
-impl<I: Serialize> Serialize for Document<'_, I> {
+/// The envelope, with the answer under the key `name`.
+struct Document<'a, A> {
+    name: &'a str,
+    answer: A,
+    rest: Vec<(&'a str, Value)>,
+}
+
+/// A list, as the function that makes its items.
+struct Items<F>(F);
+
+impl<I: Iterator<Item = Value>, F: Fn() -> I> Serialize for Items<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
+
+impl<A: Serialize> Serialize for Document<'_, A> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry(self.list, &self.items)?;
-        let closing = [
-            ("meta", meta(self.cluster)),
-            ("errors", json!([])),
-            ("warnings", json!([])),
-        ];
-        for (key, value) in self.more.iter().chain(&closing) {
+        map.serialize_entry(self.name, &self.answer)?;
+        for (key, value) in &self.rest {
             map.serialize_entry(key, value)?;
         }
         map.end()
@@ -229,20 +248,14 @@ mod tests {
     use slalom_test_data::{assert_same_shape, recorded_json};
 
     #[test]
-    fn the_envelope_is_the_recorded_one_in_either_notation() {
-        let more = [("last_update", moment(None))];
+    fn the_envelope_is_the_recorded_one() {
         let document = Document {
-            cluster: "kit",
-            list: "nodes",
-            items: Items(&[] as &[Value], Clone::clone),
-            more: &more,
+            name: "nodes",
+            answer: Items(std::iter::empty),
+            rest: closing_entries("kit", &[("last_update", moment(None))]),
         };
         let as_json = serde_json::to_value(&document).unwrap();
         assert_same_shape(&as_json, &recorded_json("node"), "");
-        assert_eq!(
-            serde_norway::from_str::<Value>(&serde_norway::to_string(&document).unwrap()).unwrap(),
-            as_json
-        );
     }
 
     #[test]

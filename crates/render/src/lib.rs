@@ -25,3 +25,4 @@ pub mod step;
 pub mod time;
 pub mod tree;
 pub mod tres;
+mod yaml;
