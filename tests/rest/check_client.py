@@ -1,6 +1,7 @@
 """A client that was generated from Slurm's own OpenAPI document, and checks each reply's types against it."""
 
 import os
+import time
 
 import slurmrestapi as api
 from server import output, serving
@@ -34,6 +35,12 @@ with serving() as (url, token):
     slurm.slurm_v0044_delete_reservation("later")
     assert [node.name for node in slurm.slurm_v0044_get_nodes().nodes] == ["n1", "n2", "n3", "n4"]
     assert slurm.slurm_v0044_get_partition("gpu").partitions[0].nodes.total == 2
+
+    gpu_job = output("sbatch", "--parsable", "--gpus=1", "--wrap", "sleep 1000")
+    while slurm.slurm_v0044_get_job(gpu_job).jobs[0].job_state != ["RUNNING"]:
+        time.sleep(0.1)
+    assert slurm.slurm_v0044_get_resources(gpu_job).nodes[0].gres[0].index == "0"
+    slurm.slurm_v0044_delete_job(gpu_job)
 
     assert slurm.slurm_v0042_get_job(first).jobs[0].name == "renamed"
     assert slurm.slurm_v0043_get_job(first).jobs[0].name == "renamed"
@@ -69,5 +76,6 @@ with serving() as (url, token):
         assert listed["wckeys"].wckeys[0].name == "first"
         assert getattr(slurm, f"slurm_{version}_get_shares")().shares.shares[-1].name == "ada"
         assert getattr(slurm, f"slurm_{version}_get_licenses")().licenses[0].total == 2
+    assert history.slurmdb_v0044_get_config().wckeys[0].name == "first"
     history.slurmdb_v0044_post_associations(history.slurmdb_v0044_get_associations())
     assert history.slurmdb_v0044_delete_account("physics").removed_accounts == ["physics"]

@@ -6,14 +6,12 @@ They go to a controller of their own that has no agent, so no job that they subm
 import http.client
 import json
 import os
-import re
-import socket
 import subprocess
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from server import output, serving
+from server import output, own_controller, serving
 
 SECONDS = os.environ.get("FUZZ_SECONDS", "25")
 
@@ -77,27 +75,16 @@ def sweep(url: str, token: str) -> None:
     assert statuses[200]
 
 
-with socket.create_server(("127.0.0.1", 0)) as probe:
-    port = probe.getsockname()[1]
-shared = Path(os.environ["SLURM_CONF"]).read_text()
-own = re.sub(r"(?m)^(StateSaveLocation|Slurmctld(Port|PidFile|LogFile))=.*", "", shared)
-Path("slurm.conf").write_text(f"{own}\nStateSaveLocation={Path('state').resolve()}\nSlurmctldPort={port}\n")
 Path("schemathesis.toml").write_text(SETTINGS)
-os.environ["SLURM_CONF"] = str(Path("slurm.conf").resolve())
 
-with subprocess.Popen(["slalom", "slurmctld", "-D"], stderr=subprocess.DEVNULL) as controller:
-    try:
-        for option in ("--hold", "--ntasks=2", "--array=1-3"):
-            output("sbatch", option, "--wrap", "true")
-        output(
-            "scontrol", "create", "res=later", "Start=now+1day", "Duration=5", "Nodes=n4", "Flags=MAINT", "Users=root"
-        )
-        output("sacctmgr", "-i", "add", "account", "physics")
-        with serving() as (url, token):
-            sweep(url, token)
-            # The versions share their code, and the stream of events never ends.
-            options = f"--include-path-regex /v0.0.45/ --phases coverage,fuzzing --max-time {SECONDS} --checks all"
-            options += f" --seed 1 --suppress-health-check too_slow --header X-SLURM-USER-TOKEN:{token}"
-            subprocess.run(["schemathesis", "run", f"{url}/openapi.json", *options.split()], check=True)
-    finally:
-        controller.terminate()
+with own_controller():
+    for option in ("--hold", "--ntasks=2", "--array=1-3"):
+        output("sbatch", option, "--wrap", "true")
+    output("scontrol", "create", "res=later", "Start=now+1day", "Duration=5", "Nodes=n4", "Flags=MAINT", "Users=root")
+    output("sacctmgr", "-i", "add", "account", "physics")
+    with serving() as (url, token):
+        sweep(url, token)
+        # The versions share their code, and the stream of events never ends.
+        options = f"--include-path-regex /v0.0.45/ --phases coverage,fuzzing --max-time {SECONDS} --checks all"
+        options += f" --seed 1 --suppress-health-check too_slow --header X-SLURM-USER-TOKEN:{token}"
+        subprocess.run(["schemathesis", "run", f"{url}/openapi.json", *options.split()], check=True)

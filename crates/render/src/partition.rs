@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use nix::unistd::{Gid, getegid, geteuid, getgroups};
 use serde_json::{Value, json};
 use slalom_model::{
-    Hardware, License, LicenseCount, Megabytes, MemoryRequest, Node, Oversubscribe, Partition,
-    PartitionState, SizeStyle, Totals, hostlist,
+    BindUnit, Hardware, License, LicenseCount, Megabytes, MemoryRequest, Node, Oversubscribe,
+    Partition, PartitionState, SizeStyle, Totals, hostlist,
 };
 use slalom_protocol::Cluster;
 
@@ -204,7 +204,7 @@ impl PartitionView<'_> {
             "tres": {"billing_weights": partition.billing_weights.to_string(), "configured": self.tres()},
             "cluster": "",
             "select_type": ["NONE"],
-            "cpus": {"task_binding": [], "total": self.total_cpus()},
+            "cpus": {"task_binding": Vec::from_iter(partition.cpu_bind.map(binding_word)), "total": self.total_cpus()},
             "defaults": {
                 "memory_per_cpu": default_per_cpu.unwrap_or(0),
                 "partition_memory_per_cpu": optional(default_per_cpu),
@@ -250,5 +250,16 @@ pub fn split(memory: Option<MemoryRequest>) -> (Option<u64>, Option<u64>) {
         Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
         Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
         Some(MemoryRequest::PerGpu(_)) | None => (None, Some(0)),
+    }
+}
+
+/// A partition's CpuBind, as JSON spells it.
+pub fn binding_word(unit: BindUnit) -> &'static str {
+    match unit {
+        BindUnit::None => "CPU_BIND_NONE",
+        BindUnit::Sockets => "CPU_BIND_TO_SOCKETS",
+        BindUnit::Domains => "CPU_BIND_TO_LDOMS",
+        BindUnit::Cores => "CPU_BIND_TO_CORES",
+        BindUnit::Threads => "CPU_BIND_TO_THREADS",
     }
 }

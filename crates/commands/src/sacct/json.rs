@@ -73,7 +73,7 @@ pub fn job(record: &Record) -> Value {
         ("hold", json!(job.hold.is_some())),
         ("priority", number(job.priority())),
         ("qos", json!(fields::qos(job))),
-        ("qosreq", json!(fields::qos(job))),
+        ("qosreq", text(job.request.qos.as_ref())),
         ("required", required(job_view)),
         ("kill_request_user", json!(cancelling_user(record))),
         ("restart_cnt", json!(job.restart_count())),

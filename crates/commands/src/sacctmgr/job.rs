@@ -200,7 +200,7 @@ pub(super) fn modify(
 }
 
 /// Tasks of an array that never started share a record, so one of them cannot be amended alone.
-fn check_tasks_have_own_records(
+pub fn check_tasks_have_own_records(
     named: &[JobRef],
     jobs: &[slalom_model::Shared<Job>],
 ) -> Result<(), Failure> {

@@ -35,6 +35,7 @@ use slalom_render::columns::{self, Layout};
 use slalom_render::json::Notation;
 
 use self::entity::Entity;
+pub use self::job::check_tasks_have_own_records;
 use self::session::Session;
 
 #[derive(Default)]

@@ -37,6 +37,7 @@ pub use assignment::Assignment;
 pub use job_keys::change as job_change;
 pub use nodes::node_change;
 pub use options::table;
+pub use partitions::all_settings as partition_settings;
 pub use ping::ControllerStatus;
 pub use reservations::{new_reservation, reservation_changes};
 pub use verbs::VERBS;

@@ -124,7 +124,7 @@ pub fn delete(name: &str, typed: &str) -> Result<u8, Failure> {
     send(&format!("delete_partition {typed}"), call)
 }
 
-fn all_settings(assignments: &[Assignment]) -> Result<Vec<Setting>, Failure> {
+pub fn all_settings(assignments: &[Assignment]) -> Result<Vec<Setting>, Failure> {
     let mut all = Vec::new();
     for assignment in assignments {
         all.extend(settings(assignment)?);

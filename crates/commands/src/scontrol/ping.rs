@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use slalom_client::connect;
 use slalom_config::Contact;
 use slalom_console::{Failure, output};
+use slalom_model::Fault;
 use slalom_protocol::calls::{self, Pong};
 use slalom_render::json;
 
@@ -45,6 +46,11 @@ impl ControllerStatus {
     }
 
     pub fn json(&self, latency: Duration) -> Value {
+        let status = if self.is_up {
+            "No error".to_owned()
+        } else {
+            Fault::UNREACHABLE.to_string()
+        };
         json!({
             "hostname": self.host_name,
             "pinged": self.state(),
@@ -52,6 +58,7 @@ impl ControllerStatus {
             "latency": latency.as_micros() as u64,
             "mode": self.mode,
             "primary": self.mode == "primary",
+            "status": status,
         })
     }
 

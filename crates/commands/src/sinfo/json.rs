@@ -15,8 +15,8 @@ use super::options::Options;
 
 /// The columns by which nodes are grouped: all for which an object has only one value.
 pub const GROUPED_BY: &str = "\
-    Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
-    User CPUs SocketCoreThread Memory Disk Weight";
+    Partition StateComplete Features features_act Gres GresUsed AllocMem Comment Extra Reason \
+    TimeStamp User CPUs SocketCoreThread Memory Disk Weight";
 
 pub fn print(
     notation: Notation,
@@ -51,7 +51,8 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
     let cpus_each = hardware(|hardware| hardware.cpus.into());
     let memory = hardware(|hardware| hardware.memory.0);
     let (least_free, most_free) = line.min_and_max(free_memory).unzip();
-    let features = text(first.map(|node| node.spec.features.join(",")));
+    let features = text(first.map(|node| node.available_features().join(",")));
+    let active_features = text(first.map(|node| node.spec.features.join(",")));
     let reason = first.and_then(|node| node.service.reason.as_ref());
     json!({
         "port": first.map_or(0, |node| node.spec.port),
@@ -86,7 +87,7 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
             "allocated": first.map_or(0, |node| node.used.memory.0),
         },
         "weight": bounds(&|node| Some(node.spec.weight.into())),
-        "features": {"total": features, "active": features},
+        "features": {"total": features, "active": active_features},
         "gres": {
             "total": text(first.and_then(|node| node::gres(&node.spec.hardware))),
             "used": text(first.and_then(node::gres_used)),

@@ -106,10 +106,10 @@ fn list_jobs(
     if let Some(notation) = options.notation {
         if options.only_state {
             let cluster = &context.about.cluster_name;
-            let describe = |job: &&Job| job_json::state(job);
-            return json::print(notation, cluster, "jobs", &jobs, describe, &[]);
+            let states = || jobs.iter().flat_map(|job| job_json::task_states(job));
+            return json::print_each(notation, cluster, "jobs", states, &[]);
         }
-        return job_json::print(notation, client, &jobs, &context);
+        return job_json::print(notation, client, &jobs, &listing.steps, &context);
     }
 
     let mut views: Vec<_> = jobs.iter().map(|job| JobView::new(job, &context)).collect();

@@ -19,7 +19,9 @@ use super::options::Options;
 pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingContext), Failure> {
     let filter = controller_filter(client, options)?;
     let names_jobs_or_partitions = !filter.jobs.is_empty() || !filter.partitions.is_empty();
-    let with_steps = options.steps.is_some();
+    // A job's JSON says how much of it its steps hold.
+    let prints_records = options.notation.is_some() && !options.only_state;
+    let with_steps = options.steps.is_some() || prints_records;
     let mut listing = client
         .call(calls::jobs(filter, with_steps))
         .map_err(|refusal| load_failure(options, &refusal))?;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use slalom_model::{
-    GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing, SizeStyle,
-    Totals,
+    GPU, GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing,
+    SizeStyle, Totals,
 };
 
 use super::JobView;
@@ -165,9 +165,14 @@ impl<'a> JobView<'a> {
         let for_gpus = self
             .kept(KeptOption::GpuBind)
             .map(|binding| format!("gres/gpu:{binding}"));
+        let mut per_task = self.resources().gres_per_task.iter();
+        let implied = per_task
+            .find(|gres| gres.name == GPU)
+            .map(|gpus| format!("gres/gpu:per_task:{}", gpus.count));
         self.kept(KeptOption::TresBind)
             .map(str::to_owned)
             .or(for_gpus)
+            .or(implied)
     }
 
     pub fn tres_frequency(self) -> Option<String> {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_client::Client;
-use slalom_model::{Allocation, Hardware, Job, NodeShare, Refusal, Sharing};
+use slalom_model::{Allocation, Hardware, Job, JobId, NodeShare, Refusal, Shared, Sharing, Step};
 use slalom_protocol::calls;
 
 use crate::job::JobView;
-use crate::json::optional;
+use crate::json::{optional, unset};
 
 /// What it takes to list a job's cores, which its record does not hold.
 #[derive(Default)]
@@ -51,13 +51,57 @@ impl Machines {
     }
 }
 
-pub(super) fn describe(view: JobView, allocation: &Allocation, machines: &Machines) -> Value {
+/// What the running steps of each job hold, on each of its nodes. The batch step holds nothing.
+#[derive(Default)]
+pub struct StepUse(HashMap<JobId, HashMap<String, Held>>);
+
+#[derive(Clone, Copy, Default)]
+struct Held {
+    cpus: u32,
+    megabytes: u64,
+}
+
+impl StepUse {
+    pub fn of(steps: &[Shared<Step>]) -> Self {
+        let mut all = Self::default();
+        for step in steps.iter().filter(|step| step.spec.is_some()) {
+            let by_node = all.0.entry(step.key.attempt.job).or_default();
+            for part in step.running_parts() {
+                let held = by_node.entry(part.share.node.clone()).or_default();
+                held.cpus = held.cpus.saturating_add(part.share.cpus.len());
+                held.megabytes = held.megabytes.saturating_add(part.share.memory.0);
+            }
+        }
+        all
+    }
+
+    /// Steps that overlap count only up to what the job has.
+    fn within(&self, job: JobId, share: &NodeShare) -> Held {
+        let held = self
+            .0
+            .get(&job)
+            .and_then(|by_node| by_node.get(&share.node));
+        let held = held.copied().unwrap_or_default();
+        Held {
+            cpus: held.cpus.min(share.cpus.len()),
+            megabytes: held.megabytes.min(share.memory.0),
+        }
+    }
+}
+
+pub(super) fn describe(
+    view: JobView,
+    allocation: &Allocation,
+    machines: &Machines,
+    step_use: &StepUse,
+) -> Value {
     let share = |(index, share): (usize, &NodeShare)| {
+        let held = step_use.within(view.job.id, share);
         json!({
             "index": index,
             "name": share.node,
-            "cpus": {"count": share.cpus.len(), "used": 0},
-            "memory": {"used": 0, "allocated": share.memory.0},
+            "cpus": {"count": share.cpus.len(), "used": held.cpus},
+            "memory": {"used": held.megabytes, "allocated": share.memory.0},
             "sockets": machines.hardware.get(&share.node).map_or(json!([]), |hardware| sockets(share, hardware)),
         })
     };
@@ -75,17 +119,65 @@ pub(super) fn describe(view: JobView, allocation: &Allocation, machines: &Machin
     })
 }
 
-fn sockets(share: &NodeShare, hardware: &Hardware) -> Value {
-    let cores = u64::from(hardware.sockets) * u64::from(hardware.cores_per_socket);
+/// One node of the REST route `resources/ID`.
+pub fn layout(share: &NodeShare, machines: &Machines) -> Value {
+    let hardware = machines
+        .hardware
+        .get(&share.node)
+        .cloned()
+        .unwrap_or_default();
+    let gres = share.gres.iter().map(|gres| {
+        json!({
+            "name": gres.name,
+            "type": gres.kind.as_deref().unwrap_or_default(),
+            "count": gres.count,
+            "index": gres.devices.to_string(),
+        })
+    });
+    json!({
+        "node": share.node,
+        "sockets_per_node": hardware.sockets,
+        "cores_per_socket": hardware.cores_per_socket,
+        "mem_alloc": share.memory.0,
+        "core_bitmap": core_mask(share, &hardware),
+        "channel": unset(),
+        "gres": gres.collect::<Value>(),
+    })
+}
+
+fn core_count(hardware: &Hardware) -> u64 {
+    u64::from(hardware.sockets) * u64::from(hardware.cores_per_socket)
+}
+
+/// A node may schedule every thread, or only one CPU for each core or socket.
+fn holds_core(share: &NodeShare, hardware: &Hardware, core: u64) -> bool {
+    let cores = core_count(hardware);
     let cpus = u64::from(hardware.cpus);
+    let mut core_cpus = core * cpus / cores..((core + 1) * cpus).div_ceil(cores);
+    core_cpus.any(|cpu| u32::try_from(cpu).is_ok_and(|cpu| share.cpus.contains(cpu)))
+}
+
+/// In hexadecimal, with the first core as the lowest bit.
+fn core_mask(share: &NodeShare, hardware: &Hardware) -> String {
+    const CORES_PER_DIGIT: u64 = 4;
+    let cores = core_count(hardware);
+    let mut mask = String::from("0x");
+    for position in (0..cores.div_ceil(CORES_PER_DIGIT)).rev() {
+        let first = position * CORES_PER_DIGIT;
+        let mut digit = 0;
+        for core in first..cores.min(first + CORES_PER_DIGIT) {
+            digit |= u8::from(holds_core(share, hardware, core)) << (core - first);
+        }
+        mask.push_str(&format!("{digit:X}"));
+    }
+    mask
+}
+
+fn sockets(share: &NodeShare, hardware: &Hardware) -> Value {
     let core = |socket: u32, index: u32| {
-        // A node may schedule every thread, or only one CPU for each core or socket.
         let core_in_node =
             u64::from(socket) * u64::from(hardware.cores_per_socket) + u64::from(index);
-        let mut core_cpus =
-            core_in_node * cpus / cores..((core_in_node + 1) * cpus).div_ceil(cores);
-        let is_held =
-            core_cpus.any(|cpu| u32::try_from(cpu).is_ok_and(|cpu| share.cpus.contains(cpu)));
+        let is_held = holds_core(share, hardware, core_in_node);
         json!({"index": index, "status": [if is_held { "ALLOCATED" } else { "UNALLOCATED" }]})
     };
     let cores_of = |socket| {

@@ -1,16 +1,20 @@
 //! A job in the shape of `squeue --json` and `scontrol --json show job`.
 //!
-//! [`describe`] has one row for each key, in Slurm's order.
+//! [`describe`] has one row for each key, in Slurm's order. `state.rs` has the state, the reason
+//! and the flags, and `allocation.rs` the nodes.
 
 mod allocation;
+mod state;
 
 use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Job, KeptOption, Sharing, TimeLimit, hostlist};
+use slalom_model::{IndexSet, Job, KeptOption, Shared, Sharing, Step, TimeLimit, hostlist};
+use slalom_protocol::step::frequency::Frequency;
 
-pub use self::allocation::Machines;
+pub use self::allocation::{Machines, StepUse, layout};
+pub use self::state::task_states;
 use crate::job::{self, JobView, ListingContext};
 use crate::json::{self, Notation, infinite, moment, number, optional, text, unset};
 use crate::node;
@@ -31,6 +35,7 @@ pub fn print(
     notation: Notation,
     client: &Client,
     jobs: &[&Job],
+    steps: &[Shared<Step>],
     context: &ListingContext,
 ) -> Result<(), Failure> {
     let machines = Machines::for_jobs(client, jobs.iter().copied())?;
@@ -38,7 +43,8 @@ pub fn print(
         ("last_backfill", moment(None)),
         ("last_update", moment(Some(context.clock.now))),
     ];
-    let describe = |job: &&Job| describe(JobView::new(job, context), &machines);
+    let step_use = StepUse::of(steps);
+    let describe = |job: &&Job| describe(JobView::new(job, context), &machines, &step_use);
     json::print(
         notation,
         &context.about.cluster_name,
@@ -49,12 +55,7 @@ pub fn print(
     )
 }
 
-/// For `--only-job-state`.
-pub fn state(job: &Job) -> Value {
-    json!({"job_id": job.label(), "state": [job.phase().name()]})
-}
-
-pub fn describe(view: JobView, machines: &Machines) -> Value {
+pub fn describe(view: JobView, machines: &Machines, step_use: &StepUse) -> Value {
     let job = view.job;
     let request = &view.job.request;
     let resources = view.resources();
@@ -65,20 +66,23 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
     let expanded =
         |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
     let (memory_per_cpu, memory_per_node) = view.memory_per_cpu_and_node();
-    let shares = job
-        .allocation()
-        .into_iter()
-        .flat_map(|allocation| &allocation.nodes);
+    let held = job.allocation().filter(|_| job.outcome().is_none());
+    let shares = held.into_iter().flat_map(|allocation| &allocation.nodes);
     let gres_detail = shares.filter_map(|share| node::gres_in_use(&share.gres));
     let job_resources = match job.allocation() {
-        Some(allocation) => allocation::describe(view, allocation, machines),
+        Some(allocation) => allocation::describe(view, allocation, machines, step_use),
         None => Value::Null,
     };
     let max_nodes_without_range = if job.is_pending() { totals.nodes } else { 0 };
-    let explanation = job.outcome().and_then(|outcome| {
-        let reason = Some(outcome.reason_in_full()).filter(|full| full != outcome.reason());
-        outcome.explanation.clone().or(reason)
-    });
+    let (reason, reason_in_full) = state::reason(view);
+    let frequency = view
+        .kept(KeptOption::CpuFrequency)
+        .and_then(|text| text.parse::<Frequency>().ok());
+    let frequency = frequency.unwrap_or_default().codes();
+    let node_counts = resources.node_counts.iter().flat_map(IndexSet::iter);
+    let billing = job
+        .allocated()
+        .map(|totals| totals.billing.unwrap_or(totals.cpus.into()));
     let profile = view
         .kept(KeptOption::Profile)
         .unwrap_or("NOT_SET")
@@ -95,7 +99,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("accrue_time", moment(job.accrues_since())),
         ("admin_comment", kept(KeptOption::AdminComment)),
         ("allocating_node", json!(request.submit_host)),
-        ("array_job_id",             number(job.array.as_ref().map_or(0, |array| array.id.0))),
+        ("array_job_id", number(job.array.as_ref().map_or(0, |array| array.id.0))),
         ("array_task_id", optional(view.task)),
         ("array_max_tasks", number(view.throttle().unwrap_or(0))),
         ("array_task_string", text(view.folded_tasks())),
@@ -103,7 +107,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("batch_features", kept(KeptOption::BatchFeatures)),
         ("batch_flag", json!(request.batch().is_some())),
         ("batch_host", text(view.batch_host())),
-        ("flags", flags(view)),
+        ("flags", state::flags(view)),
         ("burst_buffer", blank()),
         ("burst_buffer_state", blank()),
         ("cluster", json!(view.context.about.cluster_name)),
@@ -114,15 +118,14 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("container_id", kept(KeptOption::ContainerId)),
         ("container_type", kept(KeptOption::ContainerType)),
         ("contiguous", json!(resources.contiguous)),
-        ("core_spec",             json!(view.kept_number(KeptOption::CoreSpec).unwrap_or(0))),
-        ("thread_spec",
-                        json!(view.kept_number(KeptOption::ThreadSpec).unwrap_or(NO_THREAD_SPEC))),
+        ("core_spec", json!(view.kept_number(KeptOption::CoreSpec).unwrap_or(0))),
+        ("thread_spec", json!(view.kept_number(KeptOption::ThreadSpec).unwrap_or(NO_THREAD_SPEC))),
         ("cores_per_socket", optional(resources.cores_per_socket)),
-        ("billable_tres",             optional(job.allocation().map(|_| totals.cpus))),
+        ("billable_tres", optional(billing.map(|count| count as f64))),
         ("cpus_per_task", number(view.cpus_per_task())),
-        ("cpu_frequency_minimum", unset()),
-        ("cpu_frequency_maximum", unset()),
-        ("cpu_frequency_governor", unset()),
+        ("cpu_frequency_minimum", optional(frequency.min)),
+        ("cpu_frequency_maximum", optional(frequency.max)),
+        ("cpu_frequency_governor", optional(frequency.governor)),
         ("cpus_per_tres", text(job::cpus_per_tres(resources))),
         ("cron", text(request.cron.as_deref())),
         ("deadline", moment(request.deadline)),
@@ -131,7 +134,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("derived_exit_code", json::exit_code(view.derived_exit())),
         ("eligible_time", moment(job.eligible_at)),
         ("end_time", moment(view.end())),
-        ("excluded_nodes",             json!(resources.excluded_nodes.to_string())),
+        ("excluded_nodes", json!(resources.excluded_nodes.to_string())),
         ("exit_code", json::exit_code(view.exit())),
         ("extra", kept(KeptOption::Extra)),
         ("failed_node", text(view.failed_node())),
@@ -142,13 +145,13 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("gres_detail", gres_detail.collect()),
         ("group_id", json!(job.owner.gid)),
         ("group_name", json!(job.owner.group)),
-        ("het_job_id",             number(job.components.map_or(0, |all| all.leader.0))),
-        ("het_job_id_set",             text(job.components.map(|all| all.id_set()))),
+        ("het_job_id", number(job.components.map_or(0, |all| all.leader.0))),
+        ("het_job_id_set", text(job.components.map(|all| all.id_set()))),
         ("het_job_offset", number(job.component().unwrap_or(0))),
         ("job_id", json!(job.id.0)),
         ("job_resources", job_resources),
-        ("job_size_str", json!([])),
-        ("job_state", json!([job.phase().name()])),
+        ("job_size_str", node_counts.map(|count| count.to_string()).collect()),
+        ("job_state", state::words(job)),
         ("last_sched_evaluation", moment(Some(view.evaluated_at()))),
         ("licenses", text(view.licenses())),
         ("licenses_allocated", text(view.allocated_licenses())),
@@ -164,10 +167,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("network", kept(KeptOption::Network)),
         ("nodes", json!(hostlist::fold(view.nodes()))),
         ("nice", json!(request.nice)),
-        ("tasks_per_core",             resources.tasks_per_core.map_or_else(infinite, number)),
-        ("tasks_per_tres",             number(resources.tasks_per_gpu.unwrap_or(0))),
-        ("tasks_per_node",             number(resources.tasks_per_node.unwrap_or(0))),
-        ("tasks_per_socket",             resources.tasks_per_socket.map_or_else(infinite, number)),
+        ("tasks_per_core", resources.tasks_per_core.map_or_else(infinite, number)),
+        ("tasks_per_tres", number(resources.tasks_per_gpu.unwrap_or(0))),
+        ("tasks_per_node", number(resources.tasks_per_node.unwrap_or(0))),
+        ("tasks_per_socket", resources.tasks_per_socket.map_or_else(infinite, number)),
         ("tasks_per_board", number(0)),
         ("cpus", number(totals.cpus)),
         ("node_count", number(view.node_count())),
@@ -177,32 +180,32 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("memory_per_cpu", optional(memory_per_cpu)),
         ("memory_per_node", optional(memory_per_node)),
         ("minimum_cpus_per_node", number(view.min_cpus_per_node())),
-        ("minimum_tmp_disk_per_node",             number(resources.tmp_disk.unwrap_or_default().0)),
+        ("minimum_tmp_disk_per_node", number(resources.tmp_disk.unwrap_or_default().0)),
         ("preempt_time", moment(view.preempted_at())),
         ("preemptable_time", moment(None)),
         ("pre_sus_time", number(view.seconds_before_suspension())),
         ("hold", json!(job.hold.is_some())),
-        ("priority", number(job.priority())),
+        ("priority", number(view.priority())),
         ("priority_by_partition", json!([])),
         ("profile", profile.split(',').collect()),
         ("qos", text(job.admitted.qos.as_ref())),
         ("reboot", json!(view.kept(KeptOption::Reboot).is_some())),
-        ("required_nodes",             json!(resources.required_nodes.to_string())),
+        ("required_nodes", json!(resources.required_nodes.to_string())),
         ("required_switches", json!(view.switches().unwrap_or(0))),
         ("requeue", json!(view.may_requeue())),
         ("resize_time", moment(job.resized_at())),
         ("restart_cnt", json!(job.restart_count())),
         ("resv_name", text(job.shown_reservation())),
-        ("scheduled_nodes",             json!(job.planned_nodes().map_or("", String::as_str))),
-        ("segment_size",             json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),
+        ("scheduled_nodes", json!(job.planned_nodes().map_or("", String::as_str))),
+        ("segment_size", json!(view.kept_number(KeptOption::Segment).unwrap_or(0))),
         ("selinux_context", blank()),
         ("shared", json!(shared)),
         ("step_id", step_id(job)),
         ("sockets_per_board", json!(0)),
         ("sockets_per_node", optional(resources.sockets_per_node)),
         ("start_time", moment(view.start())),
-        ("state_description", text(explanation)),
-        ("state_reason", text(view.reason().split([',', ':']).next())),
+        ("state_description", text(reason_in_full)),
+        ("state_reason", json!(reason)),
         ("standard_input", pattern(Stream::Input)),
         ("standard_output", pattern(Stream::Output)),
         ("standard_error", pattern(Stream::Error)),
@@ -214,21 +217,21 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("suspend_time", moment(view.suspended_at())),
         ("system_comment", text(view.system_comment())),
         ("time_limit", json::limit(job.time_limit)),
-        ("time_minimum",             json::limit(request.time_min.unwrap_or(TimeLimit::Minutes(0)))),
+        ("time_minimum", json::limit(request.time_min.unwrap_or(TimeLimit::Minutes(0)))),
         ("threads_per_core", optional(resources.threads_per_core)),
         ("tres_bind", text(view.tres_bind())),
         ("tres_freq", text(view.tres_frequency())),
-        ("tres_per_job",             text(job::gres_list(&resources.gres_per_job))),
-        ("tres_per_node",             text(job::gres_list(&resources.gres_per_node))),
-        ("tres_per_socket",             text(job::gres_list(&resources.gres_per_socket))),
+        ("tres_per_job", text(job::gres_list(&resources.gres_per_job))),
+        ("tres_per_node", text(job::gres_list(&resources.gres_per_node))),
+        ("tres_per_socket", text(job::gres_list(&resources.gres_per_socket))),
         ("tres_per_task", text(job::tres_per_task(resources))),
         ("tres_req_str", json!(view.requested_tres())),
         ("tres_alloc_str", text(view.allocated_tres())),
         ("user_id", json!(job.owner.uid)),
         ("user_name", json!(job.owner.user)),
-        ("maximum_switch_wait_time",             json!(view.switch_wait_seconds())),
+        ("maximum_switch_wait_time", json!(view.switch_wait_seconds())),
         ("wckey", kept(KeptOption::Wckey)),
-        ("current_working_directory",             json!(request.work_dir.to_string())),
+        ("current_working_directory", json!(request.work_dir.to_string())),
     ];
     json::object(fields)
 }
@@ -257,28 +260,6 @@ fn step_id(job: &Job) -> Value {
     })
 }
 
-fn flags(view: JobView) -> Value {
-    let request = &view.job.request;
-    let resources = view.resources();
-    #[rustfmt::skip]
-    let flags = [
-        ("KILL_INVALID_DEPENDENCY",             request.kill_on_invalid_dependency == Some(true)),
-        ("NO_KILL_INVALID_DEPENDENCY",             request.kill_on_invalid_dependency == Some(false)),
-        ("SPREAD_JOB", resources.spread),
-        ("PREFER_MINIMUM_NODE_COUNT", resources.fewest_nodes),
-        ("JOB_WAS_RUNNING", view.job.run().is_some()),
-        ("EXACT_TASK_COUNT_REQUESTED", resources.tasks.is_some()),
-        ("EXACT_CPU_COUNT_REQUESTED",             resources.cpus_per_task.is_some()),
-        ("EXACT_MEMORY_REQUESTED",
-                        resources.memory.is_some() && !resources.memory_is_default),
-        ("DEPENDENT", !view.job.awaited.is_met()),
-    ];
-    flags
-        .into_iter()
-        .filter_map(|(flag, holds)| holds.then_some(flag))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use slalom_model::ArrayTasks;
@@ -294,8 +275,8 @@ mod tests {
         let recorded = slalom_test_data::recorded_json("squeue");
         let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
         let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));
-        let [running, folded] =
-            [&running, &folded].map(|job| describe(JobView::new(job, &context), &machines));
+        let [running, folded] = [&running, &folded]
+            .map(|job| describe(JobView::new(job, &context), &machines, &StepUse::default()));
         assert_same_shape(&running, &recorded["jobs"][0], "running");
         assert_same_shape(&folded, &recorded["jobs"][1], "folded");
         assert_eq!(

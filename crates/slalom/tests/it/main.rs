@@ -32,6 +32,7 @@ mod queries;
 mod records;
 mod rest;
 mod rest_accounting;
+mod rest_administration;
 mod salloc;
 mod sandbox;
 mod sattach;

@@ -107,7 +107,12 @@ impl Listener {
         if address.starts_with("https://") && tls.is_none() {
             anyhow::bail!("that needs --cert-file and --key-file");
         }
-        let address = address.trim_start_matches("https://");
+        if address.starts_with("http://") && tls.is_some() {
+            anyhow::bail!("with a certificate, every port serves TLS");
+        }
+        let address = address
+            .trim_start_matches("https://")
+            .trim_start_matches("http://");
         let listener = if address.starts_with(':') {
             TcpListener::bind(format!("127.0.0.1{address}"))?
         } else {

@@ -8,7 +8,7 @@
 //! `handlers`. A field of a request names the option or the `scontrol` key that it stands for, so
 //! its value is read, and refused, by the commands' own code. `job_description` has the fields of a
 //! job. `openapi` makes the OpenAPI document from the same rows, and `versions` adapts replies for
-//! older clients.
+//! older clients. `unserved` has the reason for each route of Slurm's that is left out.
 
 mod fields;
 mod handlers;
@@ -16,6 +16,7 @@ mod job_description;
 mod openapi;
 mod router;
 mod routes;
+mod unserved;
 mod versions;
 
 use std::ffi::{CString, OsString};
@@ -37,6 +38,7 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:6820";
 /// Slurm's number for the log level `info`.
 const LOG_LEVEL_INFO: u8 = 3;
 const ALL_ARE_SERVED: &str = "every route is served, in versions v0.0.42 to v0.0.45";
+const TOKEN_IS_NEEDED: &str = "every request needs a token, on a Unix socket too";
 
 #[derive(Default)]
 pub struct Options {
@@ -100,10 +102,14 @@ fn look_up(given: &Given, id_of: fn(&str) -> Option<u32>) -> Result<u32, Failure
     id_of(&name).ok_or_else(|| given.invalid(format_args!("{name:?} is not known on this host")))
 }
 
+fn is_jwt_plugin(name: &str) -> bool {
+    name.trim_start_matches("rest_auth/") == "jwt"
+}
+
 fn check_auth_plugins(_: &mut Options, given: &Given) -> Result<(), Failure> {
     for name in given.list() {
-        if name.trim_start_matches("rest_auth/") != "jwt" {
-            return Err(given.invalid("every request needs a token, on a Unix socket too"));
+        if !is_jwt_plugin(&name) {
+            return Err(given.invalid(TOKEN_IS_NEEDED));
         }
     }
     Ok(())
@@ -114,6 +120,14 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.prints_document {
         output::line(format_args!("{:#}", openapi::document()));
         return Ok(0);
+    }
+    if let Ok(names) = std::env::var("SLURMRESTD_AUTH_TYPES")
+        && !names.is_empty()
+        && !names.split(',').all(is_jwt_plugin)
+    {
+        return Err(Failure::fatal(format_args!(
+            "SLURMRESTD_AUTH_TYPES: {TOKEN_IS_NEEDED}"
+        )));
     }
     let client = match &options.daemon.conf {
         Some(slurm_conf) => Client::new(Contact::read(&Site::find(Some(slurm_conf))?)?),

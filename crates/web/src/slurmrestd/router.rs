@@ -9,14 +9,14 @@ use axum::extract::{FromRequestParts, RawPathParams, Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::{MethodFilter, any, get, on};
 use serde_json::Value;
 use slalom_client::Client;
 use slalom_transport::quota::OPENING_TIMEOUT;
 
 use super::fields::validate;
 use super::routes::{Handler, ROUTES, Route};
-use super::{handlers, openapi, versions};
+use super::{handlers, openapi, unserved, versions};
 use crate::http::{ApiError, Authenticated, JSON_HEADERS, blocking, token};
 
 /// It must hold the largest script and environment together.
@@ -54,18 +54,26 @@ pub fn router() -> Router<Client> {
                 .route(&format!("{path}/"), on(method, handler));
         }
     }
+    // Otherwise `allocate` would be taken for the id of a job to change.
+    for version in versions::SLURM_VERSIONS {
+        router = router.route(&format!("/slurm/{version}/job/allocate"), any(unknown_path));
+    }
     router
         .fallback(unknown_path)
         .method_not_allowed_fallback(wrong_method)
 }
 
-async fn unknown_path(uri: Uri) -> ApiError {
-    let cause = format!("{} is not served; /openapi.json lists what is", uri.path());
+async fn unknown_path(method: Method, uri: Uri) -> ApiError {
+    let advice = unserved::reason(&method, uri.path()).unwrap_or("/openapi.json lists what is");
+    let cause = format!("{} is not served; {advice}", uri.path());
     ApiError::new(StatusCode::NOT_FOUND, cause)
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> ApiError {
-    let cause = format!("{} does not take {method}", uri.path());
+    let mut cause = format!("{} does not take {method}", uri.path());
+    if let Some(reason) = unserved::reason(&method, uri.path()) {
+        cause = format!("{cause}; {reason}");
+    }
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, cause)
 }
 

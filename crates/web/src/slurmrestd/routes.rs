@@ -5,7 +5,10 @@ use axum::http::Method;
 use self::Handler::{Events, Json, Probe};
 use super::fields::{Field, FieldType, field};
 use super::handlers::accounting::{accounts, associations, cluster, qos, users, wckeys};
-use super::handlers::{cancel, controller, history, jobs, nodes, partitions, reservations, submit};
+use super::handlers::{
+    amend, cancel, config, controller, history, hosts, jobs, nodes, partitions, requeue,
+    reservations, submit,
+};
 use super::job_description::JOB_FIELDS;
 use super::router::RouteRequest;
 use super::versions::SLURM_VERSIONS;
@@ -50,11 +53,14 @@ pub enum ReplyKind {
     States,
     Updated,
     Cancelled,
+    Requeued,
+    Resources,
     Nodes,
     Partitions,
     Reservations,
     Reserved,
     History,
+    Amended,
     Licenses,
     Shares,
     Accounts,
@@ -71,6 +77,9 @@ pub enum ReplyKind {
     RemovedWckeys,
     Tres,
     Clusters,
+    Config,
+    Hostnames,
+    Hostlist,
     Events,
 }
 
@@ -133,6 +142,9 @@ routes! {
     GET "/slurm/{version}/diag/" "get_diag"
         "Show what sdiag does",
         &[], &[], Statistics, Json(controller::statistics);
+    GET "/slurm/{version}/reconfigure/" "get_reconfigure"
+        "Read slurm.conf again",
+        &[], &[], Nothing, Json(controller::reconfigure);
 
     POST "/slurm/{version}/job/submit" "post_job_submit"
         "Submit a batch job",
@@ -155,6 +167,15 @@ routes! {
     DELETE "/slurm/{version}/job/{job_id}" "delete_job"
         "Cancel or signal a job",
         cancel::QUERY, &[], Cancelled, Json(cancel::by_id);
+    GET "/slurm/{version}/job/{job_id}/requeue" "get_job_requeue"
+        "Requeue a batch job",
+        requeue::QUERY, &[], Requeued, Json(requeue::one);
+    POST "/slurm/{version}/jobs/requeue" "post_jobs_requeue"
+        "Requeue batch jobs",
+        &[], requeue::BODY, Requeued, Json(requeue::several);
+    GET "/slurm/{version}/resources/{job_id}" "get_resources"
+        "Show the cores, memory and GPUs that a job holds on each node",
+        &[], &[], Resources, Json(jobs::resources);
 
     GET "/slurm/{version}/nodes/" "get_nodes"
         "List the nodes",
@@ -165,6 +186,9 @@ routes! {
     POST "/slurm/{version}/node/{node_name}" "post_node"
         "Drain, resume or otherwise change a node",
         &[], nodes::BODY, Nothing, Json(nodes::update);
+    POST "/slurm/{version}/nodes/" "post_nodes"
+        "Change the nodes that the body names",
+        &[], nodes::BODY, Nothing, Json(nodes::update);
 
     GET "/slurm/{version}/partitions/" "get_partitions"
         "List the partitions",
@@ -172,6 +196,12 @@ routes! {
     GET "/slurm/{version}/partition/{partition_name}" "get_partition"
         "Show a partition",
         LISTING_QUERY, &[], Partitions, Json(partitions::list);
+    POST "/slurm/{version}/partitions/" "post_partitions"
+        "Make partitions, or change those of the same names",
+        &[], partitions::BODY, Nothing, Json(partitions::create_or_update);
+    DELETE "/slurm/{version}/partition/{partition_name}" "delete_partition"
+        "Remove a partition",
+        &[], &[], Nothing, Json(partitions::delete);
 
     GET "/slurm/{version}/reservations/" "get_reservations"
         "List the reservations",
@@ -182,6 +212,9 @@ routes! {
     POST "/slurm/{version}/reservation" "post_reservation"
         "Make a reservation, or change the one of that name",
         &[], reservations::BODY, Reserved, Json(reservations::create_or_update);
+    POST "/slurm/{version}/reservations/" "post_reservations"
+        "Make or change several reservations",
+        &[], reservations::SEVERAL_BODY, Reserved, Json(reservations::create_or_update_several);
     DELETE "/slurm/{version}/reservation/{reservation_name}" "delete_reservation"
         "Remove a reservation",
         &[], &[], Nothing, Json(reservations::delete);
@@ -202,6 +235,12 @@ routes! {
     GET "/slurmdb/{version}/job/{job_id}" "get_job"
         "Show a job of any age, with its steps",
         &[], &[], History, Json(history::list);
+    POST "/slurmdb/{version}/job/{job_id}" "post_job"
+        "Change a job's record in the history",
+        &[], amend::BODY, Amended, Json(amend::one);
+    POST "/slurmdb/{version}/jobs/" "post_jobs"
+        "Change several jobs' records in the history",
+        &[], amend::SEVERAL_BODY, Amended, Json(amend::several);
 
     GET "/slurmdb/{version}/accounts/" "get_accounts"
         "List the accounts",
@@ -286,6 +325,16 @@ routes! {
     GET "/slurmdb/{version}/cluster/{cluster_name}" "get_cluster"
         "Show the cluster",
         &[], &[], Clusters, Json(cluster::list);
+    GET "/slurmdb/{version}/config" "get_config"
+        "List the accounts, users, associations, QOS, wckeys and resources together",
+        &[], &[], Config, Json(config::list);
+
+    POST "/util/{version}/hostnames" "post_hostnames"
+        "Expand a host list",
+        &[], hosts::EXPAND_BODY, Hostnames, Json(hosts::expand);
+    POST "/util/{version}/hostlist" "post_hostlist"
+        "Fold names into a host list",
+        &[], hosts::FOLD_BODY, Hostlist, Json(hosts::fold);
 
     GET "/slalom/v1/events" "get_events"
         "Follow the changes to jobs, as server-sent events",

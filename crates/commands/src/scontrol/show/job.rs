@@ -24,8 +24,9 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         jobs: wanted.clone(),
         ..JobFilter::default()
     };
+    let with_steps = style.notation().is_some();
     let mut listing = client
-        .call(calls::jobs(filter, false))
+        .call(calls::jobs(filter, with_steps))
         .map_err(|refusal| load_error("slurm_load_jobs", &refusal))?;
     job::narrow(&mut listing.jobs, &wanted);
     let mut jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
@@ -40,7 +41,7 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         return report_unknown(&client, &listing.unknown, style);
     }
     if let Some(notation) = style.notation() {
-        job_json::print(notation, &client, &jobs, &context)?;
+        job_json::print(notation, &client, &jobs, &listing.steps, &context)?;
     } else if jobs.is_empty() {
         return style.report_none("jobs");
     } else {

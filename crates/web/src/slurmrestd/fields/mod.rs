@@ -68,6 +68,11 @@ pub const fn refused(name: &'static str) -> Field {
     field(name, FieldType::Any).help(REFUSED_HELP)
 }
 
+/// A field that listings have, and that is passed over when one is sent back.
+pub const fn shown_only(name: &'static str) -> Field {
+    field(name, FieldType::Any).help("It cannot be set.")
+}
+
 impl Field {
     pub const fn option(mut self, option: &'static str) -> Self {
         self.option = Some(option);
@@ -169,15 +174,25 @@ pub fn parse_as_assignments<T>(
     object: &Value,
     parse: impl FnOnce(&[Assignment]) -> T,
 ) -> T {
+    parse_pairs(&keys_and_values(fields, object), parse)
+}
+
+/// The key and the value of each field that is set and has a key, in inner objects too.
+pub fn keys_and_values(fields: &[Field], object: &Value) -> Vec<(&'static str, String)> {
     let mut pairs = Vec::new();
     for field in fields {
-        if field.is_refused() && field.is_blank_in(object) {
+        if let FieldType::Object(inner_fields) = field.value_type {
+            pairs.extend(keys_and_values(inner_fields, &object[field.name]));
+        } else if field.is_refused() && field.is_blank_in(object) {
             continue;
-        }
-        if let (Some(key), Some(value)) = (field.key, field.text_in(object)) {
+        } else if let (Some(key), Some(value)) = (field.key, field.text_in(object)) {
             pairs.push((key, value));
         }
     }
+    pairs
+}
+
+pub fn parse_pairs<T>(pairs: &[(&str, String)], parse: impl FnOnce(&[Assignment]) -> T) -> T {
     let assignments: Vec<Assignment> = pairs
         .iter()
         .map(|(key, value)| Assignment { key, value })

@@ -3,6 +3,9 @@
 use serde_json::Value;
 use slalom_model::hostlist;
 
+use super::FieldType::{Number, Text};
+use super::{Field, field, shown_only};
+
 /// The text of Slurm's `{"infinite": true}`.
 pub const INFINITE: &str = "INFINITE";
 
@@ -47,4 +50,28 @@ pub fn is_blank(value: &Value) -> bool {
         Value::Object(object) if !object.contains_key("set") => object.is_empty(),
         _ => non_empty_text(value).is_none(),
     }
+}
+
+/// The objects of a list in a body. There are none if the list is missing.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// One item of a list of TRES.
+pub const RESOURCE: &[Field] = &[
+    field("type", Text),
+    field("name", Text),
+    field("count", Number),
+    shown_only("id"),
+];
+
+/// Each name, such as `cpu` or `gres/gpu`, with its count, from a list of [`RESOURCE`].
+pub fn resource_counts(list: &Value) -> Vec<(String, String)> {
+    let mut counts = Vec::new();
+    for item in items(list) {
+        let parts = [&item["type"], &item["name"]].into_iter();
+        let name = Vec::from_iter(parts.filter_map(non_empty_text)).join("/");
+        counts.push((name, text(&item["count"]).unwrap_or_default()));
+    }
+    counts
 }

@@ -1,4 +1,4 @@
-//! The routes about the controller itself: `scontrol ping` and `sdiag`.
+//! The routes about the controller itself: `scontrol ping`, `scontrol reconfigure` and `sdiag`.
 
 use std::time::Instant;
 
@@ -31,4 +31,9 @@ pub fn statistics(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let diagnostics = request.client.call(calls::diagnostics())?;
     let statistics = sdiag::json::statistics(&diagnostics);
     Ok(ReplyBody::of("statistics", statistics))
+}
+
+pub fn reconfigure(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    request.client.call(calls::reconfigure())?;
+    Ok(ReplyBody::default())
 }

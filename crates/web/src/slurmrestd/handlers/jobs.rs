@@ -6,7 +6,7 @@ use slalom_client::Client;
 use slalom_model::{Fault, JobAction, JobFilter, JobRef};
 use slalom_protocol::{Acted, Listing, calls};
 use slalom_render::job::{JobView, narrow};
-use slalom_render::job_json::{self, Machines};
+use slalom_render::job_json::{self, Machines, StepUse};
 use slalom_render::json;
 
 use super::nothing_to_change;
@@ -29,7 +29,7 @@ pub fn parse_job_ids(text: &str) -> Result<Vec<JobRef>, ApiError> {
     Ok(ids)
 }
 
-fn filter_by_ids(ids: &[JobRef]) -> JobFilter {
+pub fn filter_by_ids(ids: &[JobRef]) -> JobFilter {
     JobFilter {
         jobs: ids.to_vec(),
         ..JobFilter::default()
@@ -37,34 +37,75 @@ fn filter_by_ids(ids: &[JobRef]) -> JobFilter {
 }
 
 /// The jobs with these ids, or else all.
-fn fetch(client: &Client, ids: Option<&str>) -> Result<Listing, ApiError> {
+fn fetch(client: &Client, ids: Option<&str>, with_steps: bool) -> Result<Listing, ApiError> {
     let ids = match ids {
         Some(text) => parse_job_ids(text)?,
         None => Vec::new(),
     };
-    let mut listing = client.call(calls::jobs(filter_by_ids(&ids), false))?;
+    let mut listing = client.call(calls::jobs(filter_by_ids(&ids), with_steps))?;
     narrow(&mut listing.jobs, &ids);
     Ok(listing)
 }
 
 pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let ids = request.path_parameter.as_deref();
-    let Listing { jobs, about, .. } = fetch(&request.client, ids)?;
+    let with_steps = true;
+    let Listing {
+        jobs, steps, about, ..
+    } = fetch(&request.client, ids, with_steps)?;
     if let Some(id) = ids
         && jobs.is_empty()
     {
-        let cause = format!("there is no job {id} in the queue; /slurmdb has past ones");
-        return Err(Fault::INVALID_JOB.because(cause).into());
+        return Err(not_in_queue(id));
     }
     let machines = Machines::for_jobs(&request.client, jobs.iter().map(|job| &**job))?;
     let reply = ReplyBody::streamed_list("jobs", move |write_item| {
         let context = unabridged_scene(about);
+        let step_use = StepUse::of(&steps);
         for job in &jobs {
-            write_item(job_json::describe(JobView::new(job, &context), &machines))?;
+            write_item(job_json::describe(
+                JobView::new(job, &context),
+                &machines,
+                &step_use,
+            ))?;
         }
         Ok(())
     });
     Ok(with_listing_times(reply))
+}
+
+fn not_in_queue(id: &str) -> ApiError {
+    let cause = format!("there is no job {id} in the queue; /slurmdb has past ones");
+    Fault::INVALID_JOB.because(cause).into()
+}
+
+/// What one job holds of each of its nodes.
+pub fn resources(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let id = request.path_parameter.unwrap_or_default();
+    let with_steps = false;
+    let jobs = fetch(&request.client, Some(&id), with_steps)?.jobs;
+    // An array or a heterogeneous job has the id of one of its own records.
+    let record = jobs.iter().find(|job| job.id.to_string() == id);
+    let job = match (record, &jobs[..]) {
+        (Some(job), _) | (None, [job]) => job,
+        (None, []) => return Err(not_in_queue(&id)),
+        (None, _) => return Err(ApiError::unusable("job_id", "name one job or one task")),
+    };
+    let shares: Vec<_> = job
+        .run()
+        .into_iter()
+        .flat_map(|run| run.held_shares())
+        .collect();
+    if shares.is_empty() {
+        return Err(Fault::JOB_NOT_RUNNING
+            .because(format!("job {id} holds no nodes"))
+            .into());
+    }
+    let machines = Machines::load(&request.client)?;
+    let nodes = shares
+        .iter()
+        .map(|share| job_json::layout(share, &machines));
+    Ok(ReplyBody::of("nodes", nodes.collect::<Value>()))
 }
 
 /// Adds the two times that follow a list of jobs.
@@ -76,20 +117,29 @@ pub fn with_listing_times(reply: ReplyBody) -> ReplyBody {
 
 pub fn list_states(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let ids = request.query["job_id"].as_str();
-    let jobs = fetch(&request.client, ids.filter(|ids| !ids.is_empty()))?.jobs;
+    let with_steps = false;
+    let jobs = fetch(
+        &request.client,
+        ids.filter(|ids| !ids.is_empty()),
+        with_steps,
+    )?
+    .jobs;
     Ok(ReplyBody::streamed_list("jobs", move |write_item| {
-        for job in &jobs {
-            write_item(job_json::state(job))?;
+        for state in jobs.iter().flat_map(|job| job_json::task_states(job)) {
+            write_item(state)?;
         }
         Ok(())
     }))
 }
 
-/// Each event has its job as `GET /job/ID` would show it.
+/// Each event has its job as `GET /job/ID` would show it, but for what its steps hold.
 pub async fn events(client: Client) -> Result<Response, ApiError> {
     let machines_client = client.clone();
     let machines = blocking(move || Ok(Machines::load(&machines_client)?)).await?;
-    job_events::respond(client, move |view| job_json::describe(view, &machines)).await
+    job_events::respond(client, move |view| {
+        job_json::describe(view, &machines, &StepUse::default())
+    })
+    .await
 }
 
 pub fn update(request: RouteRequest) -> Result<ReplyBody, ApiError> {

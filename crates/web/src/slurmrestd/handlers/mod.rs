@@ -5,17 +5,23 @@
 //! jobs, nodes and the rest comes from `slalom-render`, as that of `--json` does.
 
 pub mod accounting;
+pub mod amend;
 pub mod cancel;
+pub mod config;
 pub mod controller;
 pub mod history;
+pub mod hosts;
 pub mod jobs;
 pub mod nodes;
 pub mod partitions;
+pub mod requeue;
 pub mod reservations;
 pub mod submit;
 
+use serde_json::Value;
 use slalom_model::{Fault, Refusal};
 
+use super::fields::values::words;
 use crate::http::{ApiError, error};
 
 /// Which things a listing shows: the one that its path names, or else all.
@@ -54,4 +60,13 @@ fn not_found_if(fault: Fault, refusal: Refusal) -> ApiError {
 
 fn nothing_to_change() -> ApiError {
     ApiError::unusable("body", "it names nothing to change")
+}
+
+/// The words of a list that must have some.
+fn required_words(object: &Value, name: &str) -> Result<Vec<String>, ApiError> {
+    let listed = words(&object[name]);
+    if listed.is_empty() {
+        return Err(ApiError::unusable(name, "it must be given"));
+    }
+    Ok(listed)
 }

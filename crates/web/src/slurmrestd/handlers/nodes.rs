@@ -5,13 +5,14 @@ use slalom_model::{Fault, hostlist};
 use slalom_protocol::calls;
 use slalom_render::node;
 
-use super::{NameFilter, not_found_if, nothing_to_change};
+use super::{NameFilter, not_found_if, nothing_to_change, required_words};
 use crate::http::{ApiError, ReplyBody};
 use crate::slurmrestd::fields::FieldType::{Number, Text, Words};
 use crate::slurmrestd::fields::{Field, field, parse_as_assignments, refused};
 use crate::slurmrestd::router::RouteRequest;
 
 pub const BODY: &[Field] = &[
+    field("name", Words).help("The nodes, unless the path names them."),
     field("state", Words).key("State"),
     field("reason", Text).key("Reason"),
     field("comment", Text).key("Comment"),
@@ -21,6 +22,7 @@ pub const BODY: &[Field] = &[
     field("weight", Number).key("Weight"),
     refused("address").key("NodeAddr"),
     refused("hostname").key("NodeHostname"),
+    refused("topology_str").key("Topology"),
     field("gres", Text).key("Gres"),
     field("resume_after", Number).key("ResumeAfter"),
 ];
@@ -44,9 +46,13 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     Ok(reply.with_last_update())
 }
 
-/// The path may have a host list.
+/// The nodes are a host list, in the path or else in the body.
 pub fn update(request: RouteRequest) -> Result<ReplyBody, ApiError> {
-    let names = hostlist::expand(&request.path_parameter.unwrap_or_default())
+    let list = match request.path_parameter {
+        Some(list) => list,
+        None => required_words(&request.body, "name")?.join(","),
+    };
+    let names = hostlist::expand(&list)
         .map_err(|cause| ApiError::not_found(Fault::INVALID_NODE, cause.to_string()))?;
     let change = parse_as_assignments(BODY, &request.body, scontrol::node_change)?;
     if change == Default::default() {

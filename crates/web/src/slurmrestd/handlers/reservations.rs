@@ -1,6 +1,7 @@
 //! The routes that show, create, change and delete reservations.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use slalom_client::Client;
 use slalom_commands::scontrol;
 use slalom_model::Fault;
 use slalom_protocol::calls;
@@ -8,8 +9,9 @@ use slalom_render::reservation;
 
 use super::{NameFilter, not_found_if};
 use crate::http::{ApiError, ReplyBody};
-use crate::slurmrestd::fields::FieldType::{Number, Text, Time, Words};
-use crate::slurmrestd::fields::{Field, field, parse_as_assignments, refused};
+use crate::slurmrestd::fields::FieldType::{List, Number, Object, Text, Time, Words};
+use crate::slurmrestd::fields::values::{RESOURCE, items, resource_counts, text};
+use crate::slurmrestd::fields::{Field, field, keys_and_values, parse_pairs, refused};
 use crate::slurmrestd::router::RouteRequest;
 
 pub const BODY: &[Field] = &[
@@ -29,9 +31,12 @@ pub const BODY: &[Field] = &[
     field("flags", Words).key("Flags"),
     refused("burst_buffer").key("BurstBuffer"),
     field("comment", Text).key("Comment"),
-    refused("max_start_delay").key("MaxStartDelay"),
-    refused("tres").key("TRES"),
+    field("max_start_delay", Number).key("MaxStartDelay"),
+    field("purge_completed", Object(&[field("time", Number)])).help("As PURGE_COMP, in seconds."),
+    field("tres", List(RESOURCE)).help("As TRES= in scontrol."),
 ];
+
+pub const SEVERAL_BODY: &[Field] = &[field("reservations", List(BODY))];
 
 pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let cluster = request.client.call(calls::cluster())?;
@@ -51,25 +56,57 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
 }
 
 pub fn create_or_update(request: RouteRequest) -> Result<ReplyBody, ApiError> {
-    let RouteRequest { client, body, .. } = request;
-    let name = body["name"].as_str().unwrap_or_default().to_owned();
-    let reservations = client.call(calls::cluster())?.reservations;
-    let exists = reservations
-        .iter()
-        .any(|reservation| reservation.name == name);
-    if exists {
-        let settings = parse_as_assignments(BODY, &body, scontrol::reservation_changes)?;
-        client.call(calls::update_reservation(name.clone(), settings))?;
-        Ok(reply_with_name(&name))
-    } else {
-        let settings = parse_as_assignments(BODY, &body, scontrol::new_reservation)?;
-        let final_name = client.call(calls::create_reservation(name, settings))?;
-        Ok(reply_with_name(&final_name))
-    }
+    apply(&request.client, std::slice::from_ref(&request.body))
 }
 
-pub fn reply_with_name(name: &str) -> ReplyBody {
-    ReplyBody::of("reservations", json!([{"name": name}]))
+pub fn create_or_update_several(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    apply(&request.client, items(&request.body["reservations"]))
+}
+
+/// The first that is refused stops the rest. Each is read only in its turn, since a short host list
+/// can stand for very many names.
+fn apply(client: &Client, descriptions: &[Value]) -> Result<ReplyBody, ApiError> {
+    let existing = client.call(calls::cluster())?.reservations;
+    let mut names = Vec::new();
+    for description in descriptions {
+        let name = description["name"].as_str().unwrap_or_default().to_owned();
+        let pairs = scontrol_pairs(description);
+        if existing.iter().any(|reservation| reservation.name == name) {
+            let settings = parse_pairs(&pairs, scontrol::reservation_changes)?;
+            client.call(calls::update_reservation(name.clone(), settings))?;
+            names.push(name);
+        } else {
+            let settings = parse_pairs(&pairs, scontrol::new_reservation)?;
+            names.push(client.call(calls::create_reservation(name, settings))?);
+        }
+    }
+    Ok(reply_with_names(&names))
+}
+
+fn scontrol_pairs(description: &Value) -> Vec<(&'static str, String)> {
+    let mut pairs = keys_and_values(BODY, description);
+    for (key, value) in &mut pairs {
+        // A bare number is seconds here, and minutes to scontrol.
+        if *key == "MaxStartDelay" && value.parse::<u32>().is_ok() {
+            value.insert_str(0, "0:");
+        }
+    }
+    if let Some(seconds) = text(&description["purge_completed"]["time"]) {
+        pairs.push(("Flags", format!("PURGE_COMP=0:{seconds}")));
+    }
+    let resources = resource_counts(&description["tres"]);
+    if !resources.is_empty() {
+        let counts = resources
+            .iter()
+            .map(|(name, count)| format!("{name}={count}"));
+        pairs.push(("TRES", Vec::from_iter(counts).join(",")));
+    }
+    pairs
+}
+
+pub fn reply_with_names(names: &[String]) -> ReplyBody {
+    let reservations = names.iter().map(|name| json!({"name": name}));
+    ReplyBody::of("reservations", reservations.collect::<Value>())
 }
 
 pub fn delete(request: RouteRequest) -> Result<ReplyBody, ApiError> {

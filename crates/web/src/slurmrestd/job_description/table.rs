@@ -104,6 +104,7 @@ pub const JOB_FIELDS: &[Field] = &[
     field("segment_size", Number).option("segment"),
     field("shared", Words).key("OverSubscribe")
         .help("none is --exclusive; also oversubscribe, user, mcs and topo."),
+    field("cores_per_socket", Number).option("cores-per-socket").key("ReqCores"),
     field("sockets_per_node", Number).option("sockets-per-node").key("ReqSockets"),
     field("standard_error", Text).option("error").key("StdErr"),
     field("standard_input", Text).option("input").key("StdIn"),

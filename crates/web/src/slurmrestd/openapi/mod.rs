@@ -83,7 +83,7 @@ pub fn document() -> Value {
 }
 
 fn operation(route: &Route, version: &str, path: &str, schemas: &mut Schemas) -> Value {
-    // `slurm`, `slurmdb` or `slalom`.
+    // `slurm`, `slurmdb`, `util` or `slalom`.
     let tag = path.split('/').nth(1).unwrap_or_default();
     let mut operation = json!({
         "operationId": format!("{tag}_{}_{}", version.replace('.', ""), route.operation),
@@ -93,7 +93,18 @@ fn operation(route: &Route, version: &str, path: &str, schemas: &mut Schemas) ->
         "responses": responses(route.reply, version, schemas),
     });
     if !route.body.is_empty() {
-        let content = schemas.json_content(route.operation, || requests::body_schema(route));
+        // Operations under different tags may share a name, but not a body.
+        let has_same_name = |other: &&Route| other.operation == route.operation;
+        let is_first = ROUTES
+            .iter()
+            .find(has_same_name)
+            .is_some_and(|first| std::ptr::eq(first, route));
+        let name = if is_first {
+            route.operation.to_owned()
+        } else {
+            format!("{tag}_{}", route.operation)
+        };
+        let content = schemas.json_content(&name, || requests::body_schema(route));
         operation["requestBody"] = json!({"required": true, "content": content});
     }
     operation

@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 use slalom_commands::sacct::selection::NamedIds;
 use slalom_commands::{sacct, scontrol, sdiag};
 use slalom_model::accounting::{AssociationShares, Consumption, FairShare, ROOT};
-use slalom_model::{ArrayTasks, Fault, HistoryFilter, Job, License, Shared};
+use slalom_model::{ArrayTasks, Fault, GresShare, HistoryFilter, Job, License, NodeShare, Shared};
 use slalom_protocol::{Acted, Cluster};
 use slalom_render::accounting_json::{self, Details, DirectoryView, Inheritance, shares};
 use slalom_render::job::JobView;
+use slalom_render::job_json::StepUse;
 use slalom_render::{job_json, license, node, partition, reservation, samples};
 
 use crate::http::{ApiError, ReplyBody};
-use crate::slurmrestd::handlers::{cancel, jobs, reservations, submit};
+use crate::slurmrestd::handlers::{cancel, config, jobs, requeue, reservations, submit};
 use crate::slurmrestd::routes::ReplyKind;
 use crate::slurmrestd::versions::{self, Downgrade};
 
@@ -64,13 +65,26 @@ fn sample(kind: ReplyKind) -> ReplyBody {
         ReplyKind::Jobs => {
             let context = samples::context();
             let machines = samples::machines();
-            let describe =
-                |job: Shared<Job>| job_json::describe(JobView::new(&job, &context), &machines);
+            let describe = |job: Shared<Job>| {
+                job_json::describe(JobView::new(&job, &context), &machines, &StepUse::default())
+            };
             jobs::with_listing_times(list("jobs", sample_jobs().map(describe)))
         }
-        ReplyKind::States => list("jobs", sample_jobs().map(|job| job_json::state(&job))),
+        ReplyKind::States => list("jobs", job_json::task_states(&sample_jobs()[0])),
         ReplyKind::Updated => jobs::update_reply(&[sample_result()]),
         ReplyKind::Cancelled => cancel::reply(&[sample_result()]),
+        ReplyKind::Requeued => requeue::reply(),
+        ReplyKind::Resources => {
+            let share = NodeShare {
+                gres: vec![GresShare::default()],
+                ..NodeShare::default()
+            };
+            list("nodes", [job_json::layout(&share, &samples::machines())])
+        }
+        ReplyKind::Amended => ReplyBody::of("results", [""]),
+        ReplyKind::Config => config::reply(view, &cluster, "", 0),
+        ReplyKind::Hostnames => ReplyBody::of("hostnames", [""]),
+        ReplyKind::Hostlist => ReplyBody::of("hostlist", ""),
         ReplyKind::Nodes => {
             let views = node::all(&cluster);
             list("nodes", views.iter().map(|view| view.json())).with_last_update()
@@ -83,7 +97,7 @@ fn sample(kind: ReplyKind) -> ReplyBody {
             let views = reservation::all(&cluster);
             list("reservations", views.iter().map(|view| view.json())).with_last_update()
         }
-        ReplyKind::Reserved => reservations::reply_with_name(""),
+        ReplyKind::Reserved => reservations::reply_with_names(&[String::new()]),
         ReplyKind::History => {
             let options = sacct::Options::default();
             let view = sacct::view(&options, &HistoryFilter::default(), samples::context());
