@@ -267,7 +267,7 @@ impl Period {
 }
 
 impl AccessList {
-    fn allows(&self, is_named: impl Fn(&String) -> bool) -> bool {
+    pub fn allows(&self, is_named: impl Fn(&String) -> bool) -> bool {
         self.names.is_empty() || self.names.iter().any(is_named) != self.is_denied
     }
 
@@ -300,6 +300,15 @@ impl Reservation {
     /// In the order that Slurm shows them.
     pub fn all_flags(&self) -> impl Iterator<Item = ReservationFlag> {
         self.flags.union(&self.later_flags).copied()
+    }
+
+    /// Whether AllowedPartitions alone says whom it is for, so that it is no user's own.
+    pub fn is_only_for_partitions(&self) -> bool {
+        !self.allowed_partitions.names.is_empty()
+            && self.users.names.is_empty()
+            && self.accounts.names.is_empty()
+            && self.qos.names.is_empty()
+            && self.groups.is_empty()
     }
 
     /// Whether it takes its nodes whole, rather than some of their cores and devices.

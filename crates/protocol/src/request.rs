@@ -334,7 +334,10 @@ impl Request {
             Self::RunStep(_) => RequestClass::Step,
             Self::History { .. } => RequestClass::History,
             Self::Accounting(request) => match **request {
-                crate::AccountingRequest::Report(_) => RequestClass::History,
+                crate::AccountingRequest::Report(_)
+                | crate::AccountingRequest::ReservationUse(_)
+                | crate::AccountingRequest::SiteRecords(_)
+                | crate::AccountingRequest::Amend { .. } => RequestClass::History,
                 _ => RequestClass::Listing,
             },
             Self::Jobs { .. } | Self::Cluster | Self::Measure(_) => RequestClass::Listing,

@@ -34,7 +34,7 @@ pub fn directory() -> Directory {
     let mut user = User::clone(&directory.users[ROOT]);
     user.wckeys.insert("sample".into(), 1);
     let mut qos = Qos::clone(&directory.qos[DEFAULT_QOS]);
-    qos.flags.insert(QosFlag::NoDecay);
+    qos.set_flags([QosFlag::NoDecay].into());
     qos.preempts.insert(DEFAULT_QOS.into());
     qos.limits = limits.clone();
     let mut association =
@@ -147,6 +147,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         has_lent_cpus: false,
         released_nodes: Default::default(),
         resizes: Vec::new(),
+        suspensions: Vec::new(),
         script_exit: None,
         seconds_short_of_limit: 0,
         batch_host: None,

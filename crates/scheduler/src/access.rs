@@ -131,7 +131,8 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
             directory,
             users_may,
         } => {
-            let is_up_to_users = users_may || reservation.has(ReservationFlag::UserDelete);
+            let is_up_to_users = (users_may || reservation.has(ReservationFlag::UserDelete))
+                && !reservation.is_only_for_partitions();
             if is_up_to_users && may_use_reservation(reservation, person, directory) {
                 return Ok(());
             }

@@ -129,7 +129,11 @@ impl Scheduler {
             self.add_to_indexes(job, None);
             if job.is_pending() {
                 self.stale.insert(job.id);
-            } else if matches!(job.state, JobState::Completing { .. }) {
+            } else if matches!(job.state, JobState::Completing { .. })
+                || job
+                    .run()
+                    .is_some_and(|run| run.leaving_shares().next().is_some())
+            {
                 self.index.completing_with_news.insert(job.id);
             }
         }

@@ -173,7 +173,7 @@ fn print_json(
     let jobs: Vec<_> = jobs
         .iter()
         .flat_map(|job| selection.unfolded(job))
-        .flat_map(|job| selection::by_size(job, steps, query))
+        .flat_map(|job| selection::by_size(job, steps, query, selection.only_ended))
         .collect();
     let describe_job =
         |(job, steps): &(Shared<Job>, &[Shared<Step>])| describe(view, &named, job, steps);
@@ -262,7 +262,9 @@ fn print_table(
     let named = NamedIds::new(&selection.filter.jobs);
     layout.header(columns, &mut page);
     let unfolded = jobs.iter().flat_map(|job| selection.unfolded(job));
-    for (job, steps) in unfolded.flat_map(|job| selection::by_size(job, steps, query)) {
+    for (job, steps) in
+        unfolded.flat_map(|job| selection::by_size(job, steps, query, selection.only_ended))
+    {
         let record = Record::of_job(view, &job, steps_of(&job, steps));
         if selection.without_steps || named.wants_job_line(&job) {
             page.push(layout.row_of(columns, |field| record.show(field)));

@@ -199,12 +199,14 @@ impl Selection {
 
 /// The job or, if it has shrunk, a record for each size that it had in the query's window, the
 /// earliest first. Each comes with the steps to look among, which as in Slurm all go with the first.
+/// `is_whole` is for `--completion`, whose log has each job once.
 pub fn by_size<'a>(
     job: Shared<Job>,
     mut steps: &'a [Shared<Step>],
     query: &HistoryFilter,
+    is_whole: bool,
 ) -> Vec<(Shared<Job>, &'a [Shared<Step>])> {
-    if job.resized_at().is_none() {
+    if is_whole || job.resized_at().is_none() {
         return vec![(job, steps)];
     }
     let mut sizes: Vec<_> = job.by_size().collect();

@@ -153,7 +153,7 @@ impl Line {
 fn qos_line(qos: &Qos) -> Line {
     let mut line = Line::new("QOS", &qos.name);
     line.text("Description", &qos.description);
-    line.list("Flags", qos.flags.iter().map(|flag| flag.name()));
+    line.list("Flags", qos.flags().iter().map(|flag| flag.name()));
     if qos.grace_seconds > 0 {
         line.unquoted("GraceTime", qos.grace_seconds);
     }
@@ -161,7 +161,7 @@ fn qos_line(qos: &Qos) -> Line {
     line.factor("LimitFactor", qos.limit_factor);
     line.limits(OF_QOS_OTHERS, &qos.limits);
     line.list("Preempt", qos.preempts.iter().map(String::as_str));
-    let modes = Vec::from_iter(qos.preempt_mode.iter().map(|mode| mode.name()));
+    let modes = Vec::from_iter(qos.preempt_mode().map(|mode| mode.name()));
     line.text("PreemptMode", &modes.join(",").to_lowercase());
     if let Some(seconds) = qos.preempt_exempt_seconds {
         // Slurm writes a bare number of seconds here, and reads one as minutes.

@@ -103,7 +103,7 @@ const PLAIN: &[(&str, &str, i16, Text)] = &[
     ("Partitions", "Partition", 10, |row| Some(row.association?.key.partition.clone())),
     ("Preempt", "Preempt", 10, |row| joined(&row.qos?.preempts)),
     ("PreemptMode", "PreemptMode", 11, |row| {
-        let modes = joined(row.qos?.preempt_mode.iter().map(|mode| mode.name().to_lowercase()));
+        let modes = joined(row.qos?.preempt_mode().map(|mode| mode.name().to_lowercase()));
         modes.filter(|modes| !modes.is_empty()).or_else(|| Some("cluster".to_owned()))
     }),
     ("PreemptExemptTime", "PreemptExemptTime", 19, |row| Some(duration::long(row.qos?.preempt_exempt_seconds?.into()))),
@@ -218,7 +218,7 @@ fn description(row: &Row) -> Option<String> {
 
 fn flags(row: &Row) -> Option<String> {
     if let Some(qos) = row.qos {
-        return joined(qos.flags.iter().map(|flag| flag.name()));
+        return joined(qos.flags().iter().map(|flag| flag.name()));
     }
     if let Some(resource) = row.resource {
         return joined(resource.flags.iter().map(|flag| flag.name()));

@@ -1,5 +1,7 @@
 //! jobcomp/script: a program that is run for each job, with the job's facts in its environment.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,6 +18,9 @@ const SEARCH_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Slurm's ARRAYTASKID for a job that is no single task of an array.
 const NO_TASK: u32 = u32::MAX - 1;
+
+/// Linux refuses to start a program with a variable of 128 kB.
+const MAX_VALUE_BYTES: usize = 64 << 10;
 
 /// Runs it for one job at a time. It fails only if the script cannot be run at all: one that fails
 /// for a job has had that job, and must not keep the others from the log.
@@ -36,8 +41,12 @@ pub(super) async fn run_for_each(
         let mut program = Program::new(path)
             .variable("PATH", SEARCH_PATH)
             .variable(CLUSTER_VARIABLE, config.site.path())
-            .variables(variables(job, config))
-            .variable("WORK_DIR", job.request.work_dir.as_path())
+            .variables(
+                variables(job, config)
+                    .into_iter()
+                    .map(|(name, value)| (name, passable(value))),
+            )
+            .variable("WORK_DIR", passable(job.request.work_dir.as_path()))
             .time_limit(Some(TIME_LIMIT));
         if let Some(zone) = std::env::var_os("TZ") {
             program = program.variable("TZ", zone);
@@ -48,7 +57,7 @@ pub(super) async fn run_for_each(
             ("STDERR", Stream::Error),
         ] {
             if let Some(pattern) = paths::pattern(job, stream) {
-                program = program.variable(name, pattern.as_path());
+                program = program.variable(name, passable(pattern.as_path()));
             }
         }
         if let Err(failure) = program.run().await {
@@ -56,6 +65,17 @@ pub(super) async fn run_for_each(
         }
     }
     Ok(())
+}
+
+/// The value as a program can be given it: not too long, and with no zero byte. An owner could
+/// otherwise keep a job out of the log by its name.
+fn passable(value: impl AsRef<OsStr>) -> OsString {
+    let bytes = value.as_ref().as_bytes().iter().take(MAX_VALUE_BYTES);
+    OsString::from_vec(
+        bytes
+            .map(|&byte| if byte == 0 { b'?' } else { byte })
+            .collect(),
+    )
 }
 
 fn variables(job: &Job, config: &Config) -> Vec<(&'static str, String)> {
@@ -86,7 +106,7 @@ fn variables(job: &Job, config: &Config) -> Vec<(&'static str, String)> {
         ("GID", job.owner.gid.to_string()),
         ("GROUPNAME", job.owner.group.clone()),
         ("JOBID", job.id.to_string()),
-        ("JOBNAME", job.request.name.replace('\0', "?")),
+        ("JOBNAME", job.request.name.clone()),
         ("JOBSTATE", facts.state.to_string()),
         ("LIMIT", job.time_limit.to_string()),
         ("NODECNT", facts.node_count.to_string()),

@@ -72,12 +72,12 @@ impl AccountHistory {
     /// The accounts from root down to the job's, as the tree was when it started.
     ///
     /// Unless associations are enforced, a job can name an account that is added only later. It
-    /// stays just below root. A job that came from Slurm is also older than its account, but has an
-    /// association.
+    /// stays just below root. A job that came from Slurm is also older than its account, but belongs
+    /// there.
     pub fn path_of(&self, job: &Job, started_at: Timestamp) -> Vec<String> {
         let account = job.admitted.account.as_deref().unwrap_or_default();
         let was_nowhere = self.parents_since(account, started_at).next() == Some(NOWHERE);
-        if was_nowhere && job.accounting.association == 0 {
+        if was_nowhere && job.accounting.association == 0 && job.imported.is_none() {
             return vec![ROOT.to_owned(), account.to_owned()];
         }
         self.path_at(account, started_at)

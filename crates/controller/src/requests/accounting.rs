@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slalom_model::accounting::{Association, AssociationKey, Edit, QosUse};
+use slalom_model::accounting::{Association, AssociationKey, Edit, QosUse, Subject};
 use slalom_model::{FactKind, Fault, Refusal, SiteRecordPage, SiteRecordQuery};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
@@ -90,6 +90,7 @@ impl Controller {
         edits: Arc<[Edit]>,
         is_trial: bool,
     ) -> Result<(), Refusal> {
+        check_own_edits(&caller, &edits)?;
         let by = caller.uid;
         self.ask(|reply| Command::EditAccounts {
             caller,
@@ -145,6 +146,22 @@ impl Controller {
         })
         .await
     }
+}
+
+/// Anyone may change their own defaults, and each edit is a row of the audit trail.
+fn check_own_edits(caller: &Caller, edits: &[Edit]) -> Result<(), Refusal> {
+    const MOST: usize = 16;
+    let Some(rights) = caller.rights.as_ref().filter(|_| !caller.is_operator()) else {
+        return Ok(());
+    };
+    let own = Subject::User(rights.user.clone());
+    let own_edits = edits.iter().filter(|edit| edit.subject == own);
+    let changes: usize = own_edits.map(|edit| edit.settings.len().max(1)).sum();
+    if changes > MOST {
+        let cause = format!("a request makes at most {MOST} changes to your own user");
+        return Err(Fault::INVALID_VALUE.because(cause));
+    }
+    Ok(())
 }
 
 /// Who has jobs in a QOS is private if users or accounts are.

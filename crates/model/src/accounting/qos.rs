@@ -22,8 +22,9 @@ pub struct Qos {
     pub description: String,
     #[n(3)]
     pub priority: u32,
+    /// See [`Self::flags`].
     #[n(4)]
-    pub flags: BTreeSet<QosFlag>,
+    flags: BTreeSet<QosFlag>,
     #[n(5)]
     pub limits: Limits,
     /// Scales what its jobs are charged. `None` is 1.
@@ -38,14 +39,19 @@ pub struct Qos {
     /// The QOS whose jobs this one's may preempt.
     #[n(9)]
     pub preempts: BTreeSet<String>,
-    /// How its own jobs are preempted. Empty means as the cluster's PreemptMode says.
+    /// See [`Self::preempt_mode`].
     #[n(10)]
-    pub preempt_mode: BTreeSet<QosPreemption>,
+    preempt_mode: BTreeSet<QosPreemption>,
     #[n(11)]
     pub grace_seconds: u32,
     /// `None` leaves it to the cluster's PreemptExemptTime.
     #[n(12)]
     pub preempt_exempt_seconds: Option<u32>,
+    /// These two words are kept out of their sets, which release 0.1.0 could not read with them.
+    #[cbor(n(13), default)]
+    is_relative: bool,
+    #[cbor(n(14), default)]
+    preempts_by_priority: bool,
 }
 
 macro_rules! words {
@@ -106,8 +112,49 @@ words! {
 }
 
 impl Qos {
+    pub fn new(id: u32, name: &str, description: &str) -> Self {
+        Self {
+            id,
+            name: name.to_owned(),
+            description: description.to_owned(),
+            ..Self::default()
+        }
+    }
+
     pub fn has(&self, flag: QosFlag) -> bool {
-        self.flags.contains(&flag)
+        match flag {
+            QosFlag::Relative => self.is_relative,
+            _ => self.flags.contains(&flag),
+        }
+    }
+
+    pub fn flags(&self) -> BTreeSet<QosFlag> {
+        let mut flags = self.flags.clone();
+        flags.extend(self.is_relative.then_some(QosFlag::Relative));
+        flags
+    }
+
+    pub fn set_flags(&mut self, mut flags: BTreeSet<QosFlag>) {
+        self.is_relative = flags.remove(&QosFlag::Relative);
+        self.flags = flags;
+    }
+
+    /// How its own jobs are preempted. Empty means as the cluster's PreemptMode says.
+    pub fn preempt_mode(&self) -> impl Iterator<Item = QosPreemption> {
+        let all = QosPreemption::ALL.iter().map(|(word, _)| *word);
+        all.filter(|word| self.has_preempt_mode(*word))
+    }
+
+    pub fn has_preempt_mode(&self, word: QosPreemption) -> bool {
+        match word {
+            QosPreemption::Priority => self.preempts_by_priority,
+            _ => self.preempt_mode.contains(&word),
+        }
+    }
+
+    pub fn set_preempt_mode(&mut self, mut words: BTreeSet<QosPreemption>) {
+        self.preempts_by_priority = words.remove(&QosPreemption::Priority);
+        self.preempt_mode = words;
     }
 
     pub fn usage_factor(&self) -> f64 {

@@ -115,9 +115,15 @@ pub struct Run {
     /// When it last went on after a suspension.
     #[n(26)]
     pub resumed_at: Option<Timestamp>,
+    /// When it was suspended, for reports on a part of its run. It has only the first
+    /// [`Self::MAX_SUSPENSIONS`], since a gang's jobs are suspended for ever.
+    #[cbor(n(27), default)]
+    pub suspensions: Vec<crate::Period>,
 }
 
 impl Run {
+    pub const MAX_SUSPENSIONS: usize = 32;
+
     /// One that starts at that time, with no prolog to wait for.
     pub fn new(allocation: Shared<Allocation>, started_at: Timestamp) -> Self {
         Self {
@@ -141,6 +147,7 @@ impl Run {
             seconds_short_of_limit: 0,
             batch_host: None,
             resizes: Vec::new(),
+            suspensions: Vec::new(),
             script_exit: None,
             resumed_at: None,
         }

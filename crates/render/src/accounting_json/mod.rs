@@ -261,7 +261,7 @@ impl DirectoryView<'_> {
         let flags = QOS_FLAGS.iter().filter(|(flag, _)| qos.has(*flag));
         let mut modes = Vec::new();
         for (mode, name) in PREEMPT_MODES {
-            if qos.preempt_mode.contains(mode) {
+            if qos.has_preempt_mode(*mode) {
                 modes.push(*name);
             }
         }

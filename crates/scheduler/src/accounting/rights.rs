@@ -139,12 +139,20 @@ pub(crate) fn may_use_reservation(
         reservation.allows_user(&person.owner, &person.groups, is_within)
     };
     let user = &person.owner.user;
-    if reservation.accounts.names.is_empty() || !directory.users.contains_key(user) {
-        return admits_under("");
+    if !directory.users.contains_key(user) {
+        return reservation.qos.allows(|_| false) && admits_under("");
     }
+    let has_its_qos = |key: &AssociationKey| {
+        let allowed = directory
+            .association(key)
+            .map(|own| directory.allowed_qos(own));
+        let mut names = allowed.into_iter().flatten();
+        reservation.qos.names.is_empty()
+            || names.any(|name| reservation.qos.allows(|listed| listed == name))
+    };
     directory
         .associations_of_user(user)
-        .any(|key| admits_under(&key.account))
+        .any(|key| admits_under(&key.account) && has_its_qos(key))
 }
 
 /// The error is a sentence that says who else could make the edit.

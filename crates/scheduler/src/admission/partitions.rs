@@ -97,7 +97,7 @@ fn claims<'a>(
     if chosen.is_empty() {
         let mut asked: Vec<&String> = request.partitions.iter().collect();
         if asked.is_empty() {
-            asked.push(default_partition(cluster, request)?);
+            asked = default_partitions(cluster, request)?;
         }
         return Ok(Vec::from_iter(
             asked.into_iter().map(|name| (name, Claim::Joining)),
@@ -125,23 +125,32 @@ fn claims<'a>(
     Ok(claims)
 }
 
-/// The partition of the job's reservation, or else the cluster's default.
-fn default_partition<'a>(
+/// The partition of each of the job's reservations, or else the cluster's default.
+fn default_partitions<'a>(
     cluster: &ClusterView<'a>,
     request: &JobRequest,
-) -> Result<&'a String, Refusal> {
-    if let Some(name) = request.reservations().next()
-        && let Some(reservation) = cluster.records.reservation(name)
-        && let Some(partition) = &reservation.partition
-    {
-        return Ok(partition);
-    }
+) -> Result<Vec<&'a String>, Refusal> {
     let mut partitions = cluster.records.partitions.iter();
-    match partitions.find(|partition| partition.is_default) {
-        Some(partition) => Ok(&partition.name),
-        None => Err(Fault::NO_DEFAULT_PARTITION
-            .because("no partition has Default=YES, so name one with --partition")),
+    let of_cluster = partitions
+        .find(|partition| partition.is_default)
+        .map(|partition| &partition.name);
+    let mut names = Vec::new();
+    for name in request.reservations() {
+        let reservation = cluster.records.reservation(name);
+        let partition = reservation.and_then(|reservation| reservation.partition.as_ref());
+        if let Some(partition) = partition.or(of_cluster)
+            && !names.contains(&partition)
+        {
+            names.push(partition);
+        }
     }
+    if names.is_empty() {
+        names.push(of_cluster.ok_or_else(|| {
+            Fault::NO_DEFAULT_PARTITION
+                .because("no partition has Default=YES, so name one with --partition")
+        })?);
+    }
+    Ok(names)
 }
 
 /// Leaves out the candidates that do not take the job. It is refused if none does or, under

@@ -156,7 +156,12 @@ fn positions_beyond(job: &Job, run: &Run, count: u32) -> Result<IndexSet, Refusa
 /// `NodeList=`.
 fn positions_without(job: &Job, run: &Run, kept: &HostList) -> Result<IndexSet, Refusal> {
     let shares = &run.allocation.nodes;
-    let kept = kept.to_set();
+    // A few characters can name a million nodes, so the list is counted before it is expanded.
+    let kept = if kept.len() <= shares.len() {
+        kept.to_set()
+    } else {
+        Default::default()
+    };
     let mut removed = Vec::new();
     for (position, share) in (0..).zip(shares) {
         if !kept.contains(&share.node) {
@@ -202,14 +207,18 @@ fn split(allocation: &Allocation, removed_positions: &IndexSet) -> (Allocation, 
     (kept, removed)
 }
 
-/// An owner may give licenses back. Taking more would pass the queue and the limits, so it is for
-/// operators.
+/// It is for operators. More licenses would pass the queue and the limits, and fewer would take
+/// those that the job has used out of its record.
 fn check_licenses(
     records: &Snapshot,
     run: &Run,
     wanted: &[LicenseCount],
     by_operator: bool,
 ) -> Result<(), Refusal> {
+    if !by_operator && wanted != run.allocation.licenses {
+        let cause = "only an administrator may change a running job's licenses";
+        return Err(Fault::ACCESS_DENIED.because(cause));
+    }
     let count_in = |licenses: &[LicenseCount], name: &str| -> u64 {
         let named = licenses.iter().filter(|license| license.name == name);
         named.map(|license| u64::from(license.count)).sum()
@@ -228,10 +237,6 @@ fn check_licenses(
         if more > u64::from(free) {
             let cause = format!("{free} of the {} {name} licenses are free", license.total);
             return Err(Fault::INVALID_LICENSE.because(cause));
-        }
-        if more > 0 && !by_operator {
-            let cause = "only an administrator may give a running job more licenses";
-            return Err(Fault::ACCESS_DENIED.because(cause));
         }
     }
     Ok(())

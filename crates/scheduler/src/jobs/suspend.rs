@@ -4,7 +4,9 @@
 //! An administrator suspends and resumes a job by hand. A job that is suspended for a more urgent
 //! one is *displaced*, and resumes by itself once its CPUs are free.
 
-use slalom_model::{Attempt, Fault, Job, JobId, JobState, Order, Preemption, Refusal, Run, Shared};
+use slalom_model::{
+    Attempt, Fault, Job, JobId, JobState, Order, Period, Preemption, Refusal, Run, Shared,
+};
 
 use crate::Scheduler;
 use crate::cluster::ClusterView;
@@ -152,6 +154,14 @@ impl Scheduler {
             (Some(since), false) => self.now.seconds() - since.seconds(),
             (None, true) => 0,
         };
+        if let Some(start) = run.suspended_since
+            && run.suspensions.len() < Run::MAX_SUSPENSIONS
+        {
+            run.suspensions.push(Period {
+                start,
+                end: self.now,
+            });
+        }
         run.suspended_seconds += stopped_seconds;
         run.suspended_since = stopped.then_some(self.now);
         // No step starts in a suspended job, so each has been stopped for as long as the job.

@@ -196,10 +196,18 @@ impl<'a> Pass<'a> {
             None => Cow::Owned(cluster.open_partitions(job)?),
         };
         // A job that its limits hold back has neither nodes nor licenses kept for it.
-        let allowed_partitions = cluster.allowed_by_limits(&jobs, &open_partitions)?;
-        let applicant = Applicant::new(&jobs, &allowed_partitions);
-        let mut has_licenses = self.planner.leaves_licenses_for(&cluster, applicant);
         let mut variant = None;
+        let allowed_partitions = match cluster.allowed_by_limits(&jobs, &open_partitions) {
+            Ok(allowed) => allowed,
+            // The limit may be on one license of a choice.
+            Err(reason) => {
+                let other = self.with_other_license(Applicant::new(&jobs, &open_partitions));
+                cluster.allowed_by_limits(variant.insert(other.ok_or(reason)?), &open_partitions)?
+            }
+        };
+        let applicant = Applicant::new(&jobs, &allowed_partitions);
+        let mut has_licenses =
+            variant.is_some() || self.planner.leaves_licenses_for(&cluster, applicant);
         if !has_licenses {
             variant = self.with_other_license(applicant);
             has_licenses = variant.is_some();

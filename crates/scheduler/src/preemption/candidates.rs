@@ -112,7 +112,10 @@ fn eligibility(
     }
 
     let components = cluster.records.running_components(job);
-    if cluster.calendar.has_lent_to(applicant.leader(), job) {
+    // With FLEX a job may be ready before its reservation is, and has no claim until then.
+    let reservation = cluster.records.reservation_of(applicant.leader());
+    let has_begun = reservation.is_some_and(|reservation| reservation.period.contains(cluster.now));
+    if has_begun && cluster.calendar.has_lent_to(applicant.leader(), job) {
         let mode = if components
             .iter()
             .all(|component| component.can_be_requeued())

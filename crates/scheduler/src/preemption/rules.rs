@@ -26,12 +26,12 @@ fn deciding_qos<'a>(cluster: &ClusterView<'a>, job: &Job) -> Option<&'a Qos> {
 }
 
 fn preempts_within(cluster: &ClusterView, qos: &Qos) -> bool {
-    cluster.policy.preemption.within_qos || qos.preempt_mode.contains(&QosPreemption::Within)
+    cluster.policy.preemption.within_qos || qos.has_preempt_mode(QosPreemption::Within)
 }
 
 /// PreemptMode=PRIORITY: the QOS's jobs preempt only those of a lower priority.
 fn preempts_by_priority(qos: &Qos) -> bool {
-    qos.preempt_mode.contains(&QosPreemption::Priority)
+    qos.has_preempt_mode(QosPreemption::Priority)
 }
 
 /// The tier of the partition that a job runs in. If that is gone, nobody outranks the job.
@@ -115,7 +115,7 @@ pub(super) fn victim_rank(cluster: &ClusterView, job: &Job, run: &Run) -> u32 {
 /// What happens to the job if it is preempted. Its QOS or partition says, or else the cluster.
 pub(super) fn preempt_mode(cluster: &ClusterView, job: &Job, run: &Run) -> PreemptMode {
     let specific_mode = match deciding_qos(cluster, job) {
-        Some(qos) => qos.preempt_mode.iter().find_map(|word| match word {
+        Some(qos) => qos.preempt_mode().find_map(|word| match word {
             QosPreemption::Cancel => Some(PreemptMode::Cancel),
             QosPreemption::Requeue => Some(PreemptMode::Requeue),
             QosPreemption::Suspend => Some(PreemptMode::Suspend),

@@ -5,9 +5,10 @@
 
 use slalom_model::{Job, Refusal, Shared};
 
-use super::{check_membership, confine_offer, job_waits_until};
+use super::{check_membership, confine_offer, job_waits_until, reserved_licenses};
 use crate::cluster::ClusterView;
 use crate::placement::{Applicant, all_empty, allocate};
+use crate::planning::Window;
 
 fn has_alternatives(job: &Job) -> bool {
     job.request.reservations().nth(1).is_some()
@@ -24,7 +25,18 @@ fn fits(cluster: &ClusterView, job: &Job) -> bool {
     let names = job.admitted.partitions.iter();
     let partitions = Vec::from_iter(names.filter_map(|name| cluster.find_partition(name)));
     let reserved = |id, node| confine_offer(cluster, job, id, all_empty(id, node)?);
-    allocate(cluster, job, &partitions, &reserved).is_some()
+    has_licenses(cluster, job) && allocate(cluster, job, &partitions, &reserved).is_some()
+}
+
+/// Whether other reservations leave the licenses that the job wants.
+fn has_licenses(cluster: &ClusterView, job: &Job) -> bool {
+    let window = Window::for_limit(cluster.now, job.time_limit);
+    job.admitted.resources.licenses.iter().all(|wanted| {
+        let mut all = cluster.records.licenses.iter();
+        let license = all.find(|license| license.name == wanted.name);
+        let total = license.map_or(0, |license| u64::from(license.total));
+        u64::from(wanted.count) + reserved_licenses(cluster, job, window, &wanted.name) <= total
+    })
 }
 
 /// Of the reservations in which the job fits, the first that has begun, or else the next to begin.
@@ -66,7 +78,7 @@ pub(crate) fn join_reservation(
 }
 
 /// For a waiting job: forgets those of its reservations that have gone, unless all have, and moves
-/// it to the best of the rest.
+/// it to the best of the rest, unless its own has begun.
 pub(super) fn choose_again(cluster: &ClusterView, job: &mut Shared<Job>) {
     if !has_alternatives(job) {
         return;
@@ -78,6 +90,10 @@ pub(super) fn choose_again(cluster: &ClusterView, job: &mut Shared<Job>) {
     if names.len() < job.request.reservations().count() {
         let list = names.join(",");
         job.edit().request.edit().reservation = Some(list);
+    }
+    // Choosing costs a placement for each name, and the pass tries the others anyway.
+    if cluster.records.reservation_of(job).is_some() && job_waits_until(cluster, job).is_none() {
+        return;
     }
     let best = best_reservation(cluster, job);
     if best != job.admitted.reservation {

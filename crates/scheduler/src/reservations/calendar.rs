@@ -258,8 +258,17 @@ impl Calendar {
         job: &Job,
         window: Window,
     ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + Clone + use<'a> {
+        self.closed_with_notice(job, window, job.notice_seconds())
+    }
+
+    /// The same, as if the job had promised to leave within that time, or had not.
+    pub(super) fn closed_with_notice<'a>(
+        &'a self,
+        job: &Job,
+        window: Window,
+        notice_seconds: Option<u32>,
+    ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + Clone + use<'a> {
         let of_job = self.window_of(job);
-        let notice_seconds = job.notice_seconds();
         let is_open = move |other: &ReservedWindow| {
             other.reservation.lends_with(notice_seconds)
                 || of_job.is_some_and(|of_job| {

@@ -201,11 +201,16 @@ impl Scheduler {
     }
 
     /// Takes the waiting jobs out of a reservation that is ending, so that they are not held.
+    /// One that has named another too will move there.
     fn let_jobs_run_outside(&mut self, name: &str) {
         let members: Vec<JobId> = self.calendar.members_of(name).collect();
         for id in members {
             let mut job = self.records.jobs[&id].clone();
-            if job.is_pending() {
+            let goes_on = |other: &str| {
+                let reservation = self.records.reservation(other);
+                other != name && reservation.is_some_and(|other| other.period.end > self.now)
+            };
+            if job.is_pending() && !job.request.reservations().any(goes_on) {
                 job.edit().drop_reservation();
                 self.put(job);
             }

@@ -50,7 +50,7 @@ impl Snapshot {
         all.find(|reservation| reservation.name == name)
     }
 
-    fn reservation_of(&self, job: &Job) -> Option<&Shared<Reservation>> {
+    pub(crate) fn reservation_of(&self, job: &Job) -> Option<&Shared<Reservation>> {
         self.reservation(job.admitted.reservation.as_ref()?)
     }
 }

@@ -176,7 +176,9 @@ pub(crate) fn reserved_licenses(
     license: &str,
 ) -> u64 {
     let mut count = 0;
-    for (ReservedWindow { reservation, .. }, _) in cluster.calendar.closed_to(job, window) {
+    // Licenses are never lent, since only nodes can be taken back by preemption.
+    let closed = cluster.calendar.closed_with_notice(job, window, None);
+    for (ReservedWindow { reservation, .. }, _) in closed {
         let reserved = license_count(&reservation.licenses, license);
         if reserved == 0 {
             continue;

@@ -90,11 +90,13 @@ fn may_refill(cluster: &ClusterView, reservation: &Reservation) -> bool {
     }
     let is_busy = |node_id| cluster.nodes.get(node_id).node.jobs > 0;
     let listed = listed_nodes(cluster, reservation);
+    let is_idle =
+        |node_id| !is_busy(node_id) && cluster.nodes.get(node_id).node.service.takes_jobs();
     listed.iter().any(is_busy)
-        && !pool(cluster, reservation)
+        && pool(cluster, reservation)
             .difference(&listed)
             .iter()
-            .all(is_busy)
+            .any(is_idle)
 }
 
 /// The ids, in the order of slurm.conf.

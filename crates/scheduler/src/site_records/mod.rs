@@ -38,6 +38,8 @@ pub(crate) struct SiteRecords {
     reservations: ReservationRecords,
     /// Nodes, partitions, licenses or reservations may have been added, changed or removed.
     is_layout_new: bool,
+    /// A reservation's record names those whom it is for.
+    are_associations_new: bool,
 }
 
 impl SiteRecords {
@@ -85,6 +87,7 @@ impl SiteRecords {
         {
             self.note_new_layout();
         }
+        self.are_associations_new = true;
         for transaction in transactions::of_edits(edits, old, new) {
             self.note_transaction(caller, transaction, now);
         }
@@ -125,7 +128,7 @@ impl SiteRecords {
         let journal = &mut self.journal;
         self.size.update(cluster, is_layout_new, journal);
         self.outages.update(cluster, is_layout_new, journal);
-        if is_layout_new {
+        if std::mem::take(&mut self.are_associations_new) || is_layout_new {
             self.reservations.update(cluster, journal);
         }
     }

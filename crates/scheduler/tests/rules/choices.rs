@@ -1,9 +1,9 @@
 //! Requests that leave a choice: of node counts, licenses, QOS or reservations.
 
-use slalom_model::accounting::Setting;
-use slalom_model::{Fault, JobAction, JobId, LicenseCount};
+use slalom_model::accounting::{Limit, Setting};
+use slalom_model::{Fault, JobAction, JobId, LicenseCount, Partition};
 
-use crate::accounts::lab;
+use crate::accounts::{lab, limit};
 use crate::bench::*;
 
 fn submit_with_counts(cluster: &mut Bench, options: &str, counts: &str) -> JobId {
@@ -115,4 +115,65 @@ fn a_job_must_be_allowed_in_each_of_its_reservations() {
         .try_submit_as(&ANN, "reservation=anns,bobs")
         .unwrap_err();
     assert_eq!(refusal.fault, Fault::RESERVATION_DENIED);
+}
+
+#[test]
+fn a_job_takes_another_license_if_a_limit_stops_its_first() {
+    let mut setup = cluster(1);
+    setup.policy.licenses = LicenseCount::parse_list("old:5,new:5").unwrap();
+    setup.policy.enforce.associations = true;
+    setup.policy.enforce.limits = true;
+    let mut cluster = lab(setup);
+    cluster.add_qos("few", [limit(Limit::GrpTres, "license/new=1")]);
+    let mut submission = job("array=1-2 licenses=new qos=few");
+    submission.request.resources.edit().license_choices =
+        LicenseCount::parse_choices("new|old").ok();
+    cluster.send(&ANN, submission).unwrap();
+    let held = |task| {
+        cluster.job(task).allocation().unwrap().licenses[0]
+            .name
+            .clone()
+    };
+    assert_eq!([held("1_1"), held("1_2")], ["new", "old"]);
+}
+
+#[test]
+fn a_job_joins_the_reservation_that_has_its_licenses() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster.reserve("east", "nodes=n1").unwrap();
+    cluster
+        .reserve("west", "nodes=n2 licenses=solver:2")
+        .unwrap();
+    let job = cluster.submit("time=5 licenses=solver reservation=east,west");
+    assert_eq!(cluster.layout(job), "n2:0");
+}
+
+#[test]
+fn a_job_is_in_the_partitions_of_all_its_reservations() {
+    let mut setup = cluster(2);
+    for (name, node) in [("one", "n1"), ("two", "n2")] {
+        setup.partitions.push(Partition {
+            nodes: vec![node.to_owned()].into(),
+            ..Partition::named(name)
+        });
+    }
+    let mut cluster = Bench::new(setup);
+    cluster.reserve("east", "nodes=n1 partition=one").unwrap();
+    cluster.reserve("west", "nodes=n2 partition=two").unwrap();
+    cluster.submit("exclusive time=50 reservation=east");
+    let job = cluster.submit("time=5 reservation=east,west");
+    assert_eq!(cluster.layout(job), "n2:0");
+}
+
+#[test]
+fn a_job_that_may_outlast_one_reservation_still_waits_for_its_other() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster
+        .reserve("early", "nodes=n1 minutes=10 NO_HOLD_JOBS_AFTER_END")
+        .unwrap();
+    cluster.reserve("late", "nodes=n2 start=20").unwrap();
+    let job = cluster.submit("hold time=5 reservation=early,late");
+    cluster.wait_minutes(15);
+    cluster.act(&ANN, job, JobAction::Release).unwrap();
+    assert_eq!(cluster.state(job), "Reservation");
 }

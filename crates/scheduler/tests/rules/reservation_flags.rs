@@ -168,3 +168,27 @@ fn a_job_of_a_denied_qos_is_neither_let_in_nor_drawn_in() {
     let job = cluster.submit("time=5");
     assert_eq!(cluster.state(job), FOR_OTHERS);
 }
+
+#[test]
+fn reserved_licenses_are_not_lent() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster
+        .reserve("urgent", "nodes=n1 licenses=solver:2 delay=120")
+        .unwrap();
+    let borrower = cluster.submit("licenses=solver:2 time=30 signal=R:USR1@60");
+    let inside = cluster.submit("licenses=solver:2 time=30 reservation=urgent");
+    assert!(cluster.job(borrower).is_pending());
+    assert_eq!(cluster.state(inside), "RUNNING");
+}
+
+#[test]
+fn a_flexible_reservation_takes_nothing_back_before_it_begins() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster
+        .reserve("later", "nodes=n1 start=50 delay=120 FLEX")
+        .unwrap();
+    let other = cluster.submit("exclusive time=10 signal=R:USR1@60");
+    cluster.submit("time=5 reservation=later");
+    cluster.wait_minutes(3);
+    assert_eq!(cluster.state(other), "RUNNING");
+}

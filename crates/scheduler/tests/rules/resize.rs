@@ -216,25 +216,50 @@ fn the_failure_of_a_node_that_it_is_leaving_does_not_end_a_job() {
 }
 
 #[test]
-fn an_owner_gives_licenses_back_and_only_an_operator_adds_those_that_are_free() {
+fn only_an_operator_changes_licenses_and_adds_only_those_that_are_free() {
     let mut cluster = Bench::new(cluster(1));
     cluster.submit("licenses=solver:2");
     let waiting = cluster.submit("licenses=solver:1");
-    let licenses = |text| ResourceChange::Licenses(LicenseCount::parse_list(text).unwrap());
-    change(&mut cluster, "1", licenses("solver:1")).unwrap();
+    let licenses = |text| {
+        let change = ResourceChange::Licenses(LicenseCount::parse_list(text).unwrap());
+        JobAction::update([JobChange::Resources(change)])
+    };
+    assert_eq!(
+        cluster.act(&ANN, 1, licenses("solver:1")),
+        Err(Fault::ACCESS_DENIED)
+    );
+    cluster.act(&ADMIN, 1, licenses("solver:1")).unwrap();
     assert_eq!(cluster.state(waiting), "RUNNING");
 
-    let both = JobAction::update([JobChange::Resources(licenses("solver:2"))]);
     assert_eq!(
-        cluster.act(&ADMIN, 1, both.clone()),
+        cluster.act(&ADMIN, 1, licenses("solver:2")),
         Err(Fault::INVALID_LICENSE)
     );
     cluster.exit(waiting, 0);
     assert_eq!(
-        change(&mut cluster, "1", licenses("solver:2")),
+        cluster.act(&ANN, 1, licenses("solver:2")),
         Err(Fault::ACCESS_DENIED)
     );
-    cluster.act(&ADMIN, 1, both).unwrap();
+    cluster.act(&ADMIN, 1, licenses("solver:2")).unwrap();
+}
+
+#[test]
+fn a_node_that_is_given_back_is_freed_in_a_batch_that_builds_the_indexes_anew() {
+    let mut cluster = Bench::new(cluster(2));
+    let job = cluster.submit("nodes=2 exclusive");
+    let action = JobAction::update([JobChange::Resources(keep("n1"))]);
+    let filter = JobFilter::of(job.to_string().parse::<JobRef>().unwrap());
+    cluster
+        .scheduler
+        .act(&ANN, &[], &filter, &action)
+        .remove(0)
+        .1
+        .unwrap();
+    cluster
+        .reserve("later", "nodes=n2 start=100000 IGNORE_JOBS")
+        .unwrap();
+    let next = cluster.submit("exclusive time=5");
+    assert_eq!(cluster.layout(next), "n2:0-7");
 }
 
 #[test]

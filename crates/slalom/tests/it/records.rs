@@ -112,6 +112,10 @@ fn each_second_of_the_cluster_is_counted_once() {
             (25, 35, outage("n1")),
             (10, 20, reservation("m", "n2", "MAINT", "root")),
             (15, 22, outage("n2")),
+            // Others have these nodes meanwhile, so they add nothing.
+            (5, 28, reservation("second", "n1", "OVERLAP", "lab")),
+            (20, 30, reservation("third", "n1", "OVERLAP", "lab")),
+            (12, 18, reservation("under", "n2", "SPEC_NODES", "lab")),
             (60, 95, outage("n1")),
         ] {
             let period = past_minutes(start, end);
@@ -134,7 +138,7 @@ fn each_second_of_the_cluster_is_counted_once() {
             &cluster,
             "reservation utilization format=Name,Allocated,Idle"
         ),
-        "r|20|100\nm|0|40"
+        "r|20|100\nsecond|0|92\nm|0|40\nunder|0|24\nthird|0|40"
     );
     // The account has its user's 60, and 80 for the idle time of r.
     assert_eq!(
@@ -150,7 +154,7 @@ fn each_second_of_the_cluster_is_counted_once() {
     cluster.output("echo PurgeEventAfter=2days > ../slalom.conf; scontrol reconfigure");
     cluster.await_output(events, "");
     let kept = "sacctmgr -nP show reservation Start=2020-01-01 End=2020-01-02 format=Name | xargs";
-    assert_eq!(cluster.output(kept), "r m");
+    assert_eq!(cluster.output(kept), "r second m under third");
     let reported = past_report(&cluster, "cluster utilization format=Reported");
     assert_eq!(reported, "720");
 }
@@ -180,6 +184,7 @@ fn a_past_periods_reports_never_change() {
         sacctmgr -i add user $(id -un) account=lab; sacctmgr -i add user nobody account=lab
         scontrol create reservation=r Nodes=n1 CoreCnt=1 Users=nobody StartTime=now Duration=60
         scontrol update NodeName=n2 State=DOWN Reason=fan
+        sbatch -w n1 -A arts --wrap 'sleep 600'
         sbatch -W -A lab --wckey=w --wrap 'sleep 2'",
     );
     // Reports are of whole hours, so this is a time zone in which one is about to end.
@@ -212,6 +217,8 @@ fn a_past_periods_reports_never_change() {
     assert!(down.parse::<u64>().unwrap() >= 8, "{before:?}");
 
     for change in [
+        "scontrol suspend 2; sleep 2; scontrol resume 2; scontrol suspend 2; sleep 1",
+        "scancel 2",
         "scontrol delete reservation=r; scontrol update NodeName=n2 State=RESUME",
         "sacctmgr -i modify account lab set parent=arts",
         "sacctmgr -i add account later parent=science",

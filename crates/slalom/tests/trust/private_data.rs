@@ -164,6 +164,7 @@ fn a_private_reservation_is_seen_by_those_who_may_use_it() {
          later ReservationName=by_user Users=nobody; later ReservationName=by_account Accounts=top
          later ReservationName=by_group Groups=$(id -gn nobody); later ReservationName=hush_denied Users=-nobody
          later ReservationName=hush_account Accounts=other
+         sacctmgr -i add qos high; later ReservationName=hush_qos QOS=high Flags=USER_DELETE,OVERLAP
          scontrol create reservation ReservationName=hush_now Users=root StartTime=now Duration=10 Nodes=n2",
     );
     assert_eq!(
@@ -179,6 +180,11 @@ fn a_private_reservation_is_seen_by_those_who_may_use_it() {
             .output("scontrol show node n2")
             .contains("ReservationName=hush_now")
     );
+    cluster.output("scontrol create reservation=shared AllowedPartitions=main StartTime=now+2days Duration=1 Nodes=n1 Flags=USER_DELETE");
+    for name in ["hush_qos", "shared"] {
+        seen_by_nobody(&cluster, &format!("! scontrol delete reservation={name}"));
+        cluster.output(&format!("scontrol show reservation {name}"));
+    }
     let job = seen_by_nobody(&cluster, "sbatch --parsable -w n2 -t 5 --wrap true");
     for line in [
         "scontrol show node",

@@ -2,7 +2,8 @@
 //!
 //! What a reservation holds counts as allocated, or as planned down if it is for maintenance,
 //! whether or not jobs use it. Each second is counted once: a job inside a reservation adds only
-//! what that does not hold, and a node's outage is taken out of its reservations' time.
+//! what that does not hold, a node that reservations share counts in one of them, and a node's
+//! outage is taken out of its reservation's time.
 
 use slalom_model::accounting::{Amounts, CPU, Report};
 use slalom_model::{Job, Outage, Period, Timestamp};
@@ -51,6 +52,12 @@ impl ClusterSums {
         }
     }
 
+    /// For when all reservations are known, and before any outage is added.
+    pub fn settle_shared_nodes(&mut self, reservations: &mut Reservations) {
+        reservations.divide_nodes();
+        reservations.leave_out_ceded(self.period, |cpus, part| self.add_free(cpus, part));
+    }
+
     pub fn add_outage(&mut self, period: Period, outage: &Outage, reservations: &mut Reservations) {
         let within = overlap(period, self.period);
         let cpus = outage.resources.get(CPU);
@@ -58,12 +65,13 @@ impl ClusterSums {
 
         let mut maintenance_seconds = 0;
         for reservation in reservations.on_node(&outage.node, within) {
-            let part = overlap(reservation.period, within);
             let lost_cpus = cpus.min(reservation.terms.resources.get(CPU));
-            reservation.lose(lost_cpus.saturating_mul(seconds_of(part)));
-            self.add_free(lost_cpus.into(), part);
-            if reservation.is_maintenance() {
-                maintenance_seconds += seconds_of(part);
+            for part in reservation.parts_with(&outage.node, within) {
+                reservation.lose(lost_cpus.saturating_mul(seconds_of(part)));
+                self.add_free(lost_cpus.into(), part);
+                if reservation.is_maintenance() {
+                    maintenance_seconds += seconds_of(part);
+                }
             }
         }
         let seconds = seconds_of(within);

@@ -72,6 +72,11 @@ impl Controller {
         // An outage is compared with the reservations, so those come first.
         let first_kinds = [FactKind::ClusterSize, FactKind::Reservation];
         sums = self.add_site_records(sums, &first_kinds).await?;
+        sums = blocking(move || {
+            sums.cluster.settle_shared_nodes(&mut sums.reservations);
+            sums
+        })
+        .await?;
         sums = self.add_site_records(sums, &[FactKind::Outage]).await?;
         // The whole cluster's figures need every job of the period, whatever else the filter says.
         sums = self.add_jobs(snapshot, period, sums, Sums::add_job).await?;
@@ -91,8 +96,10 @@ impl Controller {
         }
         if let Some(period) = reservations.span() {
             let add = |reservations: &mut Reservations, job: &Job| {
-                if let Some(held) = Held::by(job) {
-                    reservations.add_job(job, &held, held.period);
+                for sized in job.by_size() {
+                    if let Some(held) = Held::by(&sized) {
+                        reservations.add_job(job, &held, held.period);
+                    }
                 }
             };
             reservations = self
@@ -151,9 +158,7 @@ impl Controller {
         while !progress.0.is_finished() {
             let add_page = self.read_on(progress, move |(attempts, sums), reader| {
                 for job in attempts.next_page(reader)? {
-                    for sized in job.by_size() {
-                        add(sums, &sized);
-                    }
+                    add(sums, &job);
                 }
                 Ok(())
             });
@@ -184,6 +189,14 @@ impl Sums {
     }
 
     fn add_job(&mut self, job: &Job) {
+        let started_at = job.run().map_or(job.submitted_at, |run| run.started_at);
+        for sized in job.by_size() {
+            self.add_one_size(&sized, started_at);
+        }
+    }
+
+    /// `started_at` is when the job started, in its first size.
+    fn add_one_size(&mut self, job: &Job, started_at: Timestamp) {
         self.cluster.add_waiting_time(job);
         let Some(held) = Held::by(job) else {
             return;
@@ -192,7 +205,7 @@ impl Sums {
             return;
         }
         let within = overlap(held.period, self.period);
-        self.rows.add_job(job, &held, within);
+        self.rows.add_job(job, started_at, &held, within);
         self.cluster.add_job(&held, within);
         for (reservation, part) in self.reservations.add_job(job, &held, within) {
             self.cluster.leave_to_reservation(&held, part, reservation);
@@ -238,14 +251,24 @@ impl<'a> Held<'a> {
 
     /// For how many seconds of that part of its run the job was not suspended.
     ///
-    /// A record has only the sum of its suspensions, so each part is spared its share of them.
+    /// Of some suspensions a record has only the sum, as when it came from Slurm. Each part is
+    /// spared its share of those.
     fn seconds_in(&self, part: Period) -> u64 {
-        let whole_run = seconds_of(self.period);
+        let lasting = self.run.suspended_since.map(|start| Period {
+            start,
+            end: self.period.end,
+        });
+        let awake_in = |span: Period| {
+            let suspensions = self.run.suspensions.iter().copied().chain(lasting);
+            let stopped = suspensions.map(|suspension| seconds_of(overlap(suspension, span)));
+            seconds_of(span).saturating_sub(stopped.sum())
+        };
+        let whole_run = awake_in(self.period);
         let running = self.run.elapsed_seconds(self.period.end).unsigned_abs();
         if running >= whole_run {
-            return seconds_of(part);
+            return awake_in(part);
         }
-        seconds_of(part).saturating_mul(running) / whole_run
+        awake_in(part).saturating_mul(running) / whole_run
     }
 }
 

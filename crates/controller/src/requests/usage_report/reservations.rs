@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use slalom_model::ReservationFlag::{IgnoreJobs, Maintenance};
+use slalom_model::ReservationFlag::{IgnoreJobs, Maintenance, Overlap};
 use slalom_model::accounting::{Amounts, CPU, ReservationUse};
 use slalom_model::{Job, Period, ReservationTerms, SiteRecordId, hostlist};
 
@@ -15,8 +15,10 @@ pub(super) struct ReservedTime {
     pub terms: ReservationTerms,
     /// The resource-seconds that its jobs held.
     used: Amounts,
-    /// For nodes that were out of service.
+    /// For nodes that were out of service, or counted in another reservation.
     lost_cpu_seconds: u64,
+    /// When each node counted in another reservation. A node's periods may overlap.
+    ceded: HashMap<String, Vec<Period>>,
 }
 
 impl ReservedTime {
@@ -27,6 +29,35 @@ impl ReservedTime {
 
     pub fn is_maintenance(&self) -> bool {
         self.terms.has(Maintenance)
+    }
+
+    fn may_share_nodes(&self) -> bool {
+        self.is_maintenance() || self.terms.has(Overlap)
+    }
+
+    /// The parts of that time in which the node counts in this reservation.
+    pub fn parts_with(&self, node: &str, within: Period) -> Vec<Period> {
+        let whole = overlap(self.period, within);
+        let mut ceded = self.ceded.get(node).cloned().unwrap_or_default();
+        ceded.sort_by_key(|period| period.start);
+        let mut parts = Vec::new();
+        let mut start = whole.start;
+        for period in ceded {
+            parts.push(overlap(
+                whole,
+                Period {
+                    start,
+                    end: period.start,
+                },
+            ));
+            start = start.max(period.end);
+        }
+        parts.push(Period {
+            start,
+            end: whole.end,
+        });
+        parts.retain(|part| seconds_of(*part) > 0);
+        parts
     }
 
     pub fn lose(&mut self, cpu_seconds: u64) {
@@ -74,6 +105,7 @@ impl Reservations {
             terms,
             used: Amounts::default(),
             lost_cpu_seconds: 0,
+            ceded: HashMap::new(),
         });
     }
 
@@ -118,24 +150,76 @@ impl Reservations {
         shared_times.into_iter().map(with_record).collect()
     }
 
-    /// The tracked records that have the node at some time in the period.
-    pub fn on_node(&mut self, node: &str, period: Period) -> Vec<&mut ReservedTime> {
-        let mut found = Vec::new();
-        for record in &mut self.records {
-            if !record.is_tracked() || seconds_of(overlap(record.period, period)) == 0 {
-                continue;
-            }
+    /// Expands the lists of nodes, and settles where a node counts while several reservations have
+    /// it: in the one for maintenance, or else in the earliest.
+    pub fn divide_nodes(&mut self) {
+        for record in &self.records {
             let list = &record.terms.nodes;
             if !self.node_sets.contains_key(list) {
                 let nodes = hostlist::expand(list).unwrap_or_default();
                 self.node_sets
                     .insert(list.clone(), HashSet::from_iter(nodes));
             }
-            if self.node_sets[list].contains(node) {
-                found.push(record);
+        }
+        for position in 0..self.records.len() {
+            let Some((early, later)) = self.records[position..].split_first_mut() else {
+                break;
+            };
+            let end = early.period.end;
+            for late in later.iter_mut().take_while(|late| late.period.start < end) {
+                let may_share = early.may_share_nodes() || late.may_share_nodes();
+                if !(may_share && early.is_tracked() && late.is_tracked()) {
+                    continue;
+                }
+                let period = overlap(early.period, late.period);
+                let shared = self.node_sets[&early.terms.nodes]
+                    .intersection(&self.node_sets[&late.terms.nodes]);
+                let yielding = if late.is_maintenance() && !early.is_maintenance() {
+                    &mut *early
+                } else {
+                    late
+                };
+                for node in shared {
+                    yielding.ceded.entry(node.clone()).or_default().push(period);
+                }
             }
         }
-        found
+    }
+
+    /// Takes what counts in another reservation out of each one's time. It calls `add_free` with
+    /// the CPUs that are thus not taken twice, in each part of the period.
+    ///
+    /// A record has only the sum of its CPUs, so its nodes are taken to be alike.
+    pub fn leave_out_ceded(&mut self, period: Period, mut add_free: impl FnMut(i128, Period)) {
+        for record in &mut self.records {
+            let within = overlap(record.period, period);
+            let node_count = self.node_sets[&record.terms.nodes].len().max(1);
+            let cpus = record.terms.resources.get(CPU) / node_count as u64;
+            let mut ceded_seconds = 0;
+            for node in record.ceded.keys() {
+                ceded_seconds += seconds_of(within);
+                add_free(cpus.into(), within);
+                for part in record.parts_with(node, within) {
+                    ceded_seconds -= seconds_of(part);
+                    add_free(-i128::from(cpus), part);
+                }
+            }
+            record.lose(cpus.saturating_mul(ceded_seconds));
+        }
+    }
+
+    /// The tracked records that have the node. Call [`Self::divide_nodes`] first.
+    pub fn on_node(
+        &mut self,
+        node: &str,
+        period: Period,
+    ) -> impl Iterator<Item = &mut ReservedTime> {
+        let node_sets = &self.node_sets;
+        self.records.iter_mut().filter(move |record| {
+            record.is_tracked()
+                && seconds_of(overlap(record.period, period)) > 0
+                && node_sets[&record.terms.nodes].contains(node)
+        })
     }
 
     pub fn into_uses(self) -> Vec<ReservationUse> {

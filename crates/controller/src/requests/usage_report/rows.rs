@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slalom_model::accounting::{Amounts, AssociationKey, CPU, DEFAULT_QOS, Report, ReportRow};
-use slalom_model::{HistoryFilter, Job, KeptOption, NamedJobs, Period};
+use slalom_model::{HistoryFilter, Job, KeptOption, NamedJobs, Period, Timestamp};
 use slalom_scheduler::{Caller, Private};
 
 use super::reservations::ReservedTime;
@@ -48,12 +48,13 @@ impl Rows {
         }
     }
 
-    pub fn add_job(&mut self, job: &Job, held: &Held, within: Period) {
+    /// For one of the sizes that a job has had since `started_at`.
+    pub fn add_job(&mut self, job: &Job, started_at: Timestamp, held: &Held, within: Period) {
         if !self.has_row_for(job) {
             return;
         }
         let key = RowKey {
-            path: self.accounts.path_of(job, held.period.start),
+            path: self.accounts.path_of(job, started_at),
             user: job.owner.user.clone(),
             cpus: u32::try_from(held.resources.get(CPU)).unwrap_or(u32::MAX),
             qos: job.admitted.qos.clone().unwrap_or_default(),
@@ -64,7 +65,10 @@ impl Rows {
                 .to_owned(),
         };
         let row = self.of_jobs.entry(key).or_default();
-        row.jobs += 1;
+        // A job that has shrunk is one job, of its first size in the report's period.
+        if held.period.start == started_at || held.period.start < within.start {
+            row.jobs += 1;
+        }
         let seconds = held.seconds_in(within);
         add_resource_seconds(&mut row.resource_seconds, &held.resources, seconds);
     }

@@ -134,12 +134,7 @@ impl Default for Directory {
             parent: Some(ROOT.to_owned()),
             ..Association::default()
         };
-        let qos = Qos {
-            id: 1,
-            name: DEFAULT_QOS.to_owned(),
-            description: "Normal QOS default".to_owned(),
-            ..Qos::default()
-        };
+        let qos = Qos::new(1, DEFAULT_QOS, "Normal QOS default");
         Self::of([
             Entry::Account(account.into()),
             Entry::User(user.into()),

@@ -71,12 +71,7 @@ fn add(draft: &mut Draft, subject: &Subject) -> Result<(), String> {
 fn add_qos(draft: &mut Draft, name: &str) -> Result<(), String> {
     check_name(name)?;
     let id = draft.next_id(|ids| &mut ids.qos);
-    draft.put_qos(Qos {
-        id,
-        name: name.to_owned(),
-        description: name.to_owned(),
-        ..Qos::default()
-    });
+    draft.put_qos(Qos::new(id, name, name));
     Ok(())
 }
 

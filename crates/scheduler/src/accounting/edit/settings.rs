@@ -220,12 +220,16 @@ fn set_in_qos(qos: &mut Qos, setting: &Setting) -> Result<(), Error> {
         Setting::Description(text) => qos.description = checked_text(text)?,
         Setting::Priority(priority) => qos.priority = priority.unwrap_or(0),
         Setting::Limit(limit, values) => set_limit(&mut qos.limits, *limit, values),
-        Setting::Flags(change, flags) => change_list(&mut qos.flags, *change, flags),
+        Setting::Flags(change, named) => {
+            let mut flags = qos.flags();
+            change_list(&mut flags, *change, named);
+            qos.set_flags(flags);
+        }
         Setting::UsageFactor(factor) => qos.usage_factor = *factor,
         Setting::UsageThreshold(factor) => qos.usage_threshold = *factor,
         Setting::LimitFactor(factor) => qos.limit_factor = *factor,
         Setting::Preempts(change, names) => change_list(&mut qos.preempts, *change, names),
-        Setting::PreemptMode(modes) => change_list(&mut qos.preempt_mode, ListChange::Set, modes),
+        Setting::PreemptMode(modes) => qos.set_preempt_mode(modes.iter().copied().collect()),
         Setting::GraceSeconds(seconds) => qos.grace_seconds = *seconds,
         Setting::PreemptExemptSeconds(seconds) => qos.preempt_exempt_seconds = *seconds,
         Setting::RawUsage(_) => {}

@@ -48,7 +48,7 @@ fn parent(name: &str) -> Setting {
 }
 
 /// The value is `3`, or `cpu=3`.
-fn limit(limit: Limit, value: &str) -> Setting {
+pub fn limit(limit: Limit, value: &str) -> Setting {
     let (resource, count) = value.split_once('=').unwrap_or((NO_RESOURCE, value));
     Setting::Limit(limit, vec![(resource.into(), count.parse().ok())])
 }

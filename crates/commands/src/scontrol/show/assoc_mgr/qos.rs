@@ -138,9 +138,9 @@ impl QosRecord<'_> {
 }
 
 fn preempt_mode(qos: &Qos) -> String {
-    if qos.preempt_mode.is_empty() {
+    if qos.preempt_mode().next().is_none() {
         return "OFF".to_owned();
     }
-    let names: Vec<&str> = qos.preempt_mode.iter().map(|mode| mode.name()).collect();
+    let names: Vec<&str> = qos.preempt_mode().map(|mode| mode.name()).collect();
     names.join(",").to_uppercase()
 }

@@ -149,6 +149,7 @@ pub fn add_with_associations(request: RouteRequest) -> Result<ReplyBody, ApiErro
 
     let mut added = String::new();
     for name in lower_words(&addition["accounts"]) {
+        batch.check_size()?;
         let subject = Subject::Account(name.clone());
         if !batch.has(&subject) {
             batch.add_or_change(subject, settings.clone());

@@ -119,10 +119,14 @@ impl AnyOf {
     }
 }
 
+const MAX_BATCH_MEGABYTES: usize = 32;
+
 /// The edits of one request.
 struct Batch {
     fetched: Fetched,
     edits: Vec<Edit>,
+    /// The size of the edits as they would be sent.
+    bytes: usize,
     /// What the edits so far add, each as it is named in a sentence.
     added: BTreeSet<String>,
 }
@@ -132,6 +136,7 @@ impl Batch {
         Ok(Self {
             fetched: Fetched::with(client)?,
             edits: Vec::new(),
+            bytes: 0,
             added: BTreeSet::new(),
         })
     }
@@ -176,11 +181,23 @@ impl Batch {
     }
 
     fn push(&mut self, verb: Verb, subject: Subject, settings: Vec<Setting>) {
-        self.edits.push(Edit {
+        let edit = Edit {
             verb,
             subject,
             settings,
-        });
+        };
+        self.bytes += slalom_protocol::frame::to_bytes(&edit).len();
+        self.edits.push(edit);
+    }
+
+    /// For a loop that gives the same settings to many subjects. A small request could otherwise
+    /// fill the memory with copies, before anyone has checked the caller's rights.
+    fn check_size(&self) -> Result<(), ApiError> {
+        if self.bytes > MAX_BATCH_MEGABYTES << 20 {
+            let cause = format!("it comes to over {MAX_BATCH_MEGABYTES} MB of changes");
+            return Err(ApiError::unusable("association_condition", cause));
+        }
+        Ok(())
     }
 
     /// Where Slurm answers 304 with no body, this gives the reply with a warning.

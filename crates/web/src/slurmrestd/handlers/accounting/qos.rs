@@ -84,12 +84,10 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let fetched = Fetched::with(&request.client)?;
     let mut chosen = Vec::new();
     for qos in fetched.directory.qos.values() {
-        let has_mode = if qos.preempt_mode.is_empty() {
+        let has_mode = if qos.preempt_mode().next().is_none() {
             modes.matches(NO_PREEMPT_MODE)
         } else {
-            qos.preempt_mode
-                .iter()
-                .any(|mode| modes.matches(mode.name()))
+            qos.preempt_mode().any(|mode| modes.matches(mode.name()))
         };
         if in_path.matches(&qos.name)
             && names.matches(&qos.name)
@@ -212,12 +210,7 @@ fn flags_setting(list: &Value) -> Result<Option<Setting>, ApiError> {
 
 /// The present modes that JSON has no word for stay.
 fn mode_setting(list: &Value, present: Option<&Qos>) -> Result<Setting, ApiError> {
-    let mut modes = Vec::from_iter(
-        present
-            .into_iter()
-            .flat_map(|qos| &qos.preempt_mode)
-            .copied(),
-    );
+    let mut modes = Vec::from_iter(present.into_iter().flat_map(Qos::preempt_mode));
     modes.retain(|mode| PREEMPT_MODES.iter().all(|(listed, _)| listed != mode));
     for word in words(list) {
         if !word.eq_ignore_ascii_case(NO_PREEMPT_MODE) {

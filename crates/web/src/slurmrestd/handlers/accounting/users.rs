@@ -227,6 +227,7 @@ pub fn add_with_associations(request: RouteRequest) -> Result<ReplyBody, ApiErro
 
     let mut added = String::new();
     for user in &users {
+        batch.check_size()?;
         let subject = Subject::User(user.clone());
         let is_new = !batch.has(&subject);
         if is_new && accounts.is_empty() {
@@ -235,6 +236,7 @@ pub fn add_with_associations(request: RouteRequest) -> Result<ReplyBody, ApiErro
         }
         for account in &accounts {
             for partition in &partitions {
+                batch.check_size()?;
                 let key = AssociationKey::of_user(account, user, partition);
                 let line = associations::summary(&key, &batch.fetched);
                 let association = Subject::Association(key);
