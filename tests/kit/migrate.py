@@ -67,6 +67,7 @@ scancel "$(submit --begin=now+1hour --wrap true)"
 sbatch -Q -N1 : -N1 --wrap 'srun true : true'
 quietly srun -n2 hostname
 requeued=$(submit --wrap '[ -n "$SLURM_RESTART_COUNT" ] || sleep 100; echo "restart $SLURM_RESTART_COUNT" >> ran')
+echo "$requeued" > requeued
 await "$requeued" RUNNING
 eventually prints "$requeued" squeue -h -o %i
 scontrol update PartitionName=debug State=DOWN
@@ -112,7 +113,8 @@ eventually prints RUNNING sacct -nX -j "$running" -o State
 echo "$first" > first
 """
 
-ENDED = "-D -P -j $(seq -s, 1 $((first - 2)))"
+# An array's task gets its id when it starts, so the requeued job need not be the last of these.
+ENDED = "-D -P -j $(seq $((first - 1)) | grep -vxf requeued | paste -sd,)"
 LISTINGS = [
     f"sacct {ENDED} -o JobID,JobIDRaw,User,UID,Group,Account,Partition,QOS,State,ExitCode,DerivedExitCode,Reason,Flags",
     f"sacct {ENDED} -o JobID,Submit,Eligible,Start,End,Elapsed,Suspended,Timelimit,CPUTimeRAW,Priority,WorkDir,Comment",

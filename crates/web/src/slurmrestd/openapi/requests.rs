@@ -22,6 +22,7 @@ pub fn parameters(route: &Route, path: &str) -> Vec<Value> {
             "name": field.name,
             "in": "query",
             "description": description(field),
+            "allowEmptyValue": true,
             "schema": {"type": json_type},
         }));
     }
