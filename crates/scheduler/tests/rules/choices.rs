@@ -153,7 +153,7 @@ fn a_job_is_in_the_partitions_of_all_its_reservations() {
     let mut setup = cluster(2);
     for (name, node) in [("one", "n1"), ("two", "n2")] {
         setup.partitions.push(Partition {
-            nodes: vec![node.to_owned()].into(),
+            nodes: vec![node.to_owned()],
             ..Partition::named(name)
         });
     }
