@@ -229,7 +229,8 @@ impl Cluster {
     }
 }
 
-/// One for each id that the request named, or for each record that its filter found.
+/// One for each id that the request named, or for each record that its filter found. An array has
+/// one for each way in which some of its tasks were refused.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Acted {
     #[n(0)]

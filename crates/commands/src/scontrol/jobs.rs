@@ -167,9 +167,10 @@ pub fn act_on(
             ));
         }
         status = status.max(report(options, &results));
-        // Slurm ends these verbs with a line that names another.
+        // Except for an array, Slurm ends these verbs with a line that names another.
+        let mut plain_jobs = results.iter().filter(|result| !result.job.contains('_'));
         if matches!(action, JobAction::Hold { .. } | JobAction::Release)
-            && let Some(refusal) = results.iter().find_map(|result| result.refusal.as_ref())
+            && let Some(refusal) = plain_jobs.find_map(|result| result.refusal.as_ref())
             && !options.style.quiet
         {
             output::complain(format_args!("slurm_suspend error:{refusal}"));
@@ -205,10 +206,12 @@ pub fn report(options: &Options, results: &[Acted]) -> u8 {
 
 /// Slurm words a refusal differently for an array's tasks.
 pub fn refused_for_job(id: &str, refusal: &Refusal) -> Failure {
-    let line = if id.contains('_') {
-        format!("{id}: {refusal}")
-    } else {
-        format!("{refusal} for job {id}")
+    let line = match id.split_once('_') {
+        Some((array, task)) if task.parse::<u32>().is_ok() => {
+            format!("{array}_[{task}]: {refusal}")
+        }
+        Some(_) => format!("{id}: {refusal}"),
+        None => format!("{refusal} for job {id}"),
     };
     // Only sbatch prints a refusal's preface.
     let without_preface = Refusal {

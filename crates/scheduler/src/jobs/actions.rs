@@ -9,6 +9,7 @@ use slalom_model::{
     Refusal, Release, Shared, Signal, StepId, StepKey, TaskSet,
 };
 
+use super::task_refusals::{LISTED_TASKS_LIMIT, TaskRefusals};
 use crate::{Caller, Operation, Scheduler, Snapshot, Submitter, authorize};
 
 /// The longest `scontrol notify` text that is kept in a job's record.
@@ -112,7 +113,7 @@ fn without_overlaps(sets: Vec<&TaskSet>) -> Vec<&TaskSet> {
 
 impl Scheduler {
     /// Gives one result for each id that the filter names or, if it names none, for each live job
-    /// that it finds.
+    /// that it finds. An array may have several instead, if its tasks are refused in different ways.
     ///
     /// `owners` has the groups of the jobs' owners, for the changes that go through admission.
     pub fn act(
@@ -144,8 +145,9 @@ impl Scheduler {
             }
         } else {
             self.split_named_tasks(&request);
+            let mut tasks_left_to_list = LISTED_TASKS_LIMIT;
             for wanted in &filter.jobs {
-                results.push((wanted.to_string(), self.act_on_named(&request, wanted)));
+                results.extend(self.act_on_named(&request, wanted, &mut tasks_left_to_list));
             }
         }
         results
@@ -175,33 +177,43 @@ impl Scheduler {
         }
     }
 
-    /// Acting on an array succeeds if it does for any task, since some will have ended already.
-    fn act_on_named(&mut self, request: &ActionRequest, wanted: &JobRef) -> Result<(), Refusal> {
-        let mut ids = self.records.targets(wanted, request.action)?;
-        if ids.is_empty() {
-            return Err(Fault::INVALID_JOB.into());
-        }
-        ids.retain(|id| request.filter.matches(&self.records.jobs[id]));
-        // The live ones go first, so that it is their refusal that is reported.
-        ids.sort_by_key(|id| self.records.jobs[id].is_ended());
-        let is_live_component = |id: &JobId| {
-            let job = &self.records.jobs[id];
-            job.components.is_some() && !job.is_ended()
+    /// Acts on each record that an id stands for. Unless [`TaskRefusals`] says otherwise, that
+    /// succeeds if it does for any of them, since some will have ended already.
+    fn act_on_named(
+        &mut self,
+        request: &ActionRequest,
+        wanted: &JobRef,
+        tasks_left_to_list: &mut u32,
+    ) -> Vec<(String, Result<(), Refusal>)> {
+        let only = |result| vec![(wanted.to_string(), result)];
+        let ids = match self.records.targets(wanted, request.action) {
+            Ok(ids) if ids.is_empty() => return only(Err(Fault::INVALID_JOB.into())),
+            Ok(ids) => ids,
+            Err(refusal) => return only(Err(refusal)),
         };
-        let are_live_components: Vec<bool> = ids.iter().map(is_live_component).collect();
+        let mut records: Vec<_> = ids.iter().map(|id| self.records.jobs[id].clone()).collect();
+        records.retain(|record| request.filter.matches(record));
+        // The live ones go first, so that it is their refusal that is reported.
+        records.sort_by_key(|record| record.is_ended());
 
         let mut has_succeeded = false;
+        let mut task_refusals = TaskRefusals::new(wanted, request.action);
         let mut first_refusal = None;
         let mut decisive_refusal = None;
-        for (id, is_live_component) in ids.into_iter().zip(are_live_components) {
-            let Err(refusal) = self.act_on(request, id, wanted.tasks.as_ref(), wanted.step) else {
+        for record in records {
+            let Err(refusal) = self.act_on(request, record.id, wanted.tasks.as_ref(), wanted.step)
+            else {
                 has_succeeded = true;
                 continue;
             };
+            if task_refusals.covers(&record) {
+                task_refusals.add(&record, refusal, tasks_left_to_list);
+                continue;
+            }
             let is_decisive = match request.action {
-                JobAction::Update(_) => is_live_component,
-                // A task that has not run needs no requeueing, but one that admission turns away
-                // must not go unmentioned.
+                JobAction::Update(_) => record.components.is_some() && !record.is_ended(),
+                // A component that has not run needs no requeueing, but one that admission turns
+                // away must not go unmentioned.
                 JobAction::Requeue { .. } => {
                     ![Fault::JOB_PENDING, Fault::JOB_FINISHED].contains(&refusal.fault)
                 }
@@ -213,11 +225,15 @@ impl Scheduler {
                 first_refusal.get_or_insert(refusal);
             }
         }
-        match (decisive_refusal, first_refusal) {
+        let refused_tasks = task_refusals.into_results(has_succeeded);
+        if !refused_tasks.is_empty() {
+            return refused_tasks;
+        }
+        only(match (decisive_refusal, first_refusal) {
             (Some(refusal), _) => Err(refusal),
             (None, Some(refusal)) if !has_succeeded => Err(refusal),
             (None, _) => Ok(()),
-        }
+        })
     }
 
     /// Acts on one record, or on those of its waiting tasks that are among `tasks`.

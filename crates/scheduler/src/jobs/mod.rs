@@ -16,6 +16,7 @@
 //! | `retry_keys.rs` | recognises a submission that is sent again |
 //! | `pending.rs` | what keeps a job waiting, other than resources |
 //! | `actions.rs`, `update.rs` | what scancel and scontrol do to jobs |
+//! | `task_refusals.rs` | which of an array's tasks refused that |
 //! | `resize.rs` | a running job gives nodes back |
 //! | `deadlines.rs` | what happens to a job when a time comes |
 //! | `hooks.rs`, `prologs.rs` | the site's prologs and epilogs |
@@ -40,6 +41,7 @@ mod retry_keys;
 mod sleep;
 mod submit;
 mod suspend;
+mod task_refusals;
 mod trial;
 mod unallocated;
 mod update;

@@ -381,3 +381,17 @@ fn a_refused_request_splits_no_tasks_off() {
     );
     assert_eq!(cluster.live.len(), 1);
 }
+
+#[test]
+fn a_change_to_an_array_passes_over_ended_tasks_but_not_over_live_ones_that_refuse_it() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-20");
+    cluster.exit("1_1", 0);
+    let hold = JobAction::Hold { as_user: true };
+    assert_eq!(cluster.act(&ANN, 1, hold), Ok(()));
+    assert_eq!(
+        cluster.act(&ADMIN, "1_[2-20]", JobAction::Suspend),
+        Err(Fault::JOB_PENDING)
+    );
+    assert_eq!(cluster.state("1_2"), "SUSPENDED");
+}
