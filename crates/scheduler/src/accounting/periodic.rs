@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slalom_config::Policy;
-use slalom_model::accounting::Measure;
+use slalom_model::accounting::{Limit, Measure};
 use slalom_model::{Job, JobId, Shared, Timestamp};
 
 use super::fair_share::fair_shares;
 use super::in_use::JobGroup;
 use super::priority::{Maxima, PriorityBasis};
+use super::tracking::allocated_amounts;
 use super::{AccountingState, Context};
 
 /// How far fair shares may lag, where there is no reason to wait for PriorityCalcPeriod.
@@ -67,11 +68,12 @@ impl AccountingState {
         self.queued_records > 0 && (priorities_change || limits_change)
     }
 
-    /// With `AccountingStorageEnforce=safe` no job starts that its budget cannot cover.
+    /// With `AccountingStorageEnforce=safe` no job starts that its budget cannot cover. Here
+    /// MaxTRESMins counts as a budget too, which is each job's own.
     fn budgets_can_run_out(&self, policy: &Policy) -> bool {
         policy.enforce.limits
             && !policy.enforce.safe
-            && self.summary.has_budgets()
+            && (self.summary.has_budgets() || self.summary.has_job_minute_limits())
             && self.running_jobs > 0
     }
 
@@ -146,10 +148,17 @@ impl AccountingState {
             };
             let association = self.job_association(job, &allocation.partition, context.partitions);
             for limit in association.limits() {
-                if let Some(payer) = limit.budget()
-                    && self.usage.minutes(payer, limit.resource, decay) >= limit.value as f64
-                    && charge.rates.get(limit.resource) > Some(&0.0)
-                {
+                let is_used_up = match limit.budget() {
+                    Some(payer) => {
+                        self.usage.minutes(payer, limit.resource, decay) >= limit.value as f64
+                            && charge.rates.get(limit.resource) > Some(&0.0)
+                    }
+                    None if limit.kind == Limit::MaxTresMins => {
+                        minutes_used_by(job, limit.resource, context.now) > limit.value as f64
+                    }
+                    None => false,
+                };
+                if is_used_up {
                     found.push((job.id, format!("{} is used up", limit.source())));
                     break;
                 }
@@ -206,4 +215,13 @@ impl AccountingState {
         }
         changed
     }
+}
+
+/// The resource's minutes that a running job has used, whatever its UsageFactor. They can pass the
+/// MaxTRESMins under which it started only if that is lowered, or its time limit is raised.
+fn minutes_used_by(job: &Job, resource: &str, now: Timestamp) -> f64 {
+    let (Some(run), Some(amounts)) = (job.run(), allocated_amounts(job)) else {
+        return 0.0;
+    };
+    amounts.get(resource) as f64 * run.elapsed_seconds(now) as f64 / 60.0
 }

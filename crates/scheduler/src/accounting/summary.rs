@@ -9,6 +9,7 @@ use super::in_use::Change;
 pub(super) struct DirectorySummary {
     /// How many limits there are of each kind that time alone can reach or lift.
     budgets: u32,
+    job_minute_limits: u32,
     run_minute_limits: u32,
     accrual_limits: u32,
     usage_thresholds: u32,
@@ -57,6 +58,7 @@ impl DirectorySummary {
                 (LimitScope::Group, Measure::Wall | Measure::Minutes) => {
                     change.apply(&mut self.budgets);
                 }
+                (_, Measure::Minutes) => change.apply(&mut self.job_minute_limits),
                 (_, Measure::MinutesLeft) => change.apply(&mut self.run_minute_limits),
                 (_, Measure::Accruing) => change.apply(&mut self.accrual_limits),
                 _ => {}
@@ -67,6 +69,11 @@ impl DirectorySummary {
     /// GrpWall or GrpTRESMins.
     pub fn has_budgets(&self) -> bool {
         self.budgets > 0
+    }
+
+    /// MaxTRESMins.
+    pub fn has_job_minute_limits(&self) -> bool {
+        self.job_minute_limits > 0
     }
 
     /// GrpTRESRunMins or its kin.

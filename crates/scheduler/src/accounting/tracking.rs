@@ -173,7 +173,7 @@ impl AccountingState {
     }
 }
 
-fn allocated_amounts(job: &Job) -> Option<Amounts> {
+pub(super) fn allocated_amounts(job: &Job) -> Option<Amounts> {
     Some(Amounts::of(&job.allocated()?, &job.allocation()?.licenses))
 }
 

@@ -111,6 +111,23 @@ impl ClusterView<'_> {
         None
     }
 
+    /// The same before the job is placed, going by its request.
+    pub(super) fn first_limit_exceeded_by_request<'a>(
+        &self,
+        job: &Job,
+        association: &JobAssociation<'a>,
+        partition: &str,
+    ) -> Option<ExceededLimit<'a>> {
+        let mut wanted = self.wanted_by_request(job, partition);
+        let exceeded = self.first_exceeded_limit(association, &wanted, OtherJobs::Running)?;
+        if exceeded.limit.kind.measure() != Measure::LeastResources {
+            return Some(exceeded);
+        }
+        // Placing a job costs much more than this check, so it is done only for one that falls short.
+        wanted.likely_amounts = self.amounts_when_empty(job, partition).unwrap_or_default();
+        self.first_exceeded_limit(association, &wanted, OtherJobs::Running)
+    }
+
     /// The first budget that the job would overspend by itself, in the time that it asks for.
     ///
     /// A job that names no time limit asks for no more than the budget allows.
@@ -173,7 +190,7 @@ impl ClusterView<'_> {
             Measure::Wall | Measure::Minutes => (0, minutes),
             Measure::MinutesLeft => (minutes_left(), charged(minutes, association)),
             Measure::ResourcesOnOneNode => (0, wanted.on_one_node.get(resource)),
-            Measure::LeastResources => (0, amount),
+            Measure::LeastResources => (0, amount.max(wanted.likely_amounts.get(resource))),
             Measure::Resources if resource == NODE && limit.kind.scope() != LimitScope::Job => {
                 let in_use = group.node_count();
                 let needs_sharing = in_use + amount > limit.value;

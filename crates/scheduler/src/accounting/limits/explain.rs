@@ -108,9 +108,7 @@ impl ClusterView<'_> {
         let partitions = self.open_partitions(job).ok()?;
         let partition = &self.records.partitions[*partitions.first()?].name;
         let association = self.job_association(job, partition);
-        let wanted = self.wanted_by_request(job, partition);
-        if let Some(exceeded) = self.first_exceeded_limit(&association, &wanted, OtherJobs::Running)
-        {
+        if let Some(exceeded) = self.first_limit_exceeded_by_request(job, &association, partition) {
             return Some(exceeded.sentence());
         }
 

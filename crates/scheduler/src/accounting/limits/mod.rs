@@ -69,8 +69,7 @@ impl ClusterView<'_> {
         if !self.policy.enforce.limits || !association.has_limits() {
             return Ok(());
         }
-        let wanted = self.wanted_by_request(job, partition);
-        match self.first_exceeded_limit(&association, &wanted, OtherJobs::Running) {
+        match self.first_limit_exceeded_by_request(job, &association, partition) {
             Some(exceeded) => Err(exceeded.pending_reason()),
             None => Ok(()),
         }

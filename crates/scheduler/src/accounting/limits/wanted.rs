@@ -5,12 +5,16 @@ use slalom_model::{Allocation, Job, TimeLimit, Totals};
 
 use crate::accounting::in_use::minutes_of;
 use crate::cluster::ClusterView;
+use crate::placement::{all_empty, allocate};
 use crate::planning::time_limit_in;
 
 pub(in crate::accounting) struct Wanted<'a> {
     pub amounts: Amounts,
     /// The most that it needs on any one node, as far as that is known.
     pub on_one_node: Amounts,
+    /// What it is likely to be given, if that has been worked out. Whole cores, whole nodes and a
+    /// range of nodes make it more than `amounts`, and it counts towards MinTRES.
+    pub likely_amounts: Amounts,
     pub minutes: u64,
     /// `None` before the job is placed.
     pub allocation: Option<&'a Allocation>,
@@ -78,9 +82,17 @@ impl ClusterView<'_> {
         Wanted {
             amounts,
             on_one_node,
+            likely_amounts: Amounts::default(),
             minutes: minutes_of(least_time),
             allocation: None,
         }
+    }
+
+    /// What the job would be given in the partition if no other job ran.
+    pub(super) fn amounts_when_empty(&self, job: &Job, partition: &str) -> Option<Amounts> {
+        let index = self.find_partition(partition)?;
+        let allocation = allocate(self, job, &[index], &all_empty)?;
+        Some(self.amounts_in(partition, &allocation.totals(), job))
     }
 
     pub(super) fn wanted_by_allocation<'a>(
@@ -100,6 +112,7 @@ impl ClusterView<'_> {
         Wanted {
             amounts: self.amounts_in(partition, &allocation.totals(), job),
             on_one_node,
+            likely_amounts: Amounts::default(),
             minutes: minutes_of(time_limit),
             allocation: Some(allocation),
         }

@@ -123,6 +123,19 @@ fn what_a_job_would_really_be_given_is_checked_too() {
 }
 
 #[test]
+fn what_a_job_would_really_be_given_counts_towards_a_minimum() {
+    for (least, short, enough, reason) in [
+        ("cpu=8", "cpus=7", "exclusive", "QOSMinCpuNotSatisfied"),
+        ("node=2", "nodes=1", "nodes=1-2", "QOSMinNode"),
+    ] {
+        let mut cluster = lab(enforcing(2));
+        cluster.set(qos("normal"), [limit(Limit::MinTres, least)]);
+        let jobs = [cluster.submit(short), cluster.submit(enough)];
+        assert_eq!(jobs.map(|job| cluster.state(job)), [reason, "RUNNING"]);
+    }
+}
+
+#[test]
 fn a_node_that_a_group_is_on_already_counts_once() {
     let mut cluster = lab(enforcing(2));
     cluster.set(account("lab"), [limit(Limit::GrpTres, "node=1")]);
@@ -223,6 +236,25 @@ fn a_spent_budget_ends_running_jobs_and_holds_new_ones_until_it_is_cleared() {
         );
         cluster.set(account("science"), [Setting::RawUsage(0)]);
         assert_eq!(cluster.state(second), "RUNNING");
+    }
+}
+
+#[test]
+fn a_running_job_ends_once_it_has_used_more_than_max_tres_mins_unless_limits_are_safe() {
+    for (is_safe, state) in [(false, "TIMEOUT"), (true, "RUNNING")] {
+        let mut setup = enforcing(1);
+        setup.policy.enforce.safe = is_safe;
+        let mut cluster = lab(setup);
+        let large = cluster.submit("cpus=2 time=60");
+        let small = cluster.submit("time=60");
+        cluster.set(qos("normal"), [limit(Limit::MaxTresMins, "cpu=24")]);
+        cluster.wait_minutes(10);
+        assert_eq!(cluster.state(large), "RUNNING");
+        cluster.wait_minutes(10);
+        assert_eq!(
+            [cluster.state(large), cluster.state(small)],
+            [state, "RUNNING"]
+        );
     }
 }
 
