@@ -33,11 +33,7 @@ impl Amounts {
         amounts.add(NODE, totals.nodes.into());
         amounts.add(BILLING, totals.billing.unwrap_or(totals.cpus.into()));
         for gres in &totals.gres {
-            let name = format!("gres/{}", gres.name).to_lowercase();
-            amounts.add(&name, gres.count);
-            if let Some(kind) = &gres.kind {
-                amounts.add(&format!("{name}:{}", kind.to_lowercase()), gres.count);
-            }
+            amounts.add_gres(&gres.name, gres.kind.as_deref(), gres.count);
         }
         for license in licenses {
             amounts.add(
@@ -46,6 +42,15 @@ impl Amounts {
             );
         }
         amounts
+    }
+
+    /// A generic resource that has a type counts both under its name and under that type.
+    pub fn add_gres(&mut self, name: &str, kind: Option<&str>, count: u64) {
+        let name = format!("gres/{name}").to_lowercase();
+        self.add(&name, count);
+        if let Some(kind) = kind {
+            self.add(&format!("{name}:{}", kind.to_lowercase()), count);
+        }
     }
 
     pub fn get(&self, resource: &str) -> u64 {

@@ -99,6 +99,9 @@ fn terms_of(cluster: &ClusterView, reservation: &Reservation, id: u32) -> Reserv
             None => cluster.nodes.get(node_id).node.spec.hardware.cpus,
         };
         resources.add(CPU, cpus.into());
+        for gres in &reserved.gres {
+            resources.add_gres(&gres.name, gres.kind.as_deref(), gres.count);
+        }
     }
     for license in &reservation.licenses {
         let resource = format!("license/{}", license.name).to_lowercase();

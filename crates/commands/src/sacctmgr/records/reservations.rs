@@ -4,7 +4,9 @@ use slalom_console::Failure;
 use slalom_model::Timestamp;
 use slalom_model::accounting::{CPU, ReservationUse};
 use slalom_options::words::{Word, items};
+use slalom_protocol::About;
 use slalom_render::time::Clock;
+use slalom_render::tres::every_resource;
 
 use super::{Common, Listing, NamedField, field, host_list, number, show_resources};
 use crate::reservation_history::{self, ReservationFilter, association_ids};
@@ -29,7 +31,7 @@ fn read_condition(filter: &mut ReservationFilter, word: &Word) -> Result<bool, F
 }
 
 struct Row<'a> {
-    cluster: &'a str,
+    about: &'a About,
     clock: &'a Clock,
     record: &'a ReservationUse,
 }
@@ -50,7 +52,8 @@ impl Row<'_> {
 
     fn resources(&self) -> String {
         let resources = &self.record.terms.resources;
-        show_resources(resources.iter().map(|(name, _)| name), resources)
+        let tracked = every_resource(self.about).filter(|name| resources.0.contains_key(*name));
+        show_resources(tracked, resources)
     }
 }
 
@@ -59,7 +62,7 @@ type Value = fn(&Row) -> String;
 #[rustfmt::skip]
 const FIELDS: &[NamedField<Value>] = &[
     field("Associations", "Assocs", 10, |row| association_ids(&row.record.terms)),
-    field("Clusters", "Cluster", 10, |row| row.cluster.to_owned()),
+    field("Clusters", "Cluster", 10, |row| row.about.cluster_name.clone()),
     field("End TimeEnd", "TimeEnd", 19, |row| row.clock.show(row.record.period.end)),
     field("Flags", "Flags", 20, |row| row.record.terms.flags.join(",")),
     field("ID", "ID", 6, |row| row.record.terms.id.to_string()),
@@ -88,7 +91,7 @@ pub(super) fn show(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let until = common.end.unwrap_or(Timestamp::NEVER);
     reservation_history::each(&session.client, from, until, |record| {
         let row = Row {
-            cluster: &session.about.cluster_name,
+            about: &session.about,
             clock: &common.clock,
             record: &record,
         };
