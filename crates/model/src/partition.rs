@@ -83,6 +83,10 @@ pub struct Partition {
     pub needs_reservation: bool,
     #[n(33)]
     pub max_cpus_per_socket: Option<u32>,
+    /// The node sets, or `ALL`, by which `nodes` was written, with commas between them. It is only
+    /// shown.
+    #[n(34)]
+    pub node_sets: Option<String>,
     #[n(40)]
     pub cpu_bind: Option<BindUnit>,
     #[n(50)]
@@ -183,6 +187,7 @@ impl Partition {
             grace_seconds: 0,
             preempt_mode: None,
             needs_reservation: false,
+            node_sets: None,
             cpu_bind: None,
         }
     }

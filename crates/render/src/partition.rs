@@ -233,7 +233,7 @@ impl PartitionView<'_> {
             },
             "minimums": {"nodes": partition.min_nodes},
             "name": partition.name,
-            "node_sets": "",
+            "node_sets": partition.node_sets.as_deref().unwrap_or_default(),
             "preempt_mode": [partition.preempt_mode.map_or("CLUSTER_GLOBAL", |mode| mode.name())],
             "priority": {"job_factor": partition.priority_job_factor, "tier": partition.priority_tier},
             "timeouts": {"resume": unset(), "suspend": unset()},

@@ -1,6 +1,6 @@
 //! `scontrol update JobId=` and `scontrol update JobName=`. The keys are in `job_keys.rs`.
 
-use slalom_console::Failure;
+use slalom_console::{Failure, output};
 use slalom_model::{Fault, JobAction, JobFilter};
 use slalom_render::names;
 
@@ -68,6 +68,19 @@ fn update_action(assignments: &[Assignment]) -> Result<JobAction, Failure> {
     if assignments.is_empty() {
         return Err(Failure::bare("No changes specified"));
     }
-    let changes = assignments.iter().copied().map(job_keys::change);
-    Ok(JobAction::Update(changes.collect::<Result<_, _>>()?))
+    let mut changes = Vec::new();
+    for assignment in assignments {
+        if asks_for_all_nodes(assignment) {
+            output::hint("NumNodes=ALL changes nothing: the job keeps its size");
+        } else {
+            changes.push(job_keys::change(*assignment)?);
+        }
+    }
+    Ok(JobAction::Update(changes.into_iter().collect()))
+}
+
+/// Scripts for releases of Slurm in which a job could grow still write this.
+fn asks_for_all_nodes(assignment: &Assignment) -> bool {
+    let is_node_count = assignment.is("NumNodes", 4) || assignment.is("ReqNodes", 8);
+    is_node_count && assignment.value.eq_ignore_ascii_case("all")
 }

@@ -199,6 +199,7 @@ pub const VERBS: &[Verb] = &[
     refused("errnumstr", 2, "Slalom's errors have texts and no numbers"),
     refused("fsdampeningfactor", 2,
         "set FairShareDampeningFactor in slurm.conf, and run `scontrol reconfigure`"),
+    refused("getent", 4, "jobs look users up on their host; `scontrol liststeps` lists the steps"),
     refused("power", 3, "Slalom does not power nodes up or down"),
     refused("schedloglevel", 3, "`slalom why JOB` gives the scheduler's reasons"),
     refused("setdebugflags", 9, "the log has levels and no topics; see `scontrol setdebug`"),

@@ -26,6 +26,7 @@ pub(super) fn define_partitions(config: &mut Config, lines: &[Arc<Line>], findin
             // The name was wrong, which has been reported.
             continue;
         }
+        partition.node_sets = config.node_sets_among(&partition.nodes);
         let nodes = findings.ok_or_wrong(line, "Nodes", config.resolve_nodes(&partition.nodes));
         partition.nodes = nodes.unwrap_or_default();
         if partition.default_time > Some(partition.max_time) {
@@ -72,10 +73,15 @@ impl Config {
         let blank = Partition::named(&partition.name);
         let mut probe = self.with_key(blank.clone(), plain_key, value)?;
         let names_by_list = changeable_lists(&mut probe).map(std::mem::take);
+        probe.node_sets = None;
         let sets_something_else = probe != blank;
         if sets_something_else || names_by_list.iter().all(Vec::is_empty) {
             let typed = format!("{key}={value}");
             return Err(SyntaxError::not(&typed, "a list of names to add or remove"));
+        }
+        let [changed_nodes, ..] = &names_by_list;
+        if !changed_nodes.is_empty() {
+            partition.node_sets = None;
         }
         for (list, names) in changeable_lists(partition).into_iter().zip(names_by_list) {
             // Names that are to be added are removed first, so that none is listed twice.
@@ -110,9 +116,23 @@ impl Config {
             return Err(SyntaxError::new(sentence));
         }
         if key.name == "Nodes" {
+            partition.node_sets = self.node_sets_among(&partition.nodes);
             partition.nodes = self.resolve_nodes(&partition.nodes)?;
         }
         Ok(partition)
+    }
+
+    /// See [`Partition::node_sets`].
+    fn node_sets_among(&self, names: &[String]) -> Option<String> {
+        let mut sets = Vec::new();
+        for name in names {
+            if name.eq_ignore_ascii_case("ALL") {
+                sets.push("ALL");
+            } else if self.node_sets.contains_key(name) {
+                sets.push(name);
+            }
+        }
+        (!sets.is_empty()).then(|| sets.join(","))
     }
 }
 

@@ -10,6 +10,7 @@ use slalom_model::{
     Service, StepKey, Timestamp,
 };
 
+use super::service::reason_for_being_out;
 use crate::Scheduler;
 use crate::timers::Timer;
 
@@ -210,9 +211,11 @@ impl Scheduler {
         if !service.down && !service.future {
             let reason = self.automatic_reason("Not responding", Cause::Silence);
             self.change_service(id, |service| {
+                if reason_for_being_out(service).is_none() {
+                    service.reason = Some(reason);
+                }
                 service.down = true;
                 service.timed_out = true;
-                service.reason.get_or_insert(reason);
             });
         }
         self.lose_jobs_on(id, "the node stopped responding");

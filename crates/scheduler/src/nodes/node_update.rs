@@ -148,6 +148,9 @@ fn changed_service(
             let text = change.reason.as_deref().unwrap_or("Reboot ASAP");
             service.reason = Some(reason(text, Cause::Reboot));
         }
+        Some(NodeTransition::Reboot { .. }) if service.reason.is_none() => {
+            service.reason = Some(reason("reboot requested", Cause::Administrator));
+        }
         Some(NodeTransition::Future) if state.node.jobs > 0 => {
             let cause = format!(
                 "{} has jobs, and would be hidden with them",

@@ -7,6 +7,15 @@ use slalom_model::{Cause, Link, NodeId, NodeReason, Order, Service};
 
 use crate::Scheduler;
 
+/// `None` for a node in service. That has a reason only for a reboot that it waits for, which must
+/// not keep it from being taken out for a fault.
+pub(super) fn reason_for_being_out(service: &Service) -> Option<&NodeReason> {
+    if service.takes_jobs() {
+        return None;
+    }
+    service.reason.as_ref()
+}
+
 impl Scheduler {
     pub(crate) fn change_service(&mut self, id: NodeId, change: impl FnOnce(&mut Service)) {
         let mut service = Service::clone(&self.nodes.get(id).node.service);
@@ -36,7 +45,7 @@ impl Scheduler {
     pub(crate) fn drain(&mut self, id: NodeId, text: &str, cause: Cause) {
         let reason = self.automatic_reason(text, cause);
         self.change_service(id, |service| {
-            let old = service.reason.as_ref();
+            let old = reason_for_being_out(service);
             if old.is_none_or(|old| old.cause == cause && old.text != text) {
                 service.drain = true;
                 service.reason = Some(reason);
@@ -64,8 +73,8 @@ impl Scheduler {
     pub(crate) fn drain_until_resumed(&mut self, id: NodeId, text: &str) {
         let reason = self.automatic_reason(text, Cause::Hook);
         self.change_service(id, |service| {
+            let old_cause = reason_for_being_out(service).map(|old| old.cause);
             service.drain = true;
-            let old_cause = service.reason.as_ref().map(|old| old.cause);
             if !matches!(old_cause, Some(Cause::Administrator | Cause::Hook)) {
                 service.reason = Some(reason);
             }

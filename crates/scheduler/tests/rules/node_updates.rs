@@ -109,3 +109,23 @@ fn a_forced_reboot_requeues_the_nodes_jobs() {
     assert!(cluster.job(job).is_pending());
     assert!(cluster.node("n1").service.reboot.unwrap().issued);
 }
+
+#[test]
+fn a_reboot_that_waits_does_not_hide_why_the_node_goes_down() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("");
+    let change = NodeChange {
+        state: Some(NodeTransition::Reboot {
+            asap: false,
+            then_down: false,
+            then_resume: false,
+        }),
+        ..NodeChange::default()
+    };
+    update(&mut cluster, change).unwrap();
+    let reason = |cluster: &Bench| cluster.node("n1").service.reason.clone().unwrap().text;
+    assert_eq!(reason(&cluster), "reboot requested");
+    cluster.disconnect("n1");
+    cluster.wait_minutes(6);
+    assert_eq!(reason(&cluster), "Not responding");
+}

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slalom_console::Failure;
+use slalom_console::{Failure, output};
 use slalom_model::{BindUnit, Node, hostlist};
 use slalom_render::cell::{NULL, joined};
 use slalom_render::json::{self, moment};
@@ -38,6 +38,12 @@ pub fn show(list: Option<&str>, style: &Style) -> Result<u8, Failure> {
             .collect();
         for name in names {
             match by_name.get(name.as_str()) {
+                Some(view) if view.node.service.future && !style.future => {
+                    output::hint(format_args!(
+                        "{name} is a FUTURE node, which --future shows"
+                    ));
+                    unknown_names.push(name);
+                }
                 Some(view) => chosen.push(view),
                 None => unknown_names.push(name),
             }

@@ -90,6 +90,7 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("LLN", yes_or_no(partition.least_loaded))
         .pair_or("MaxCPUsPerNode", partition.max_cpus_per_node, UNLIMITED)
         .pair_or("MaxCPUsPerSocket", partition.max_cpus_per_socket, UNLIMITED);
+    out.line().maybe("NodeSets", partition.node_sets.as_ref());
     out.line()
         .pair_or("Nodes", unless_empty(view.node_list()), NULL);
     out.line()

@@ -146,5 +146,10 @@ pub(super) fn scheduler_setup(config: &Config) -> Setup {
 }
 
 pub(super) fn configuration_digest(config: &Config) -> Digest {
-    digest_of(&frame::to_bytes(&config.partitions))
+    // It is stored, so it leaves out what an earlier release's partitions lack.
+    let mut partitions = config.partitions.clone();
+    for partition in &mut partitions {
+        partition.node_sets = None;
+    }
+    digest_of(&frame::to_bytes(&partitions))
 }
