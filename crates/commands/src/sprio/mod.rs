@@ -9,7 +9,9 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
 use slalom_model::{JobFilter, JobRef};
-use slalom_options::{Operands, Origin, Table, Takes, advisory, flag, set, standard, valued};
+use slalom_options::{
+    Operands, Origin, Table, Takes, advisory, flag, optional, set, standard, valued,
+};
 use slalom_protocol::calls;
 use slalom_render::cell::Cell;
 use slalom_render::layout::{AllStyle, Field, Fields, Format, Layout};
@@ -46,7 +48,13 @@ pub fn table() -> Table<Options> {
                 o.is_format_inherited = matches!(given.origin, Origin::Variable(_));
                 set(&mut o.format, Some(given.text()))
             }).short('o').variables(&["SPRIO_FORMAT"]),
-        valued("jobs", "IDS", "only these jobs", |o: &mut Options, given| set(&mut o.filter.jobs, job_ids(&given.text())?)).short('j'),
+        // Ids that are a word of their own come as operands.
+        optional("jobs", "IDS", "only these jobs", |o: &mut Options, given| {
+            if !given.text().is_empty() {
+                o.filter.jobs = job_ids(&given.text())?;
+            }
+            Ok(())
+        }).short('j'),
         flag("long", "every factor", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
         flag("noheader", "no titles", |o: &mut Options, _| set(&mut o.without_header, true)).short('h'),
         flag("norm", "the factors before their weights", |o: &mut Options, _| set(&mut o.is_normalized, true)).short('n'),

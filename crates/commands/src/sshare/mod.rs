@@ -60,6 +60,8 @@ pub fn table() -> Table<Options> {
                 Ok(())
             }).short('o'),
         flag("helpformat", "list the fields", |o: &mut Options, _| set(&mut o.lists_fields, true)).short('e'),
+        flag("hide-header", "the same as --noheader",
+            |o: &mut Options, _| set(&mut o.layout.without_header, true)).short('h'),
         flag("long", "more columns", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
         flag("partition", "a column for the partition", |o: &mut Options, _| set(&mut o.with_partitions, true)).short('m'),
         valued("users", "NAMES", "these users, in place of you", |o: &mut Options, given| {
@@ -195,7 +197,12 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     } else {
         options.format.join(",")
     };
-    let columns = columns::choose(FIELDS, &format)?;
+    // Unlike in sacct, a width of 0 means the field's own.
+    let items: Vec<&str> = format
+        .split(',')
+        .map(|item| item.strip_suffix("%0").unwrap_or(item))
+        .collect();
+    let columns = columns::choose(FIELDS, &items.join(","))?;
     let depths = tree::depths(holders.iter().map(|holder| &*holder.association));
 
     let mut page = Page::default();
