@@ -62,6 +62,15 @@ pub enum AccountingRequest {
     /// A page of reservations' records, with what their jobs used.
     #[n(6)]
     ReservationUse(#[n(0)] SiteRecordQuery),
+    /// What the directory would be after these edits. Nothing changes.
+    #[n(13)]
+    Preview(#[n(0)] Vec<Edit>),
+    /// What Slurm has in slurmdbd.conf. Answered by `Reply::Settings`.
+    #[n(14)]
+    Settings,
+    /// Reads those settings again, and no others. Answered by `Reply::Done`.
+    #[n(15)]
+    Reconfigure,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -79,6 +88,9 @@ pub enum AccountingReply {
     SiteRecords(#[n(0)] SiteRecordPage),
     #[n(5)]
     ReservationUse(#[n(0)] Vec<ReservationUse>),
+    /// `None` if the edits would change nothing.
+    #[n(6)]
+    Preview(#[n(0)] Option<Shared<Directory>>),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

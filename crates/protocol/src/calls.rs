@@ -341,6 +341,23 @@ pub fn edit_directory(edits: Vec<Edit>, is_trial: bool) -> Call<()> {
     }
 }
 
+/// The directory as the edits would leave it, or `None` if they would change nothing.
+pub fn preview_edits(edits: Vec<Edit>) -> Call<Option<Shared<Directory>>> {
+    let reader = accounting_answer!(AccountingReply::Preview(directory) => directory);
+    Call::new(accounting(AccountingRequest::Preview(edits)), reader).repeatable()
+}
+
+/// Each key that Slurm has in slurmdbd.conf, with its value.
+pub fn accounting_settings() -> Call<Vec<(String, String)>> {
+    let reader = answer!(Reply::Settings(pairs) => pairs);
+    Call::new(accounting(AccountingRequest::Settings), reader).repeatable()
+}
+
+/// `sacctmgr reconfigure`.
+pub fn reconfigure_accounting() -> Call<()> {
+    order(accounting(AccountingRequest::Reconfigure)).repeatable()
+}
+
 /// `sacctmgr modify job`. Making the same amendments twice does no harm.
 pub fn amend_jobs(jobs: Vec<JobId>, amendments: Vec<Amendment>, is_trial: bool) -> Call<()> {
     let request = AccountingRequest::Amend {

@@ -1,5 +1,7 @@
 //! `sacctmgr dump`: the QOS and the tree of accounts, in the file that `sacctmgr load` reads.
 
+use std::fmt;
+
 use slalom_console::{Failure, output};
 use slalom_model::accounting::{
     AdminLevel, Amounts, Association, Directory, Factor, Limit, Limits, NO_RESOURCE, Qos, ROOT,
@@ -76,20 +78,39 @@ fn exact(resource: &str, count: u64) -> String {
 }
 
 /// One line of the file, to which settings are added.
-struct Line(String);
+pub(super) struct Line {
+    pub kind: &'static str,
+    pub name: String,
+    /// Each key, and its value as the file has it.
+    pub settings: Vec<(&'static str, String)>,
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} - '{}'", self.kind, self.name)?;
+        for (key, value) in &self.settings {
+            write!(out, ":{key}={value}")?;
+        }
+        Ok(())
+    }
+}
 
 impl Line {
-    fn new(kind: &str, name: &str) -> Self {
-        Self(format!("{kind} - '{name}'"))
+    fn new(kind: &'static str, name: &str) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            settings: Vec::new(),
+        }
     }
 
-    fn unquoted(&mut self, key: &str, value: impl std::fmt::Display) {
-        self.0 += &format!(":{key}={value}");
+    fn unquoted(&mut self, key: &'static str, value: impl fmt::Display) {
+        self.settings.push((key, value.to_string()));
     }
 
     /// Empty text is left out. Slurm's loader has no way to read a quotation mark or a line break
     /// in a value, so those become a backtick, as in Slurm, and a blank.
-    fn text(&mut self, key: &str, text: &str) {
+    fn text(&mut self, key: &'static str, text: &str) {
         if !text.is_empty() {
             let text = text
                 .replace(['\'', '"'], "`")
@@ -98,12 +119,12 @@ impl Line {
         }
     }
 
-    fn list<'a>(&mut self, key: &str, items: impl IntoIterator<Item = &'a str>) {
+    fn list<'a>(&mut self, key: &'static str, items: impl IntoIterator<Item = &'a str>) {
         self.text(key, &Vec::from_iter(items).join(","));
     }
 
     /// With six decimals, unless that would round it.
-    fn factor(&mut self, key: &str, factor: Option<Factor>) {
+    fn factor(&mut self, key: &'static str, factor: Option<Factor>) {
         let Some(Factor(factor)) = factor else {
             return;
         };
@@ -115,7 +136,7 @@ impl Line {
         }
     }
 
-    fn limits(&mut self, keys: &[(Limit, &str)], limits: &Limits) {
+    fn limits(&mut self, keys: &[(Limit, &'static str)], limits: &Limits) {
         for (limit, key) in keys {
             let Some(amounts) = limits.of(*limit) else {
                 continue;
@@ -150,7 +171,7 @@ impl Line {
     }
 }
 
-fn qos_line(qos: &Qos) -> Line {
+pub(super) fn qos_line(qos: &Qos) -> Line {
     let mut line = Line::new("QOS", &qos.name);
     line.text("Description", &qos.description);
     line.list("Flags", qos.flags().iter().map(|flag| flag.name()));
@@ -172,6 +193,23 @@ fn qos_line(qos: &Qos) -> Line {
     }
     line.factor("UsageFactor", qos.usage_factor);
     line.factor("UsageThreshold", qos.usage_threshold);
+    line
+}
+
+/// The line of a user's association, of an account, or for root of the cluster.
+pub(super) fn association_line(
+    directory: &Directory,
+    association: &Association,
+    cluster: &str,
+) -> Line {
+    if association.key.is_user() {
+        return user_line(directory, association);
+    }
+    if association.key.account != ROOT {
+        return account_line(directory, association);
+    }
+    let mut line = Line::new("Cluster", cluster);
+    line.association(association);
     line
 }
 
@@ -231,9 +269,7 @@ fn file_text(directory: &Directory, cluster: &str) -> String {
     all_qos.sort_by_key(|qos| qos.id);
     let mut lines: Vec<Line> = all_qos.into_iter().map(|qos| qos_line(qos)).collect();
     if let Some(root) = directory.of_account(ROOT) {
-        let mut line = Line::new("Cluster", cluster);
-        line.association(root);
-        lines.push(line);
+        lines.push(association_line(directory, root, cluster));
     }
     for (_, Association { key, .. }) in directory.tree() {
         if key.is_user() {
@@ -246,9 +282,8 @@ fn file_text(directory: &Directory, cluster: &str) -> String {
         }
     }
     let mut text = HEADING.to_owned();
-    for Line(line) in lines {
-        text += &line;
-        text.push('\n');
+    for line in lines {
+        text += &format!("{line}\n");
     }
     text
 }

@@ -6,6 +6,7 @@
 //! `fields.rs` what can be shown. Coordinators, resources and jobs each have a file for all verbs.
 
 mod add;
+mod configuration;
 mod coordinator;
 mod delete;
 mod dump;
@@ -127,6 +128,7 @@ enum Verb {
     Dump,
     Load,
     Ping,
+    Reconfigure,
 }
 
 /// The spellings of each, and how many letters of one are enough.
@@ -138,14 +140,14 @@ const VERBS: &[(&str, usize, Verb)] = &[
     ("dump", 3, Verb::Dump),
     ("load", 2, Verb::Load),
     ("ping", 4, Verb::Ping),
+    ("reconfigure", 4, Verb::Reconfigure),
 ];
 
-const NO_DAEMON: &str = "the controller keeps the accounts itself; see scontrol";
+#[rustfmt::skip]
 const UNSUPPORTED_VERBS: &[(&str, &str)] = &[
-    ("archive", "history stays in the controller's store"),
-    ("clear", NO_DAEMON),
-    ("reconfigure", NO_DAEMON),
-    ("shutdown", NO_DAEMON),
+    ("archive", "history stays in the controller's store until PurgeJobAfter in slalom.conf; `slalom backup` saves all of it"),
+    ("clear", "the controller keeps the accounts itself; `sdiag --reset` clears its counts"),
+    ("shutdown", "the controller keeps the accounts itself; `scontrol shutdown slurmctld` ends it"),
 ];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -228,6 +230,7 @@ fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure
         }
         Verb::Dump => dump::dump(&open(None)?, words),
         Verb::Load => load::load(&open(None)?, words),
+        Verb::Reconfigure => configuration::reconfigure(words),
         Verb::Ping => {
             let session = open(fetch::least())?;
             let controllers = &session.client.contact().controllers;

@@ -147,6 +147,13 @@ fn modify_accounts(
     if selection.entity == Entity::Account && !means_members {
         keys.retain(|key| !key.is_user());
     }
+    // Slurm counts any other value as a change, even if it is the present one.
+    if let [Setting::Parent(parent)] = settings {
+        keys.retain(|key| {
+            let association = session.directory.association(key);
+            association.is_none_or(|association| association.parent.as_ref() != Some(parent))
+        });
+    }
     let mut of_association = settings.to_vec();
     of_association.retain(|setting| !is_about_account(setting));
     let mut summary = Vec::new();

@@ -6,7 +6,6 @@ use slalom_console::{Failure, output};
 use slalom_model::accounting::{Amounts, Association};
 use slalom_model::hostlist;
 use slalom_options::words::{Word, items};
-use slalom_os::clock;
 use slalom_protocol::calls;
 use slalom_render::page::Page;
 use slalom_render::tres::{self, every_resource};
@@ -58,7 +57,7 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
         Entity::Problem => problems(session, &selection),
         Entity::Federation | Entity::Instance => Vec::new(),
         Entity::Job => return Err(Entity::invalid("list").hint("sacct lists jobs")),
-        Entity::Configuration => return configuration(session),
+        Entity::Configuration => return super::configuration::show(session),
         Entity::RunawayJobs => {
             // The queue and history are one store, so they cannot disagree.
             output::line(format_args!(
@@ -242,22 +241,4 @@ fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
     without_uid.retain(|name, _| names::user_id(name).is_none());
     of_accounts.extend(without_uid.into_values());
     of_accounts
-}
-
-fn configuration(session: &Session) -> Result<u8, Failure> {
-    const KEY_PREFIXES: [&str; 5] = [
-        "AccountingStor",
-        "PrivateData",
-        "SLURM_",
-        "SlurmUser",
-        "TrackWCKey",
-    ];
-    let now = slalom_render::time::Clock::read().show(clock::now());
-    output::line(format_args!("Configuration data as of {now}"));
-    for (key, value) in session.client.call(calls::settings())? {
-        if KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
-            output::line(format_args!("{key:22} = {value}"));
-        }
-    }
-    Ok(0)
 }

@@ -3,14 +3,15 @@
 use super::row::{Key, field, word};
 use super::table::Table;
 use super::unsupported::COMPLETION_LOG;
+use super::value::NULL;
 use crate::{CompletionLogKind, Config, Enforcement};
 
 type Row = Key<Config>;
 
 pub(super) const KEYS: &[Row] = &[
     Row::choice("AccountingStorageEnforce", ENFORCEMENTS).shows(show_enforcement),
-    Row::choice("AccountingStoreFlags", STORE_FLAGS).null_default(),
-    Row::choice("PrivateData", PRIVATE_DATA).default("none"),
+    Row::choice("AccountingStoreFlags", STORE_FLAGS).shows_flags_or(NULL),
+    Row::choice("PrivateData", PRIVATE_DATA).shows_flags_or("none"),
     Row::unsupported("JobCompType", COMPLETION_LOG)
         .except(COMPLETION_LOGS)
         .null_default(),

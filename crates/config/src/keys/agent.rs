@@ -5,7 +5,7 @@ use slalom_model::SyntaxError;
 use super::controller::{log_level, show_log_level, show_user};
 use super::monitoring::{parse_pool_switch, parse_thread_count};
 use super::row::{Key, field, setter, word};
-use super::value::{self, Value};
+use super::value::{self, NULL, Value};
 use crate::Config;
 use crate::settings::RESOURCE_LIMITS;
 
@@ -25,7 +25,7 @@ pub(super) const KEYS: &[Row] = &[
     field!("UnkillableStepTimeout", agent.unkillable_timeout_seconds).unit("sec"),
     field!("UnkillableStepProgram", agent.unkillable_program),
     field!("JobFileAppend", agent.append_output),
-    setter!("PropagateResourceLimits", agent.propagated_limits, limits_named).default("ALL"),
+    setter!("PropagateResourceLimits", agent.propagated_limits, limits_named).shows(show_propagated_limits),
     setter!("PropagateResourceLimitsExcept", agent.propagated_limits, limits_not_named).null_default(),
     field!("GetEnvTimeout", agent.login_timeout_seconds).unit("sec"),
     Row::honoured("JobAcctGatherFrequency", set_usage_interval).default("30"),
@@ -87,4 +87,15 @@ fn parse_srun_ports(text: &str) -> Result<Option<(u16, u16)>, SyntaxError> {
 fn show_srun_ports(config: &Config) -> Option<String> {
     let (first, last) = config.agent.srun_ports.unwrap_or((0, 0));
     Some(format!("{first}-{last}"))
+}
+
+/// As it was written. Without it, all are propagated unless the other key makes exceptions.
+fn show_propagated_limits(config: &Config) -> Option<String> {
+    let written = &config.origin.written_values;
+    let shown = match written.get("PropagateResourceLimits") {
+        Some(limits) => limits,
+        None if written.contains_key("PropagateResourceLimitsExcept") => NULL,
+        None => "ALL",
+    };
+    Some(shown.to_owned())
 }

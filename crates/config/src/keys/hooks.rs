@@ -4,7 +4,7 @@
 use slalom_model::SyntaxError;
 
 use super::row::{Key, field, setter, word};
-use super::value::{absolute_path, number};
+use super::value::{NULL, absolute_path, number};
 use crate::{CliFilterPlugin, Config};
 
 type Row = Key<Config>;
@@ -36,10 +36,11 @@ pub(super) const KEYS: &[Row] = &[
     Row::honoured("PrologEpilogTimeout", set_both_timeouts).default("65534"),
     setter!("PrologTimeout", policy.hooks.prolog_timeout_seconds, parse_timeout),
     setter!("EpilogTimeout", policy.hooks.epilog_timeout_seconds, parse_timeout),
-    Row::choice("PrologFlags", PROLOG_FLAGS).null_default(),
+    Row::choice("PrologFlags", PROLOG_FLAGS).shows_flags_or(NULL),
     field!("HealthCheckProgram", policy.hooks.health.program),
     field!("HealthCheckInterval", policy.hooks.health.interval_seconds).unit("sec"),
-    Row::choice("HealthCheckNodeState", HEALTH_CHECK_STATES).default("ANY"),
+    Row::choice("HealthCheckNodeState", HEALTH_CHECK_STATES).shows_flags_or("ANY"),
+    field!("HealthCheckTimeout", policy.hooks.health.timeout_seconds, |text| number(text, 0, u16::MAX.into())).unit("sec"),
     Row::protective("JobSubmitPlugins", "only lua is run").except(SUBMIT_PLUGINS).null_default(),
     Row::protective("CliFilterPlugins", "only lua and user_defaults are run").except(CLI_FILTERS).null_default(),
     Row::choice("CliFilterParameters", CLI_FILTER_PARAMETERS).null_default(),

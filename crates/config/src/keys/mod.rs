@@ -46,7 +46,7 @@ pub(crate) use node::{DOWN_NODES, DeclaredGres, InitialState, NODE, NODE_SET, No
 pub(crate) use partition::PARTITION;
 pub(crate) use preemption::NO_TIME_SLICING;
 pub(crate) use row::Shown;
-pub(crate) use slalom::SLALOM;
+pub(crate) use slalom::{SLALOM, show_purge_age};
 use slalom_model::SyntaxError;
 pub(crate) use topology::SWITCH;
 pub(crate) use unsupported::{POWER, UNREAD_FILES};

@@ -20,10 +20,10 @@ pub(super) const KEYS: &[Row] = &[
         .shows(|config| show_seconds(config.policy.priority.half_life_seconds)),
     setter!("PriorityMaxAge", policy.priority.max_age_seconds, seconds)
         .shows(|config| show_seconds(config.policy.priority.max_age_seconds)),
-    Row::choice("PriorityUsageResetPeriod", RESET_PERIODS).default("NONE"),
+    Row::choice("PriorityUsageResetPeriod", RESET_PERIODS).shows_flags_or("NONE"),
     field!("PriorityFavorSmall", policy.priority.favors_small)
         .shows(|config| show_yes_or_no(config.policy.priority.favors_small)),
-    Row::choice("PriorityFlags", FLAGS).default(""),
+    Row::choice("PriorityFlags", FLAGS).shows_flags_or(""),
     field!("FairShareDampeningFactor", policy.priority.dampening, |text| number(text, 1, u16::MAX)),
     field!("PriorityWeightAge", policy.priority.weights.age),
     field!("PriorityWeightAssoc", policy.priority.weights.association),

@@ -40,6 +40,9 @@ pub(crate) enum Shown<T> {
     Never,
     /// The value in the file, or else this default.
     AsWrittenOr(&'static str),
+    /// The words in the file, each in the table's spelling and in alphabetical order, or else this
+    /// default. Slurm shows a set of flags so, however it was typed.
+    FlagsOr(&'static str),
     /// This value, which is in force whatever the file says.
     Fixed(&'static str),
     /// What the function returns. With `None` there is no line.
@@ -169,6 +172,13 @@ impl<T> Key<T> {
         self.form(Form::Number).default(default)
     }
 
+    pub const fn shows_flags_or(self, default: &'static str) -> Self {
+        Self {
+            shown: Shown::FlagsOr(default),
+            ..self
+        }
+    }
+
     pub const fn always_shows(self, in_force: &'static str) -> Self {
         Self {
             shown: Shown::Fixed(in_force),
@@ -230,6 +240,18 @@ impl<T> Key<T> {
             report(self.status, self.name, self.note);
         }
         Ok(())
+    }
+
+    /// See [`Shown::FlagsOr`].
+    pub fn spell_flags(&self, text: &str) -> String {
+        let mut names = Vec::new();
+        for word in self.words {
+            if value::list_items(text).any(|typed| value::matches_word(typed, word.name)) {
+                names.push(word.name);
+            }
+        }
+        names.sort_unstable();
+        names.join(",")
     }
 
     /// Applies one item of a list: `WORD`, `WORD=VALUE` or `WORD:VALUE`.

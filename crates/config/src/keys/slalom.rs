@@ -59,11 +59,23 @@ fn parse_store_url(text: &str) -> Result<Option<String>, SyntaxError> {
     ))
 }
 
-/// An age in seconds, written as in slurmdbd.conf, where a bare number is months. A month counts as
-/// 31 days, so that nothing is purged early.
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+/// The longest, so that nothing is purged early.
+const MONTH: i64 = 31 * DAY;
+
+/// In the largest unit that fits exactly.
+pub(crate) fn show_purge_age(seconds: Option<i64>) -> String {
+    match seconds {
+        None => "NONE".to_owned(),
+        Some(seconds) if seconds % MONTH == 0 => format!("{} months", seconds / MONTH),
+        Some(seconds) if seconds % DAY == 0 => format!("{} days", seconds / DAY),
+        Some(seconds) => format!("{} hours", seconds / HOUR),
+    }
+}
+
+/// An age in seconds, written as in slurmdbd.conf, where a bare number is months.
 fn parse_purge_age(text: &str) -> Result<Option<i64>, SyntaxError> {
-    const HOUR: i64 = 3600;
-    const DAY: i64 = 24 * HOUR;
     if text.eq_ignore_ascii_case("none") {
         return Ok(None);
     }
@@ -72,7 +84,7 @@ fn parse_purge_age(text: &str) -> Result<Option<i64>, SyntaxError> {
     let unit_seconds = match unit.to_lowercase().as_str() {
         "hour" | "hours" => HOUR,
         "day" | "days" => DAY,
-        "" | "month" | "months" => 31 * DAY,
+        "" | "month" | "months" => MONTH,
         _ => return Err(wrong()),
     };
     match digits.parse::<u16>() {

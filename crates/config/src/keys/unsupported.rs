@@ -17,6 +17,7 @@ const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends"
 pub(super) const COMPLETION_LOG: &str = "only jobcomp/filetxt and jobcomp/script log finished jobs";
 const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the hooks on submissions are Lua scripts";
+const ONE_TOKEN_KEY: &str = "every token is checked with the keys of AuthAltParameters";
 const TAKEOVER: &str =
     "agents and commands find the leader themselves, and no program is run at a takeover";
 
@@ -41,11 +42,13 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null_default(),
     Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),
     Row::unsupported("JobCompParams", COMPLETION_LOG).null_default(),
-    Row::unsupported("JobCompPass", COMPLETION_LOG),
+    Row::unsupported("JobCompPass", COMPLETION_LOG).null_default(),
+    Row::unsupported("JobCompPassScript", COMPLETION_LOG),
     Row::unsupported("JobCompPort", COMPLETION_LOG).number_default("0"),
     Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
     Row::protective("JobContainerType", "jobs get no namespaces of their own").null_default(),
-    Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),
+    Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number)
+        .shows(|config| Some(config.nodes.len().to_string())),
     Row::unsupported("MCSParameters", "nodes carry no security labels").null_default(),
     Row::protective("MCSPlugin", "nodes carry no security labels").null_default(),
     Row::unsupported("MpiParams", "no ports are reserved for MPI programs").null_default(),
@@ -65,10 +68,12 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("ResvProlog", RESERVATION_HOOKS).null_default(),
     Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU").number_default("30").unit("sec"),
     Row::unsupported("SlurmctldAddr", TAKEOVER).null_default(),
+    Row::unsupported("SlurmctldHttpAuthParameters", ONE_TOKEN_KEY).null_default(),
     Row::unsupported("SlurmctldParameters", "the controller has no such option")
         .except(controller::PARAMETERS).null_default(),
     Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null_default(),
     Row::unsupported("SlurmctldPrimaryOnProg", TAKEOVER).null_default(),
+    Row::unsupported("SlurmdHttpAuthParameters", ONE_TOKEN_KEY).null_default(),
     Row::unsupported("SuspendExcNodes", POWER).null_default(),
     Row::unsupported("SuspendExcParts", POWER).null_default(),
     Row::unsupported("SuspendExcStates", POWER).null_default(),

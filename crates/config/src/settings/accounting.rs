@@ -48,6 +48,40 @@ impl Privacy {
         self.reservations = true;
     }
 
+    /// PrivateData as it would be written in slurmdbd.conf.
+    pub(crate) fn show_accounting(&self) -> String {
+        let mut words = Vec::new();
+        for (is_private, word) in [
+            (self.accounts, "accounts"),
+            (self.events, "events"),
+            (self.history || self.jobs, "jobs"),
+            (
+                self.reservation_history || self.reservations,
+                "reservations",
+            ),
+            (self.reports || self.usage, "usage"),
+            (self.users, "users"),
+        ] {
+            if is_private {
+                words.push(word);
+            }
+        }
+        if words.is_empty() {
+            words.push("none");
+        }
+        words.join(",")
+    }
+
+    /// Takes all that slurmdbd.conf can set from `other`.
+    pub(crate) fn take_accounting(&mut self, other: Self) {
+        self.accounts = other.accounts;
+        self.events = other.events;
+        self.history = other.history;
+        self.reservation_history = other.reservation_history;
+        self.reports = other.reports;
+        self.users = other.users;
+    }
+
     /// `all` in slurmdbd.conf.
     pub(crate) fn hide_accounting(&mut self) {
         self.accounts = true;

@@ -66,6 +66,8 @@ pub struct HealthCheck {
     pub program: Option<PathBuf>,
     /// Zero means that it runs only when an agent starts.
     pub interval_seconds: u32,
+    /// How long it may run. Zero means the default.
+    pub timeout_seconds: u32,
     pub on_any: bool,
     pub on_allocated: bool,
     pub on_mixed: bool,

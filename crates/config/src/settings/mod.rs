@@ -158,6 +158,16 @@ impl Config {
         self.origin.warnings.clone()
     }
 
+    /// Takes from `other` what Slurm has in slurmdbd.conf: what is private in accounting, and when
+    /// records are purged.
+    pub fn take_accounting(&mut self, other: &Self) {
+        self.policy.private.take_accounting(other.policy.private);
+        self.store.history_seconds = other.store.history_seconds;
+        self.store.event_seconds = other.store.event_seconds;
+        self.store.reservation_seconds = other.store.reservation_seconds;
+        self.store.transaction_seconds = other.store.transaction_seconds;
+    }
+
     /// Whether this moves the store or the port, which a running controller cannot do.
     pub fn needs_restart_after(&self, old: &Self) -> bool {
         self.state_dir != old.state_dir

@@ -3,7 +3,7 @@
 use slalom_model::SLURM_VERSION;
 
 use crate::keys::value::{NULL, show_list};
-use crate::keys::{CGROUP, SLURM, Shown};
+use crate::keys::{CGROUP, SLURM, Shown, show_purge_age};
 use crate::{Config, Site, Status};
 
 /// The line of slurm.conf that would give one of [`Config::shown`]'s keys that value. `None` if the
@@ -58,6 +58,10 @@ impl Config {
                     Some(written) => written.clone(),
                     None => default.to_owned(),
                 },
+                Shown::FlagsOr(default) => match self.origin.written_values.get(key.name) {
+                    Some(written) => key.spell_flags(written),
+                    None => default.to_owned(),
+                },
                 Shown::Fixed(in_force) => in_force.to_owned(),
                 Shown::Computed(show) => match show(self) {
                     Some(value) => value,
@@ -77,6 +81,21 @@ impl Config {
         }
         lines.sort_by_cached_key(|(name, _)| name.to_ascii_lowercase());
         lines
+    }
+
+    /// What Slurm would have in slurmdbd.conf, for `sacctmgr show configuration`.
+    pub fn shown_for_accounting(&self) -> Vec<(String, String)> {
+        let store = &self.store;
+        let lines = [
+            ("PrivateData", self.policy.private.show_accounting()),
+            ("PurgeEventAfter", show_purge_age(store.event_seconds)),
+            ("PurgeJobAfter", show_purge_age(store.history_seconds)),
+            ("PurgeResvAfter", show_purge_age(store.reservation_seconds)),
+            ("PurgeStepAfter", show_purge_age(store.history_seconds)),
+            ("PurgeTXNAfter", show_purge_age(store.transaction_seconds)),
+            ("SLURMDBD_VERSION", SLURM_VERSION.to_owned()),
+        ];
+        Vec::from(lines.map(|(name, value)| (name.to_owned(), value)))
     }
 
     /// Slurm shows DefCpuPerGPU and DefMemPerGPU together, on one line.

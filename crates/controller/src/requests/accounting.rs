@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slalom_model::accounting::{Association, AssociationKey, Edit, QosUse, Subject};
 use slalom_model::{FactKind, Fault, Refusal, SiteRecordPage, SiteRecordQuery};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
-use slalom_scheduler::{Caller, Private};
+use slalom_scheduler::{Caller, Operation, Private, authorize};
 
 use super::privacy::{directory_shown_to, may_see};
 use crate::controller::{Controller, blocking, now};
@@ -30,6 +30,22 @@ impl Controller {
                 is_trial,
             } => {
                 self.amend_jobs(caller, jobs, amendments, is_trial).await?;
+                return Ok(Reply::Done);
+            }
+            AccountingRequest::Preview(edits) => {
+                let preview = blocking(move || {
+                    let edited = snapshot.preview_edits(&caller, &edits, now());
+                    edited.map(|edited| edited.map(|whole| directory_shown_to(&caller, &whole)))
+                });
+                AccountingReply::Preview(preview.await??)
+            }
+            AccountingRequest::Settings => {
+                return Ok(Reply::Settings(self.config().shown_for_accounting()));
+            }
+            AccountingRequest::Reconfigure => {
+                authorize(&caller, Operation::Administer)?;
+                self.reconfigure_accounting().await?;
+                tracing::info!(by = caller.uid, "read the settings of accounting again");
                 return Ok(Reply::Done);
             }
             AccountingRequest::Directory { filter } => {

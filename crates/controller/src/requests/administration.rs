@@ -109,6 +109,16 @@ impl Controller {
         Ok(())
     }
 
+    /// Reads again only what Slurm has in slurmdbd.conf. Unlike [`Self::reconfigure`], it leaves
+    /// alone what scontrol has changed in nodes and partitions.
+    pub(super) async fn reconfigure_accounting(&self) -> Result<(), Refusal> {
+        let old = self.config();
+        let (new, _) = blocking(move || read_anew(old)).await??;
+        self.config
+            .send_modify(|config| Arc::make_mut(config).take_accounting(&new));
+        Ok(())
+    }
+
     pub(super) async fn stop_agents(&self) {
         let stopping = async {
             self.tell_all_agents(ToAgent::Shutdown).await;

@@ -23,8 +23,15 @@ fn node_program(path: &Path, site: &Path, node: &str) -> Program {
 }
 
 pub fn check(config: &Config, node: &str) -> impl Future<Output = ()> + use<> {
-    let path = config.policy.hooks.health.program.as_ref();
-    let program = path.map(|path| node_program(path, config.site.path(), node));
+    let health = &config.policy.hooks.health;
+    let time_limit = match health.timeout_seconds {
+        0 => TIME_LIMIT,
+        seconds => Duration::from_secs(seconds.into()),
+    };
+    let program = health
+        .program
+        .as_ref()
+        .map(|path| node_program(path, config.site.path(), node).time_limit(Some(time_limit)));
     async move {
         if let Some(program) = program
             && let Err(failure) = program.run().await

@@ -147,6 +147,9 @@ table! {
     accounting {
         Accounting::Directory { .. } => "oucparhn", Nothing, |_| Accounting::Directory { filter: None };
         Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![], in_detail: true };
+        Accounting::Settings => "oucparhn", Nothing, |_| Accounting::Settings;
+        Accounting::Reconfigure => "ar", Nothing, |_| Accounting::Reconfigure;
+        Accounting::Preview(_) => "par", Nothing, |_| preview(try_add(Subject::Qos("previewed".into())));
         Accounting::Report(_) => "oucparhn", Nothing, |_| Accounting::Report(HistoryFilter::default());
         Accounting::SiteRecords(_) => "par", Nothing,
             |_| Accounting::SiteRecords(SiteRecordQuery::new(&[FactKind::Transaction], Timestamp(0), Timestamp::NEVER));
@@ -252,6 +255,14 @@ fn try_edit(subject: Subject, setting: Setting) -> Accounting {
         edits: vec![change(subject, setting)],
         is_trial: true,
     }
+}
+
+/// The same edits, as a preview.
+fn preview(trial: Accounting) -> Accounting {
+    let Accounting::Edit { edits, .. } = trial else {
+        panic!("only edits have a preview");
+    };
+    Accounting::Preview(edits)
 }
 
 fn try_add(subject: Subject) -> Accounting {

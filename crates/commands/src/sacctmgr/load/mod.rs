@@ -5,15 +5,14 @@
 //! that `sacctmgr -P show qos` prints. This file has the command. Start with [`edits_from_text`] in
 //! `loader.rs`, which other code can call too.
 
+mod changes;
 mod loader;
 mod syntax;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use slalom_console::{Failure, output};
-use slalom_model::accounting::{Directory, Edit, Subject, Verb};
+use slalom_model::accounting::Directory;
 use slalom_options::words::{Word, items, shortens};
-use slalom_protocol::About;
+use slalom_protocol::{About, calls};
 
 pub use self::loader::{LoadError, LoadOptions, Loaded, edits_from_entries, edits_from_text};
 use super::session::{Plan, Session};
@@ -21,32 +20,7 @@ use crate::sbatch::normalize_text;
 
 const USAGE: &str = "write `load FILE [Cluster=NAME] [clean[=account,qos,user]]`";
 
-/// Lines such as ` Adding 3 account(s)`.
-fn summary(edits: &[Edit]) -> Vec<String> {
-    let mut subjects: BTreeMap<(&str, &str), BTreeSet<String>> = BTreeMap::new();
-    for edit in edits {
-        let verb = match edit.verb {
-            Verb::Add => "Adding",
-            Verb::Change => "Setting",
-            Verb::Remove => "Deleting",
-        };
-        let kind = match edit.subject {
-            Subject::Qos(_) => "QOS",
-            Subject::Account(_) => "account(s)",
-            Subject::Resource(_) => "resource(s)",
-            Subject::User(_) => "user(s)",
-            Subject::Association(_) => "user association(s)",
-        };
-        subjects
-            .entry((verb, kind))
-            .or_default()
-            .insert(edit.subject.to_string());
-    }
-    subjects
-        .into_iter()
-        .map(|((verb, kind), subjects)| format!(" {verb} {} {kind}", subjects.len()))
-        .collect()
-}
+const REFUSED: &str = " Problem with requests";
 
 /// The edits that a dump would make to a new cluster.
 pub fn read_into_empty(text: &str) -> Result<Loaded, LoadError> {
@@ -74,15 +48,20 @@ pub(super) fn load(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     for warning in warnings {
         output::hint(warning);
     }
-    let mut lines = vec![format!("For cluster {}", session.about.cluster_name)];
-    lines.extend(summary(&edits));
-    session.commit_or(
-        " Problem with requests",
-        &Plan {
-            edits,
-            summary: lines,
-        },
-    )
+    let cluster = &session.about.cluster_name;
+    let mut summary = vec![format!("For cluster {cluster}")];
+    let preview = session
+        .client
+        .call(calls::preview_edits(edits.clone()))
+        .map_err(|refusal| Failure::refused_bare(REFUSED, &refusal))?;
+    let Some(edited) = preview else {
+        // Configuration tools tell by this line that their run changed nothing.
+        output::line(&summary[0]);
+        output::line(" Nothing new added.");
+        return Ok(0);
+    };
+    summary.extend(changes::summary(&session.directory, &edited, cluster));
+    session.commit_or(REFUSED, &Plan { edits, summary })
 }
 
 /// The file's path, and how to load it.

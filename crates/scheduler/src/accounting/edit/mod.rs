@@ -21,13 +21,13 @@ use slalom_model::accounting::{
     Association, AssociationKey, BILLING, DecayedUsage, Directory, Edit, Entry, ListChange, Payer,
     Setting, Subject, Verb,
 };
-use slalom_model::{Fault, Refusal};
+use slalom_model::{Fault, Refusal, Shared, Timestamp};
 
 use self::draft::Draft;
 use super::in_use::Change;
 use super::usage::{ByResource, Decay};
 use super::{AccountingState, Context};
-use crate::{Caller, Operation, authorize};
+use crate::{Caller, Operation, Snapshot, authorize};
 
 /// What some edits may have changed for the live jobs. Each includes those before it.
 pub(super) enum JobImpact {
@@ -36,6 +36,31 @@ pub(super) enum JobImpact {
     Associations,
     /// Which partitions are open to a job, through the flags of a QOS, or which licenses exist.
     Partitions,
+}
+
+impl Snapshot {
+    /// The directory as the edits would leave it, or `None` if they would change nothing.
+    pub fn preview_edits(
+        &self,
+        caller: &Caller,
+        edits: &[Edit],
+        now: Timestamp,
+    ) -> Result<Option<Shared<Directory>>, Refusal> {
+        let context = Context {
+            now,
+            policy: &self.policy,
+            partitions: &self.partitions,
+            jobs: &self.jobs,
+            licenses: &self.licenses,
+        };
+        let draft = self.accounting.draft_edits(caller, edits, context)?;
+        let mut settings = edits.iter().flat_map(|edit| &edit.settings);
+        let sets_usage = settings.any(|setting| matches!(setting, Setting::RawUsage(_)));
+        if !sets_usage && draft.new_directory() == draft.old_directory() {
+            return Ok(None);
+        }
+        Ok(Some(draft.new_directory().clone().into()))
+    }
 }
 
 impl AccountingState {
