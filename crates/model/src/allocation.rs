@@ -36,6 +36,10 @@ pub struct NodeShare {
     /// step, those that it has only because it holds whole cores.
     #[n(6)]
     pub idle_threads: Option<u32>,
+    /// Under `--core-spec`, the CPUs that the job's processes run on. They may be more or fewer than
+    /// `cpus`, which are those that it is charged for.
+    #[n(7)]
+    pub task_cpus: Option<IndexSet>,
 }
 
 /// Some of one generic resource (GRES) on one node: what a job holds, or all that the node has.
@@ -80,7 +84,21 @@ impl NodeShare {
     /// The CPUs that a job is told of and that `--mem-per-cpu` counts, or that a step is charged.
     pub fn usable_cpus(&self) -> u32 {
         let idle_threads = self.idle_threads.unwrap_or(0);
-        self.cpus.len().saturating_sub(idle_threads)
+        self.cpus_for_tasks().len().saturating_sub(idle_threads)
+    }
+
+    /// The CPUs that processes may run on.
+    pub fn cpus_for_tasks(&self) -> &IndexSet {
+        self.task_cpus.as_ref().unwrap_or(&self.cpus)
+    }
+
+    /// A job's share as its steps see it.
+    pub fn for_steps(&self) -> Self {
+        Self {
+            cpus: self.cpus_for_tasks().clone(),
+            task_cpus: None,
+            ..self.clone()
+        }
     }
 
     /// The indexes of the whole GPUs that it holds.

@@ -56,13 +56,15 @@ impl RunItem for NodeShare {
             tasks,
             switches,
             idle_threads,
+            task_cpus,
         } = previous;
         let is_alike = *cpus == self.cpus
             && *memory == self.memory
             && *gres == self.gres
             && *tasks == self.tasks
             && *switches == self.switches
-            && *idle_threads == self.idle_threads;
+            && *idle_threads == self.idle_threads
+            && *task_cpus == self.task_cpus;
         is_alike.then_some(0)
     }
 
@@ -75,6 +77,7 @@ impl RunItem for NodeShare {
             tasks: self.tasks,
             switches: self.switches.clone(),
             idle_threads: self.idle_threads,
+            task_cpus: self.task_cpus.clone(),
         })
     }
 }

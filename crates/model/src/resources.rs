@@ -96,6 +96,10 @@ pub struct Resources {
     /// that the job has got.
     #[n(71)]
     pub license_choices: Option<Vec<LicenseCount>>,
+    /// `--core-spec` or `--thread-spec`. Admitted resources have it only under
+    /// AllowSpecResourcesUsage, and then take whole nodes.
+    #[n(80)]
+    pub specialization: Option<crate::Specialization>,
     /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or
     /// MinNodes.
     #[n(50)]

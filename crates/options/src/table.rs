@@ -71,7 +71,7 @@ impl<T> Table<T> {
                 let Some(value) = variable(name) else {
                     continue;
                 };
-                let is_off = ["0", "no", "false"]
+                let is_off = ["0", "n", "no", "off", "false"]
                     .iter()
                     .any(|word| value.eq_ignore_ascii_case(word));
                 let value = match row.takes {

@@ -130,6 +130,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         tasks: 1,
         switches: None,
         idle_threads: None,
+        task_cpus: None,
     };
     let allocation = Allocation {
         partition: "debug".into(),

@@ -7,7 +7,7 @@ use slalom_console::Failure;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
     GresRequest, JobOptions, KeptOption, LicenseCount, MemoryRequest, NodeRange, ResourceChange,
-    Sharing, SyntaxError, TimeDirection, TimeLimit, Timestamp, duration,
+    Sharing, Specialization, SyntaxError, TimeDirection, TimeLimit, Timestamp, duration,
 };
 use slalom_options::words::shortens;
 use slalom_os::clock;
@@ -34,6 +34,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["ArrayTaskThrottle"], |text| Ok(JobChange::ArrayThrottle(Some(number(text)?).filter(|limit| *limit > 0)))),
     key(&["Comment"], |text| Ok(JobChange::Comment(unless_empty(text)?))),
     key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes_or_no(text)?)))),
+    key(&["CoreSpec"], |text| specialization(text, Specialization::Cores)),
     key(&["CPUsPerTask"], |text| Ok(Resources(ResourceChange::CpusPerTask(count(text)?)))),
     key(&["CpusPerTres"], |text| Ok(Resources(ResourceChange::CpusPerGpu(per_gpu(text)?.map(count).transpose()?)))),
     key(&["Deadline"], deadline).complains(invalid_time),
@@ -44,7 +45,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
     key(&["Gres", "TresPerNode"], |text| Ok(Resources(ResourceChange::GresPerNode(GresRequest::parse_list(text)?)))),
     key(&["JobName", "Name"], |text| Ok(JobChange::Name(text.to_owned()))),
-    key(&["Licenses"], |text| Ok(Resources(ResourceChange::Licenses(LicenseCount::parse_list(text)?)))),
+    key(&["Licenses"], licenses),
     key(&["MailType"], |text| Ok(JobChange::MailEvents(text.parse()?))).complains(invalid_mail_type),
     key(&["MailUser"], |text| Ok(JobChange::MailUser(unless_empty(text)?))),
     key(&["MCSLabel"], |text| kept(KeptOption::McsLabel, text)),
@@ -78,6 +79,7 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["StdOut"], |text| Ok(JobChange::Stdout(text.into()))),
     key(&["SystemComment"], |text| kept(KeptOption::SystemComment, text)),
     key(&["TasksPerNode"], |text| Ok(Resources(ResourceChange::TasksPerNode(count(text)?)))),
+    key(&["ThreadSpec"], |text| specialization(text, Specialization::Threads)),
     key(&["TimeLimit"], time_limit).complains(without_value),
     key(&["TimeMin"], |text| Ok(JobChange::TimeMin(unless_empty(text)?.filter(|min| *min != TimeLimit::Unlimited)))).complains(without_value),
     key(&["TresPerJob"], |text| Ok(Resources(ResourceChange::GresPerJob(GresRequest::parse_list(text)?)))),
@@ -87,7 +89,6 @@ pub const KEYS: &[Key<Parser>] = &[
     key(&["WorkDir"], work_dir),
     refused(&["BurstBuffer"], "Slalom has no burst buffers"),
     refused(&["Clusters", "ClusterFeatures"], "Slalom has no federations"),
-    refused(&["CoreSpec", "ThreadSpec"], "Slalom sets no cores aside for the system"),
     refused(&["DelayBoot", "Reboot"], "Slalom does not reboot nodes for a job"),
     refused(&["TresBind", "TresFreq"], "give it to srun, as --tres-bind or --gpu-freq"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
@@ -206,6 +207,23 @@ fn sharing(text: &str) -> Result<JobChange, SyntaxError> {
         return Ok(Resources(ResourceChange::Sharing(Sharing::Exclusive)));
     }
     Ok(Resources(ResourceChange::Oversubscribe(yes_or_no(text)?)))
+}
+
+fn licenses(text: &str) -> Result<JobChange, SyntaxError> {
+    Ok(Resources(if text.contains('|') {
+        ResourceChange::LicenseChoices(LicenseCount::parse_choices(text)?)
+    } else {
+        ResourceChange::Licenses(LicenseCount::parse_list(text)?)
+    }))
+}
+
+/// `*` and `-1` go back to what slurm.conf sets aside.
+fn specialization(text: &str, unit: fn(u32) -> Specialization) -> Result<JobChange, SyntaxError> {
+    let wanted = match text {
+        "*" | "-1" => None,
+        _ => Some(unit(number(text)?)),
+    };
+    Ok(Resources(ResourceChange::Specialization(wanted)))
 }
 
 fn deadline(text: &str) -> Result<JobChange, SyntaxError> {

@@ -1,7 +1,7 @@
 //! The columns that squeue can show for a job.
 
 use slalom_model::paths::Stream;
-use slalom_model::{ExitStatus, KeptOption, Phase, TimeLimit, Timestamp};
+use slalom_model::{ExitStatus, KeptOption, Phase, Specialization, TimeLimit, Timestamp};
 use slalom_render::cell::{Cell, NULL};
 use slalom_render::job::{self, JobView, count_or_any};
 use slalom_render::layout::{AllStyle, Field, Fields};
@@ -58,7 +58,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "ContainerType", "CONTAINERTYPE", |view| Cell::or(view.kept(KeptOption::ContainerType), NULL)),
     field("O", "Contiguous", "CONTIGUOUS", |view| view.resources().contiguous.into()),
     field("I", "Cores", "CORES_PER_SOCKET", |view| Cell::or(view.resources().cores_per_socket, "*")),
-    field("X", "CoreSpec", "CORE_SPEC", |view| Cell::or(view.kept_number(KeptOption::CoreSpec), NOT_AVAILABLE)),
+    field("X", "CoreSpec", "CORE_SPEC", specialization),
     field("", "CPUsPerTask cpus-per-task", "CPUS_PER_TASK", |view| view.cpus_per_task().into()),
     field("", "cpus-per-tres", "CPUS_PER_TRES", |view| Cell::or(job::cpus_per_tres(view.resources()), NOT_AVAILABLE)),
     field("", "CronJob", "CRON_JOB", |view| if view.job.request.cron.is_some() { "Yes" } else { "No" }.into()),
@@ -173,6 +173,13 @@ fn least_time(view: JobView) -> Cell {
         .time_min
         .map_or(Some(0), TimeLimit::seconds);
     Cell::or(seconds.map(Cell::seconds), "UNLIMITED")
+}
+
+fn specialization(view: JobView) -> Cell {
+    match view.resources().specialization {
+        Some(Specialization::Threads(count)) => format!("{count} Threads").into(),
+        other => Cell::or(other.and_then(Specialization::cores), NOT_AVAILABLE),
+    }
 }
 
 fn exit_cell(exit: ExitStatus) -> Cell<'static> {

@@ -16,9 +16,9 @@ use crate::sbcast;
 /// Options that describe a job. They do nothing inside a job, where srun makes none.
 #[rustfmt::skip]
 const ONLY_FOR_NEW_JOBS: &[&str] = &[
-    "account", "begin", "comment", "constraint", "deadline", "dependency", "hold", "licenses",
-    "mail-type", "nice", "partition", "prefer", "priority", "qos", "reservation", "signal",
-    "time-min",
+    "account", "begin", "comment", "constraint", "core-spec", "deadline", "dependency", "hold",
+    "licenses", "mail-type", "nice", "partition", "prefer", "priority", "qos", "reservation",
+    "signal", "thread-spec", "time-min",
 ];
 
 pub const MISUSE_STATUS: u8 = 255;

@@ -27,6 +27,8 @@ pub(super) const KEYS: &[Row] = &[
     field!("ReturnToService", policy.return_to_service, |text| number(text, 0, 2)),
     field!("JobRequeue", policy.requeue),
     field!("DisableRootJobs", disable_root_jobs).shows(|config| show_yes_or_no(config.disable_root_jobs)),
+    field!("AllowSpecResourcesUsage", policy.jobs_may_specialize_cores)
+        .shows(|config| show_yes_or_no(config.policy.jobs_may_specialize_cores)),
     field!("RequeueExit", policy.requeue_exit_codes).null_default(),
     field!("RequeueExitHold", policy.requeue_hold_exit_codes).null_default(),
     setter!("OverTimeLimit", policy.over_time_limit, value::grace_minutes)

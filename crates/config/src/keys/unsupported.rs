@@ -36,7 +36,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AcctGatherInterconnectType", GATHERING).null_default(),
     Row::unsupported("AcctGatherNodeFreq", GATHERING).number_default("0").unit("sec"),
     Row::unsupported("AcctGatherProfileType", GATHERING).null_default(),
-    Row::unsupported("AllowSpecResourcesUsage", "specialized cores are never given to a job").form(YesOrNo).default("no"),
     Row::unsupported("BurstBufferType", "there are no burst buffers").null_default(),
     Row::unsupported("FederationParameters", "there are no federations").null_default(),
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null_default(),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use slalom_model::{
-    Cause, Hardware, IndexSet, Megabytes, NodeReason, NodeSpec, Service, Timestamp, hostlist,
-    rounded_up,
+    Cause, Hardware, IndexSet, Megabytes, NodeReason, NodeSpec, Service, Specialization, Timestamp,
+    hostlist, rounded_up,
 };
 
 use super::gres::GresConf;
@@ -162,9 +162,6 @@ fn infer_hardware(
 }
 
 /// The CPUs of the cores that CpuSpecList or CoreSpecCount sets aside.
-///
-/// A count takes the last core of each socket in turn, starting with the last socket, and then the
-/// cores before those. With `from_first` it starts at the other end.
 fn specialized_cpus(
     parsed: &NodeLine,
     hardware: &Hardware,
@@ -180,26 +177,16 @@ fn specialized_cpus(
             "CpuSpecList has {listed}, and the node's CPUs are 0-{last}"
         ));
     }
-    let cpus_per_core = hardware.cpus_per_core();
-    let cores = hardware.cpus / cpus_per_core;
-    let mut first_cpus = Vec::new();
-    if let Some(count) = parsed.specialized_cores {
-        if !listed.is_empty() {
+    let specialized = match parsed.specialized_cores {
+        None => rounded_up(listed, hardware.cpus_per_core()),
+        Some(_) if !listed.is_empty() => {
             return Err("it has both CoreSpecCount and CpuSpecList".to_owned());
         }
-        for turn in 0..count.min(cores) {
-            let socket = turn % hardware.sockets;
-            let mut core = socket * (cores / hardware.sockets) + turn / hardware.sockets;
-            if !from_first {
-                core = cores - 1 - core;
-            }
-            first_cpus.push(core * cpus_per_core);
+        Some(count) => {
+            let left = hardware.cpus_left_by(Specialization::Cores(count), from_first);
+            IndexSet::below(hardware.cpus).difference(&left)
         }
-    }
-    let specialized = rounded_up(
-        &listed.union(&first_cpus.into_iter().collect()),
-        cpus_per_core,
-    );
+    };
     if specialized.len() >= hardware.cpus {
         return Err("the specialized cores leave none for jobs".to_owned());
     }

@@ -28,6 +28,8 @@ pub struct Policy {
     pub believe_configured_hardware: bool,
     /// SchedulerParameters=spec_cores_first.
     pub specializes_first_cores: bool,
+    /// AllowSpecResourcesUsage: `--core-spec` and `--thread-spec` take effect.
+    pub jobs_may_specialize_cores: bool,
     /// False with SchedulerParameters=disable_job_shrink.
     pub jobs_may_shrink: bool,
     /// JobRequeue.
@@ -126,6 +128,7 @@ impl Default for Policy {
             return_to_service: 0,
             believe_configured_hardware: false,
             specializes_first_cores: false,
+            jobs_may_specialize_cores: false,
             jobs_may_shrink: true,
             requeue: true,
             requeues_before_hold: 5,

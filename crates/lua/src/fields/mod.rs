@@ -29,8 +29,6 @@ use crate::JobDescription;
 use crate::constants::{NICE_OFFSET, NO_VAL, NO_VAL16};
 use crate::value::FieldValue::{self, Boolean, Integer, Nil};
 
-const NO_RESERVED_CORES: &str = "a job cannot set cores aside for the system";
-
 /// What a script has written to fields that the job does not keep as such, so that it reads back.
 #[derive(Clone, Default)]
 pub struct UnkeptFields(BTreeMap<&'static str, FieldValue>);
@@ -125,6 +123,8 @@ const FIELDS: &[Field] = &[
     Field::new("min_nodes", size::read_min_nodes, size::write_min_nodes),
     Field::new("max_nodes", size::read_max_nodes, size::write_max_nodes),
     Field::new("min_cpus", size::read_min_cpus, size::write_min_cpus),
+    Field::new("core_spec", size::read_core_spec, size::write_core_spec),
+    Field::new("thread_spec", size::read_thread_spec, size::write_thread_spec),
     Field::new("pn_min_memory", memory::read_packed, memory::write_packed),
     Field::new("min_mem_per_node", |job| memory_per_node(view::resources(job).memory),
         |job, value| memory::write_kind(job, MemoryRequest::PerNode, value)),
@@ -144,8 +144,6 @@ const FIELDS: &[Field] = &[
     Field::read_only("cron_job", |job| Boolean(view::request(job).cron.is_some())),
     Field::read_only("network", kept::read_network),
 
-    kept_count!("core_spec", CoreSpec, Nil).advisory(NO_RESERVED_CORES),
-    kept_count!("thread_spec", ThreadSpec, Nil).advisory(NO_RESERVED_CORES),
     kept_count!("segment_size", Segment, Integer(0)).advisory("Slalom does not place jobs by network blocks"),
     Field::new("tres_freq", tres::read_frequency, tres::write_frequency)
         .advisory("Slalom leaves the clocks of GPUs alone"),

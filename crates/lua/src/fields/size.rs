@@ -1,6 +1,6 @@
 //! The counts of nodes, CPUs and switches that Slalom does not keep as separate numbers.
 
-use slalom_model::{NodeRange, SwitchLimit};
+use slalom_model::{NodeRange, Specialization, SwitchLimit};
 
 use super::row::{Written, edit, view};
 use crate::JobDescription;
@@ -130,5 +130,34 @@ pub(super) fn write_switch_wait(job: &mut JobDescription, value: FieldValue) -> 
         count: switches.map_or(0, |limit| limit.count),
         wait_seconds,
     });
+    Ok(())
+}
+
+pub(super) fn read_core_spec(job: &JobDescription) -> FieldValue {
+    read_specialization(job, Specialization::cores)
+}
+
+pub(super) fn read_thread_spec(job: &JobDescription) -> FieldValue {
+    read_specialization(job, Specialization::threads)
+}
+
+fn read_specialization(
+    job: &JobDescription,
+    count_of: fn(Specialization) -> Option<u32>,
+) -> FieldValue {
+    match view::resources(job).specialization.and_then(count_of) {
+        Some(count) => FieldValue::Integer(count.into()),
+        None => FieldValue::Nil,
+    }
+}
+
+/// The two fields are one setting, as in Slurm, so writing either replaces both.
+pub(super) fn write_core_spec(job: &mut JobDescription, value: FieldValue) -> Written {
+    edit::resources(job).specialization = value.into_u32(NO_VAL16)?.map(Specialization::Cores);
+    Ok(())
+}
+
+pub(super) fn write_thread_spec(job: &mut JobDescription, value: FieldValue) -> Written {
+    edit::resources(job).specialization = value.into_count(NO_VAL16)?.map(Specialization::Threads);
     Ok(())
 }

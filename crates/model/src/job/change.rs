@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     Bytes, Constraint, Dependency, GresRequest, HostList, LicenseCount, MailEvents, Megabytes,
-    MemoryRequest, NodeRange, Sharing, SwitchLimit, TimeLimit, Timestamp,
+    MemoryRequest, NodeRange, Sharing, Specialization, SwitchLimit, TimeLimit, Timestamp,
 };
 
 /// One key of `scontrol update JobId=`. `None` or an empty value clears the field.
@@ -137,4 +137,9 @@ pub enum ResourceChange {
     CpusPerGpu(#[n(0)] Option<u32>),
     #[n(38)]
     MemoryPerGpu(#[n(0)] Option<Megabytes>),
+    #[n(50)]
+    Specialization(#[n(0)] Option<Specialization>),
+    /// Any one of these licenses will do.
+    #[n(51)]
+    LicenseChoices(#[n(0)] Vec<LicenseCount>),
 }

@@ -86,8 +86,6 @@ kept_options! {
     Container:         "container",          None,                         None;
     ContainerId:       "container-id",       None,                         None;
     ContainerType:     "container-type",     None,                         None;
-    CoreSpec:          "core-spec",          None,                         None;
     Reboot:            "reboot",             None,                         None;
     Segment:           "segment",            None,                         None;
-    ThreadSpec:        "thread-spec",        None,                         None;
 }

@@ -205,6 +205,11 @@ fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {
             resources.licenses = licenses;
             resources.license_choices = None;
         }
+        LicenseChoices(choices) => {
+            resources.licenses = Vec::from_iter(choices.first().cloned());
+            resources.license_choices = (choices.len() > 1).then_some(choices);
+        }
+        Specialization(wanted) => resources.specialization = wanted,
         Constraint(constraint) => resources.constraint = constraint,
         Prefer(constraint) => resources.prefer = constraint,
         RequiredNodes(names) => resources.required_nodes = names,
@@ -267,6 +272,8 @@ fn resource_changes(resources: &Resources) -> impl Iterator<Item = ResourceChang
         resources.tmp_disk.map(TmpDisk),
         unless_empty(&resources.gres_per_node).map(GresPerNode),
         unless_empty(&resources.licenses).map(Licenses),
+        resources.license_choices.clone().map(LicenseChoices),
+        resources.specialization.map(Some).map(Specialization),
         resources.constraint.clone().map(Some).map(Constraint),
         resources.prefer.clone().map(Some).map(Prefer),
         Some(resources.required_nodes.clone())

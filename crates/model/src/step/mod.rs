@@ -209,7 +209,7 @@ impl StepNode {
         Self {
             share: NodeShare {
                 tasks: 1,
-                ..share.clone()
+                ..share.for_steps()
             },
             ranks: IndexSet::below(1),
             end: None,

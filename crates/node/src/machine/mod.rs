@@ -100,7 +100,7 @@ impl Machine {
 
     /// A share's CPUs, by the kernel's numbers.
     pub fn kernel_cpus(&self, share: &NodeShare) -> IndexSet {
-        self.kernel_numbers(&self.threads_of(&share.cpus))
+        self.kernel_numbers(&self.threads_of(share.cpus_for_tasks()))
     }
 
     /// Which device files the share may open. A file that several devices have in common, as a

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
-use slalom_model::{IndexSet, Job, KeptOption, Shared, Sharing, Step, TimeLimit, hostlist};
+use slalom_model::{
+    IndexSet, Job, KeptOption, Shared, Sharing, Specialization, Step, TimeLimit, hostlist,
+};
 use slalom_protocol::step::frequency::Frequency;
 
 pub use self::allocation::{Machines, StepUse, layout};
@@ -93,6 +95,11 @@ pub fn describe(view: JobView, machines: &Machines, step_use: &StepUse) -> Value
         Sharing::Exclusive => &["none"],
         Sharing::ExclusiveUser => &["user"],
     };
+    let (core_spec, thread_spec) = match resources.specialization {
+        Some(Specialization::Cores(count)) => (count, 0),
+        Some(Specialization::Threads(count)) => (0, count),
+        None => (0, NO_THREAD_SPEC),
+    };
     #[rustfmt::skip]
     let fields = [
         ("account", text(job.admitted.account.as_ref())),
@@ -118,8 +125,8 @@ pub fn describe(view: JobView, machines: &Machines, step_use: &StepUse) -> Value
         ("container_id", kept(KeptOption::ContainerId)),
         ("container_type", kept(KeptOption::ContainerType)),
         ("contiguous", json!(resources.contiguous)),
-        ("core_spec", json!(view.kept_number(KeptOption::CoreSpec).unwrap_or(0))),
-        ("thread_spec", json!(view.kept_number(KeptOption::ThreadSpec).unwrap_or(NO_THREAD_SPEC))),
+        ("core_spec", json!(core_spec)),
+        ("thread_spec", json!(thread_spec)),
         ("cores_per_socket", optional(resources.cores_per_socket)),
         ("billable_tres", optional(billing.map(|count| count as f64))),
         ("cpus_per_task", number(view.cpus_per_task())),

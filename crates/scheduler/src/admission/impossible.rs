@@ -2,6 +2,7 @@
 
 use slalom_model::{
     Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources, Sharing,
+    Specialization,
 };
 
 use crate::cluster::ClusterView;
@@ -226,6 +227,11 @@ pub(crate) fn describe(job: &Job) -> String {
         if let Some(count) = count {
             parts.push(format!("{} in each {whole}", counted(count, part)));
         }
+    }
+    match resources.specialization {
+        Some(Specialization::Cores(count)) => parts.push(counted(count, "specialized core")),
+        Some(Specialization::Threads(count)) => parts.push(counted(count, "specialized thread")),
+        None => {}
     }
     if let Some(constraint) = &resources.constraint {
         parts.push(format!("features {constraint}"));

@@ -88,6 +88,10 @@ fn admit_with_one_qos(
     let candidates = partitions::candidates(cluster, request, earlier)?;
     resources::check_names_and_counts(cluster, &request.resources)?;
     resources::check_batch_features(request)?;
+    if request.resources.specialization.is_some() && !cluster.policy.jobs_may_specialize_cores {
+        let hint = "--core-spec and --thread-spec have no effect without AllowSpecResourcesUsage";
+        hints.push(hint.to_owned());
+    }
 
     let first = partitions::source_of_defaults(&candidates);
     let partition = &*cluster.records.partitions[first];
@@ -106,7 +110,7 @@ fn admit_with_one_qos(
         account: chosen.account,
         qos: Some(chosen.qos),
         reservation: request.reservations().next().map(str::to_owned),
-        resources: resources::with_memory(cluster, &request.resources, partition),
+        resources: resources::amended(cluster, &request.resources, partition),
         totals: Totals::default(),
         requeue: earlier.requeue(request).unwrap_or(cluster.policy.requeue),
     });

@@ -2,7 +2,7 @@
 
 use slalom_model::{
     Constraint, Fault, GPU, JobRequest, KeptOption, Megabytes, MemoryRequest, Partition, Refusal,
-    Resources, Shared,
+    Resources, Shared, Sharing, gpus_in,
 };
 
 use crate::cluster::ClusterView;
@@ -63,6 +63,18 @@ pub(super) fn check_names_and_counts(
     {
         return Err(Fault::INVALID_NODE_COUNT.into());
     }
+    check_tasks_reach_gpus(resources)
+}
+
+/// `--gpus` with `--gpus-per-node` gives a count of nodes, and each of those must run a task.
+fn check_tasks_reach_gpus(resources: &Resources) -> Result<(), Refusal> {
+    let nodes = gpus_in(&resources.gres_per_job).checked_div(gpus_in(&resources.gres_per_node));
+    if let (Some(nodes), Some(tasks)) = (nodes, resources.tasks)
+        && nodes > u64::from(tasks)
+    {
+        let cause = format!("the GPUs are on {nodes} nodes, so the job needs that many tasks");
+        return Err(Fault::BAD_TASK_COUNT.because(cause));
+    }
     Ok(())
 }
 
@@ -87,9 +99,10 @@ pub(super) fn check_batch_features(request: &JobRequest) -> Result<(), Refusal> 
     }
 }
 
-/// The resources that were asked for, with the default memory if they name none, and with the CPUs
-/// that their memory needs under MaxMemPerCPU.
-pub(super) fn with_memory(
+/// The resources that were asked for, as the site's settings amend them: with the default memory if
+/// they name none, the CPUs that their memory needs under MaxMemPerCPU, and whole nodes for
+/// `--core-spec`.
+pub(super) fn amended(
     cluster: &ClusterView,
     asked: &Resources,
     partition: &Partition,
@@ -99,6 +112,12 @@ pub(super) fn with_memory(
         resources.memory = default_memory(cluster, asked, partition);
     }
     resources.memory_is_default = resources.memory != asked.memory;
+    if !cluster.policy.jobs_may_specialize_cores {
+        resources.specialization = None;
+    }
+    if resources.specialization.is_some() {
+        resources.sharing = Sharing::Exclusive;
+    }
     if let Some(switches) = &mut resources.switches {
         let longest = cluster.policy.max_switch_wait_seconds;
         switches.wait_seconds = Some(switches.wait_seconds.unwrap_or(longest).min(longest));

@@ -5,7 +5,8 @@
 
 use slalom_model::accounting::DEFAULT_QOS;
 use slalom_model::{
-    Fault, Hold, Job, JobChange, JobPatch, JobState, KeptOption, Refusal, Shared, Timestamp,
+    Fault, Hold, Job, JobChange, JobPatch, JobState, KeptOption, Refusal, ResourceChange, Shared,
+    Timestamp,
 };
 
 use crate::Scheduler;
@@ -93,6 +94,12 @@ impl Scheduler {
             .collect();
         for change in &patch {
             check_is_in_time(&job, change)?;
+            if let JobChange::Resources(ResourceChange::Specialization(Some(_))) = change
+                && !self.records.policy.jobs_may_specialize_cores
+            {
+                let cause = "slurm.conf does not have AllowSpecResourcesUsage=yes";
+                return Err(Fault::ACCESS_DENIED.because(cause));
+            }
         }
         let mut request = job.request.clone();
         patch.apply_to(request.edit(), &job)?;

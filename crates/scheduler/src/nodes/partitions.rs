@@ -93,7 +93,9 @@ impl<'a> ClusterView<'a> {
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
         let partition = &self.records.partitions[index];
         let members = &self.partition_nodes[index];
-        if u64::from(job.admitted.totals.cpus) > members.cpus {
+        // `--core-spec` may free CPUs that the partition does not count.
+        let may_free_cpus = job.admitted.resources.specialization.is_some();
+        if u64::from(job.admitted.totals.cpus) > members.cpus && !may_free_cpus {
             return Some(PendingReason::PartitionConfig);
         }
 

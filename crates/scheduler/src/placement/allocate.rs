@@ -58,7 +58,9 @@ impl<'a> Applicant<'a> {
         let mut cpus = 0;
         for job in self.jobs {
             // The totals were worked out for the first partition, and may not hold in another.
-            if job.admitted.partitions.len() == 1 {
+            // Under `--core-spec`, tasks may run on CPUs that are not counted as free.
+            if job.admitted.partitions.len() == 1 && job.admitted.resources.specialization.is_none()
+            {
                 cpus += u64::from(job.admitted.totals.cpus);
             } else {
                 cpus += 1;

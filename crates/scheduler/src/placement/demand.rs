@@ -322,7 +322,9 @@ impl<'a> Demand<'a> {
         if let (None, Some(node), Some(tasks)) = (wanted.nodes, largest_node, self.tasks)
             && !wanted.overcommit
         {
-            let tasks_per_node = (node.total.cpus.len() / cpus_per_task.max(1)).max(1);
+            let task_cpus = self.task_cpus(&node.node.spec.hardware);
+            let cpus = task_cpus.as_ref().unwrap_or(&node.total.cpus).len();
+            let tasks_per_node = (cpus / cpus_per_task.max(1)).max(1);
             nodes = nodes.max(tasks.div_ceil(tasks_per_node));
         }
         let tasks = self

@@ -129,11 +129,9 @@ fn spread_over_cpus(demand: &Demand, total: u32, chosen: &[Candidate], shares: &
     let mut room = Vec::with_capacity(shares.len());
     for (node, share) in chosen.iter().zip(&*shares) {
         let hardware = node.hardware();
-        let cores = share.cpus.len().div_ceil(hardware.cpus_per_core());
-        let working_cpus = share
-            .cpus
-            .len()
-            .min(cores * demand.working_threads(hardware));
+        let cpus = share.cpus_for_tasks().len();
+        let cores = cpus.div_ceil(hardware.cpus_per_core());
+        let working_cpus = cpus.min(cores * demand.working_threads(hardware));
         let tasks = working_cpus / demand.cpus_for_task(hardware);
         room.push(u64::from(tasks.min(node.tasks)));
     }

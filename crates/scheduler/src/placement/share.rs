@@ -65,7 +65,14 @@ impl Demand<'_> {
         let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
         let mut gpus = gpus_in(&wanted_gres);
         let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;
-        let (mut cpus, mut gres) = if self.takes_uneven_sockets(need.hardware) {
+        let task_cpus = self.task_cpus(need.hardware);
+        let (mut cpus, mut gres) = if let Some(cpus) = &task_cpus {
+            let for_tasks = Capacity {
+                cpus: cpus.clone(),
+                ..offer.clone()
+            };
+            self.pick_cpus_and_devices(&need, &for_tasks, &wanted_gres, care)?
+        } else if self.takes_uneven_sockets(need.hardware) {
             self.pick_uneven_sockets(&need, offer, &wanted_gres, care)?
         } else {
             self.pick_cpus_and_devices(&need, offer, &wanted_gres, care)?
@@ -84,8 +91,9 @@ impl Demand<'_> {
         if self.exceeds_max_cpus_per_node(node, offer, &cpus) {
             return None;
         }
-        let idle_threads = self.idle_threads(need.hardware, &cpus);
-        let memory = self.memory_on(node, offer, cpus.len() - idle_threads, gpus)?;
+        let for_tasks = task_cpus.as_ref().unwrap_or(&cpus);
+        let idle_threads = self.idle_threads(need.hardware, for_tasks);
+        let memory = self.memory_on(node, offer, for_tasks.len() - idle_threads, gpus)?;
         Some(NodeShare {
             node: node.node.spec.name.clone(),
             cpus,
@@ -94,7 +102,14 @@ impl Demand<'_> {
             tasks,
             switches: None,
             idle_threads: (idle_threads > 0).then_some(idle_threads),
+            task_cpus,
         })
+    }
+
+    /// The CPUs of such a node that `--core-spec` or `--thread-spec` leaves for tasks, if given.
+    pub(super) fn task_cpus(&self, hardware: &Hardware) -> Option<IndexSet> {
+        let wanted = self.resources.specialization?;
+        Some(hardware.cpus_left_by(wanted, self.policy.specializes_first_cores))
     }
 
     pub(super) fn cpus_per_task(&self) -> u32 {
@@ -311,7 +326,12 @@ impl Demand<'_> {
 
         let threads = hardware.cpus_per_core();
         let working_threads = self.working_threads(hardware);
-        let unit = match self.policy.allocation_unit {
+        // A job that specializes cores has the whole node, so its tasks may use whatever is left.
+        let allocation_unit = match wanted.specialization {
+            Some(_) => AllocationUnit::Cpu,
+            None => self.policy.allocation_unit,
+        };
+        let unit = match allocation_unit {
             AllocationUnit::Socket if self.takes_uneven_sockets(hardware) => threads,
             AllocationUnit::Socket => hardware.cpus_per_socket(),
             AllocationUnit::Cpu if working_threads == threads => 1,

@@ -30,6 +30,7 @@ mod sharing;
 mod signals;
 mod site_records;
 mod sockets;
+mod specialization;
 mod steps;
 mod suspension;
 mod switches;

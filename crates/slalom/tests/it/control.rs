@@ -46,7 +46,7 @@ fn what_slalom_lacks_is_refused_by_name() {
     for (line, name) in [
         ("scontrol create reservation Watts=5", "Watts"),
         ("scontrol create reservation BurstBuffer=5", "BurstBuffer"),
-        ("scontrol update job 1 CoreSpec=1", "CoreSpec"),
+        ("scontrol update job 1 DelayBoot=1", "DelayBoot"),
         ("sacct --file=log", "file"),
     ] {
         let ran = cluster.run(line);

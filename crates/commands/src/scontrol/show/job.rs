@@ -4,7 +4,8 @@ use slalom_client::{Client, connect};
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{
-    Fault, Job, JobFilter, JobRef, KeptOption, MemoryRequest, NodeShare, duration, hostlist,
+    Fault, Job, JobFilter, JobRef, KeptOption, MemoryRequest, NodeShare, Specialization, duration,
+    hostlist,
 };
 use slalom_protocol::calls;
 use slalom_render::cell::{NULL, joined};
@@ -207,8 +208,12 @@ fn add_placement(out: &mut Record, view: JobView) {
     out.line().pair_or("AllocTRES", view.allocated_tres(), NULL);
     out.line()
         .pair_or("Socks/Node", resources.sockets_per_node, "*")
-        .pair("NtasksPerN:B:S:C", task_layout)
-        .pair_or("CoreSpec", view.kept_number(KeptOption::CoreSpec), "*");
+        .pair("NtasksPerN:B:S:C", task_layout);
+    match resources.specialization {
+        Some(Specialization::Cores(count)) => out.pair("CoreSpec", count),
+        Some(Specialization::Threads(count)) => out.pair("ThreadSpec", count),
+        None => out.pair("CoreSpec", "*"),
+    };
 }
 
 /// What the job holds of each node, with neighbours that are alike on one line.
@@ -224,14 +229,16 @@ fn add_node_shares(out: &mut Record, view: JobView) {
         out.line()
             .blanks(2)
             .pair("Nodes", hostlist::fold(names))
-            .pair("CPU_IDs", share.cpus.to_string())
+            .pair("CPU_IDs", share.cpus_for_tasks().to_string())
             .pair("Mem", share.memory.0.to_string())
             .pair_or("GRES", node::gres_in_use(&share.gres), "");
     }
 }
 
 fn are_alike(left: &NodeShare, right: &NodeShare) -> bool {
-    left.cpus == right.cpus && left.memory == right.memory && left.gres == right.gres
+    left.cpus_for_tasks() == right.cpus_for_tasks()
+        && left.memory == right.memory
+        && left.gres == right.gres
 }
 
 fn add_requirements(out: &mut Record, view: JobView) {

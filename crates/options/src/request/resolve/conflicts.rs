@@ -80,6 +80,12 @@ impl Request {
             let line = "--exclusive and --oversubscribe options are mutually exclusive";
             return Err(conflict(line, &sharing));
         }
+        let specialization = self.strongest_of(&["core-spec", "thread-spec"]);
+        if specialization.len() > 1 {
+            // The spelling is Slurm's.
+            let line = "-S/--core-spec and --thred-spec options are mutually exclusive";
+            return Err(conflict(line, &specialization));
+        }
         if self.quiet && self.was_typed("verbose") {
             return Err(Failure::error(
                 "don't specify both --verbose (-v) and --quiet (-Q)",

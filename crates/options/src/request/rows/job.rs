@@ -81,7 +81,7 @@ pub fn rows() -> Vec<SharedRow> {
         optional("no-kill", "off", "keep the job when one of its nodes fails", no_kill)
             .short('k').and_later_components().variables(prefixed!("NO_KILL")),
         valued("wait-all-nodes", "0|1", "start only when every node is ready, as jobs always do",
-            |_, given| choice(given, &[("0", ()), ("1", ())]))
+            check_wait_all_nodes)
             .only(&[Sbatch, Salloc]).and_later_components()
             .read_by(Sbatch, &["SBATCH_WAIT_ALL_NODES"])
             .read_by(Salloc, &["SALLOC_WAIT_ALL_NODES"]),
@@ -182,6 +182,13 @@ fn priority(request: &mut Request, given: &Given) -> Result<(), Failure> {
         _ if priority < 0 => out_of_range("Priority must be >= 0".to_owned()),
         _ => out_of_range(format!("Priority must be < {}", TOP_PRIORITY + 1)),
     }
+}
+
+fn check_wait_all_nodes(_: &mut Request, given: &Given) -> Result<(), Failure> {
+    if given.text().parse::<u32>().is_err() {
+        return Err(not_numeric(given));
+    }
+    choice(given, &[("0", ()), ("1", ())])
 }
 
 fn no_kill(request: &mut Request, given: &Given) -> Result<(), Failure> {

@@ -2,12 +2,13 @@
 
 use slalom_console::Failure;
 use slalom_model::{
-    Constraint, Fault, KeptOption, Megabytes, MemoryRequest, NodeRange, Sharing, TaskSet,
+    Constraint, Fault, KeptOption, Megabytes, MemoryRequest, NodeRange, Sharing, Specialization,
+    TaskSet,
 };
 
 use super::shared_row::{SharedRow, flag, kept, optional, prefixed, valued};
 use super::values::{
-    BAD_VALUE_STATUS, any_value, choice, invalid, parsed, scaled, set_count, switched, text,
+    BAD_VALUE_STATUS, any_value, choice, not_numeric, parsed, scaled, set_count, switched, text,
 };
 use crate::request::Command::{Sbatch, Srun};
 use crate::request::Request;
@@ -76,6 +77,11 @@ pub fn rows() -> Vec<SharedRow> {
         optional("exclusive", "user", "take whole nodes, or share them only with your own jobs",
             exclusive)
             .variables(prefixed!("EXCLUSIVE")),
+        valued("core-spec", "COUNT", "take whole nodes, and leave this many cores to the system",
+            specialized_cores)
+            .short('S').variables(prefixed!("CORE_SPEC")),
+        valued("thread-spec", "COUNT", "the same, counted in threads", specialized_threads)
+            .variables(prefixed!("THREAD_SPEC")),
         flag("oversubscribe", "share CPUs with other jobs where the partition allows",
             |request, _| set(&mut request.resources.sharing, Sharing::Oversubscribe))
             .short('s').aliases(&["share"]),
@@ -144,10 +150,10 @@ fn node_info(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let typed = given.text();
     let mut levels = typed.splitn(3, ':');
     let resources = &mut request.resources;
-    for field in [
-        &mut resources.sockets_per_node,
-        &mut resources.cores_per_socket,
-        &mut resources.threads_per_core,
+    for (place, field) in [
+        ("first", &mut resources.sockets_per_node),
+        ("second", &mut resources.cores_per_socket),
+        ("third", &mut resources.threads_per_core),
     ] {
         let Some(level) = levels.next().filter(|level| !matches!(*level, "" | "*")) else {
             *field = None;
@@ -155,14 +161,33 @@ fn node_info(request: &mut Request, given: &Given) -> Result<(), Failure> {
         };
         let least = scaled(level.split_once('-').map_or(level, |(least, _)| least));
         if least.is_none() {
-            return Err(invalid(
-                given,
-                format_args!("{level:?} is neither a count nor *"),
-            ));
+            let line = format!("Invalid numeric value \"{level}\" for {place} arg of -B.");
+            return Err(Failure::error(line).hint(given.locate("each part is a count, or *")));
         }
         *field = least;
     }
     Ok(())
+}
+
+/// Zero frees the cores that slurm.conf sets aside.
+fn specialized_cores(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let count = given
+        .text()
+        .trim()
+        .parse()
+        .map_err(|_| not_numeric(given))?;
+    set(
+        &mut request.resources.specialization,
+        Some(Specialization::Cores(count)),
+    )
+}
+
+fn specialized_threads(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let count = scaled(&given.text()).ok_or_else(|| not_numeric(given))?;
+    set(
+        &mut request.resources.specialization,
+        Some(Specialization::Threads(count)),
+    )
 }
 
 fn memory(

@@ -8,15 +8,12 @@ use crate::request::Command::{Salloc, Sbatch, Srun};
 const NO_BURST_BUFFERS: &str = "Slalom has no burst buffers; copy the files in the job itself";
 const NO_CONTAINERS: &str =
     "Slalom starts no containers; run apptainer or podman in the job itself";
-const NO_RESERVED_CORES: &str = "a job cannot set cores aside for the system";
 const NO_BLOCKS: &str = "Slalom does not place jobs by network blocks";
 
 #[rustfmt::skip]
 pub fn rows() -> Vec<SharedRow> {
     vec![
         advisory("consolidate-segments", Nothing, NO_BLOCKS),
-        advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES)
-            .short('S').variables(prefixed!("CORE_SPEC")),
         advisory("cpu-bind", Required("KIND"), "it is an option of srun")
             .aliases(&["cpu_bind"]).only(&[Sbatch, Salloc]),
         advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
@@ -29,8 +26,6 @@ pub fn rows() -> Vec<SharedRow> {
             .read_by(Srun, &["SLURM_RESV_PORTS"]),
         advisory("spread-segments", Nothing, NO_BLOCKS),
         advisory("stepmgr", Nothing, "the controller manages every step"),
-        advisory("thread-spec", Required("COUNT"), NO_RESERVED_CORES)
-            .variables(prefixed!("THREAD_SPEC")),
         refused("bb", Required("SPECIFICATION"), NO_BURST_BUFFERS)
             .variables(prefixed!("BURST_BUFFER")),
         refused("bbf", Required("FILE"), NO_BURST_BUFFERS),

@@ -47,6 +47,12 @@ pub(super) fn lay_out(
     allocation: &[NodeShare],
     spec: &StepSpec,
 ) -> Result<Layout, Obstacle> {
+    let specialized: Vec<NodeShare>;
+    let mut allocation = allocation;
+    if job.admitted.resources.specialization.is_some() {
+        specialized = allocation.iter().map(NodeShare::for_steps).collect();
+        allocation = &specialized;
+    }
     let parent = spec.parent.and_then(|number| {
         cluster.records.step(StepKey {
             attempt: job.current_attempt(),

@@ -44,5 +44,6 @@ pub(super) fn share_on(
         tasks,
         switches: offer.whole.switches.clone(),
         idle_threads: (cpus.spare > 0).then_some(cpus.spare),
+        task_cpus: None,
     })
 }
