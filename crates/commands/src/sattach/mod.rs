@@ -30,6 +30,11 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.pty && !filter_ranks.is_empty() {
         return Err(Failure::error("don't specify both --pty and I/O filtering"));
     }
+    if options.quiet && options.verbose {
+        return Err(Failure::error(
+            "don't specify both --verbose (-v) and --quiet (-Q)",
+        ));
+    }
 
     let client = connect::client()?;
     let step = find_step(&client, &name)
@@ -44,18 +49,33 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let hint = format!("the step's ranks go from 0 to {}", task_count - 1);
         return Err(Failure::error(line).hint(hint));
     }
+    if options.verbose {
+        output::say(format_args!(
+            "attaching to step {} on {}",
+            step.key,
+            step.node_list()
+        ));
+    }
     session::run(&client, &options, &step)
 }
 
 fn step_name(operands: &[OsString]) -> Result<JobRef, Failure> {
-    if let [word] = operands
-        && let Ok(name) = word.to_string_lossy().parse::<JobRef>()
-        && matches!(name.step, Some(StepId::Numbered(_)))
-    {
-        return Ok(name);
-    }
-    Err(Failure::error("Failed to parse job/step options")
-        .hint("name one step that srun started, as in 12.0; `slalom logs` follows a batch script"))
+    const USAGE: &str = "Usage: sattach [options] <jobid.stepid>";
+    const HINT: &str =
+        "name one step that srun started, as in 12.0; `slalom logs` follows a batch script";
+    let [word] = operands else {
+        return Err(Failure::error("too many parameters").then(USAGE).hint(HINT));
+    };
+    let text = word.to_string_lossy();
+    let Ok(name) = text.parse::<JobRef>() else {
+        return Err(Failure::fatal(format_args!("Bad job/step specified: {text}")).hint(HINT));
+    };
+    let failure = match name.step {
+        Some(StepId::Numbered(_)) => return Ok(name),
+        Some(_) => Failure::error("Cannot be used with extern or batch steps"),
+        None => Failure::error("Failed to parse stepid from command line options").then(USAGE),
+    };
+    Err(failure.hint(HINT))
 }
 
 fn find_step(client: &Client, name: &JobRef) -> Result<Shared<Step>, Refusal> {

@@ -1,6 +1,7 @@
 //! sattach's options.
 
-use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
+use slalom_console::Failure;
+use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
 
 #[derive(Default)]
 pub struct Options {
@@ -8,6 +9,7 @@ pub struct Options {
     pub(super) layout: bool,
     pub(super) pty: bool,
     pub(super) quiet: bool,
+    pub(super) verbose: bool,
     pub(super) input_rank: Option<u32>,
     pub(super) output_rank: Option<u32>,
     pub(super) error_rank: Option<u32>,
@@ -36,19 +38,19 @@ pub fn table() -> Table<Options> {
             "input-filter",
             "RANK",
             "send input to this task alone",
-            |options, given| set(&mut options.input_rank, Some(given.parse()?)),
+            |options, given| set(&mut options.input_rank, Some(rank(given)?)),
         ),
         valued(
             "output-filter",
             "RANK",
-            "show the output of this task alone",
-            |options, given| set(&mut options.output_rank, Some(given.parse()?)),
+            "show the output and error output of this task alone",
+            |options, given| set(&mut options.output_rank, Some(rank(given)?)),
         ),
         valued(
             "error-filter",
             "RANK",
             "show the error output of this task alone",
-            |options, given| set(&mut options.error_rank, Some(given.parse()?)),
+            |options, given| set(&mut options.error_rank, Some(rank(given)?)),
         ),
         flag(
             "quiet",
@@ -56,7 +58,12 @@ pub fn table() -> Table<Options> {
             |options: &mut Options, _| set(&mut options.quiet, true),
         )
         .short('Q'),
-        advisory("verbose", Takes::Nothing, "sattach has no more to say").short('v'),
+        flag(
+            "verbose",
+            "say which step is joined",
+            |options: &mut Options, _| set(&mut options.verbose, true),
+        )
+        .short('v'),
         help,
         usage.short('u'),
         version,
@@ -71,6 +78,14 @@ pub fn table() -> Table<Options> {
         misuse_status: 1,
         rows,
     }
+}
+
+fn rank(given: &Given) -> Result<u32, Failure> {
+    let text = given.text();
+    text.parse().map_err(|_| {
+        let line = format!("Invalid numeric value \"{text}\" for {}.", given.long);
+        Failure::error(line).hint("it takes the rank of one task")
+    })
 }
 
 #[cfg(test)]

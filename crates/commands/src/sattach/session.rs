@@ -67,7 +67,7 @@ async fn attach(client: &Client, options: &Options, step: &Step) -> Result<u8, F
         secret: secret.clone(),
         input_rank: options.input_rank,
         output_rank: options.output_rank,
-        error_rank: options.error_rank,
+        error_rank: options.error_rank.or(options.output_rank),
     };
     let call = calls::attach(step.key, Bytes(frame::to_bytes(&invitation)));
     step_io::follow_step(client.clone(), call, event_sender.clone()).map_err(cannot_attach)?;

@@ -36,10 +36,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         ));
     };
     let client = connect::client()?;
-    let targets = targets::find(&client, name, &options.nodes).map_err(|refusal| {
-        let doing = format!("Slurm JobId={} lookup error", name.job);
-        Failure::refused(doing, &refusal)
-    })?;
+    let targets = targets::find(&client, name, &options.nodes)?;
     let source = Path::new(source);
     let destination = destination_path(source, destination, &client.contact().launching);
 

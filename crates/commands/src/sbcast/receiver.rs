@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, FileTimes, Permissions};
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -44,17 +44,17 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
         destination.push(&node);
     }
     let mut destination = PathBuf::from(destination);
+    let mut result = Ok(());
     if let [name] = library {
         let folder = CopyDestination::libraries_of(&destination);
-        // If the folder cannot be made, storing the file fails and says why.
-        let _ = fs::create_dir(&folder);
+        result = make_own_folder(&folder);
         destination = folder.join(name);
     }
 
     let suffix = u64::from_be_bytes(slalom_protocol::random());
     let partial = destination.with_file_name(format!(".sbcast-{suffix:x}"));
     remove_on_signal(partial.clone());
-    let result = delivery.store(&partial, &destination);
+    let result = result.and_then(|()| delivery.store(&partial, &destination));
     let _ = fs::remove_file(partial);
     let Err(error) = result else {
         return Ok(0);
@@ -73,6 +73,19 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
         failure = failure.hint("--force replaces the file");
     }
     Err(failure)
+}
+
+/// Whoever can write in the folder chooses the code that the program loads. So it is private, and
+/// one that another user has made is refused.
+fn make_own_folder(folder: &Path) -> io::Result<()> {
+    match fs::DirBuilder::new().mode(0o700).create(folder) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        result => return result,
+    }
+    if folder.symlink_metadata()?.uid() != nix::unistd::geteuid().as_raw() {
+        return Err(io::Error::from_raw_os_error(libc::EACCES));
+    }
+    Ok(())
 }
 
 /// If the task is told to end, it removes the file and exits.

@@ -3,8 +3,12 @@
 use std::collections::HashSet;
 
 use slalom_client::Client;
-use slalom_model::{Fault, Job, JobFilter, JobRef, Refusal, Shared, Step, StepId};
+use slalom_console::Failure;
+use slalom_model::{Fault, Job, JobFilter, JobRef, Refusal, Shared, Step, StepId, hostlist};
 use slalom_protocol::calls;
+
+/// The exit status if the job exists, but cannot be copied to.
+const LOOKUP_STATUS: u8 = 255;
 
 pub struct Target {
     pub job: Shared<Job>,
@@ -16,18 +20,23 @@ pub struct Target {
 /// heterogeneous job. A node that several components share gets the file once.
 ///
 /// `chosen` is the value of `--nodelist`, and is empty if that was not given.
-pub fn find(client: &Client, name: &JobRef, chosen: &[String]) -> Result<Vec<Target>, Refusal> {
+pub fn find(client: &Client, name: &JobRef, chosen: &[String]) -> Result<Vec<Target>, Failure> {
     let filter = JobFilter::of(JobRef {
         step: None,
         ..name.clone()
     });
-    let listing = client.call(calls::jobs(filter, true))?;
+    let listing = client
+        .call(calls::jobs(filter, true))
+        .map_err(|refusal| lookup_error(name, &refusal))?;
     // An array's bare id lists all its tasks. Here it means only the task that has this id.
     let named_job = listing
         .jobs
         .iter()
         .find(|job| name.tasks.is_some() || job.id == name.job || job.components.is_some())
-        .ok_or(Fault::INVALID_JOB)?;
+        .ok_or_else(|| no_such_job(name))?;
+    if named_job.is_pending() {
+        return Err(lookup_error(name, &Fault::JOB_PENDING.into()));
+    }
 
     let mut targets = Vec::new();
     let mut covered = HashSet::new();
@@ -52,21 +61,41 @@ pub fn find(client: &Client, name: &JobRef, chosen: &[String]) -> Result<Vec<Tar
         }
     }
 
-    if let Some(step) = name.step {
-        if targets.is_empty() {
-            return Err(Fault::INVALID_JOB.because(format!("step {step} is not running")));
-        }
-    } else if named_job.components.is_none() || targets.is_empty() {
-        // The controller will refuse the copy if the job does not run or lacks one of the nodes.
-        return Ok(vec![Target {
-            job: named_job.clone(),
-            nodes: chosen.to_vec(),
-        }]);
+    if targets.is_empty() && (chosen.is_empty() || named_job.outcome().is_some()) {
+        let refusal = match name.step {
+            Some(step) => Fault::INVALID_JOB.because(format!("step {step} is not running")),
+            None => Fault::ALREADY_DONE.into(),
+        };
+        return Err(lookup_error(name, &refusal));
     }
     if let Some(node) = chosen.iter().find(|node| !covered.contains(node)) {
-        return Err(Fault::NODE_CONFIGURATION.because(format!("{node} is not one of its nodes")));
+        let chosen = hostlist::fold(chosen);
+        let line = format!("Not all nodes in --nodelist/-w '{chosen}' are in job {name}.");
+        let hint = format!("{node} is not one of its nodes");
+        return Err(Failure::error(line).hint(hint).status(LOOKUP_STATUS));
+    }
+    if let [only] = &mut targets[..]
+        && name.step.is_none()
+        && chosen.is_empty()
+    {
+        // The controller knows which of the job's nodes are still in service.
+        only.nodes.clear();
     }
     Ok(targets)
+}
+
+fn lookup_error(name: &JobRef, refusal: &Refusal) -> Failure {
+    Failure::refused(format_args!("Slurm job {name} lookup error"), refusal).status(LOOKUP_STATUS)
+}
+
+fn no_such_job(name: &JobRef) -> Failure {
+    if name.component.is_some() {
+        return lookup_error(name, &Fault::INVALID_JOB.into());
+    }
+    Failure::error(format_args!(
+        "Failed to load JobId={}: 'Invalid job id specified'",
+        name.job
+    ))
 }
 
 fn nodes_of_job(job: &Job) -> Vec<&String> {

@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use slalom_client::Client;
-use slalom_console::Failure;
+use slalom_console::{Failure, output};
 use slalom_model::{Context, Job, StepKey, StepSpec};
 use slalom_options::request::Invocation;
 use slalom_protocol::step::CopyDestination;
@@ -176,5 +176,13 @@ pub(super) fn copy_program(part: &Part, step: StepKey, nodes: Vec<String>) -> Re
     let client = &setup.client;
     let job = part.job;
     let result = std::thread::scope(|scope| scope.spawn(|| broadcast.send(client, job)).join());
-    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let result = result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    // The status is not the error's number, as sbcast's is, since it would pass for the tasks'.
+    result.map_err(|failure| {
+        let command = output::name();
+        let source = copy.source.display();
+        let line =
+            format!("{command}: fatal: Failed to broadcast '{source}'. Step launch aborted.");
+        failure.then(line).status(1)
+    })
 }

@@ -115,3 +115,17 @@ fn the_site_says_where_copies_go_and_which_libraries_with_them() {
         folder.path().join("copy").is_file() && folder.path().join("copy_libs/libc.so.6").is_file()
     );
 }
+
+#[test]
+fn no_library_goes_into_a_folder_that_another_user_has_made() {
+    let cluster = Cluster::start();
+    let Some(nobody) = as_nobody(&cluster) else {
+        return;
+    };
+    cluster.output(&format!(
+        "mkdir -m 777 copy_libs; {nobody} salloc -Q --no-shell"
+    ));
+    let ran = cluster.run("sbcast -j 1 --send-libs --exclude=NONE /bin/sh copy");
+    assert!(ran.stderr.contains("Permission denied"), "{ran:?}");
+    assert_eq!(cluster.output("ls -A copy_libs"), "");
+}
