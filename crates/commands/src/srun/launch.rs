@@ -66,7 +66,11 @@ fn prepare(parts: &[Part], specs: Vec<StepSpec>, job_origin: JobOrigin) -> Resul
     for (part, mut spec) in parts.iter().zip(specs) {
         let instructions = instructions(part, &spec, &rendezvous, &secret)?;
         if part.setup.options.is_external_launcher {
-            spec.make_external_launcher();
+            let job_nodes = part
+                .job
+                .allocation()
+                .map_or(1, |allocation| allocation.totals().nodes);
+            spec.make_external_launcher(job_nodes);
         }
         spec.submit_line = Invocation::ThisProcess.command_line();
         spec.has_own_job = job_origin == JobOrigin::MadeForStep;
@@ -127,7 +131,13 @@ fn instructions(
 impl<'a> Part<'a> {
     /// The value of an option that is kept as text: srun's own, or else the job's.
     pub fn kept(&self, option: KeptOption) -> Option<&'a str> {
-        let typed = self.setup.options.request.spec.kept(option);
-        typed.or(self.job.request.kept(option))
+        let own = &self.setup.options.request.spec;
+        // These two say the same, so either of srun's replaces both of the job's.
+        let bindings = [KeptOption::GpuBind, KeptOption::TresBind];
+        let has_own_binding = bindings.iter().any(|binding| own.kept(*binding).is_some());
+        if has_own_binding && bindings.contains(&option) {
+            return own.kept(option);
+        }
+        own.kept(option).or(self.job.request.kept(option))
     }
 }

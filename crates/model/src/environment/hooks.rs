@@ -41,6 +41,7 @@ impl Hook {
 fn set_job_details(environment: &mut Environment, job: &Job) {
     environment.set("SLURM_UID", job.owner.uid.to_string());
     environment.set("SLURM_JOB_GROUP", job.owner.group.as_str());
+    environment.set("SLURM_JOB_SLUID", job.sluid().to_string());
     environment.set("SLURM_JOB_RESTART_COUNT", job.restart_count().to_string());
     let resources = &job.admitted.resources;
     let mut sharing = VariableList::default();

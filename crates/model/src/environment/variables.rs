@@ -83,8 +83,13 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     if request.batch().is_some() {
         list.set_sharing(resources.sharing);
     }
-    if request.kept(KeptOption::GpuBind).is_none() {
-        list.set_if_some("SLURM_TRES_BIND", implied_tres_bind(resources));
+    let gpu_binding = request.kept(KeptOption::GpuBind).map(as_tres_bind);
+    list.set_if_some(
+        "SLURM_TRES_BIND",
+        gpu_binding.or_else(|| implied_tres_bind(resources)),
+    );
+    if let Some(binding) = request.kept(KeptOption::MemoryBind) {
+        list.set("SLURM_MEM_BIND_VERBOSE", verbosity_of(binding));
     }
     // `--gres=gpu:2` asks for the same, but does not set the variable.
     if request.kept(KeptOption::GpusPerNode).is_some() {
@@ -108,6 +113,21 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
         set_task_counts(&mut list, resources, run);
     }
     list.0
+}
+
+/// A value of `--gpu-bind`, as `--tres-bind` takes it.
+fn as_tres_bind(gpu_binding: &str) -> String {
+    format!("gres/gpu:{gpu_binding}")
+}
+
+fn verbosity_of(memory_binding: &str) -> &'static str {
+    let is_verbose =
+        |word: &str| word.eq_ignore_ascii_case("v") || word.eq_ignore_ascii_case("verbose");
+    if memory_binding.split(',').any(is_verbose) {
+        "verbose"
+    } else {
+        "quiet"
+    }
 }
 
 fn set_allocation(list: &mut VariableList, job: &Job, run: &Run) {
@@ -205,6 +225,7 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     list.set_node(share, 0);
     list.set("SLURM_CPUS_ON_NODE", share.usable_cpus());
     list.set("ENVIRONMENT", "BATCH");
+    list.set("SLURM_JOB_SLUID", job.sluid());
     // So that the files of the job's steps are opened as the script's are.
     let append = job.request.batch().and_then(|batch| batch.append);
     list.set_if_some(
@@ -236,6 +257,8 @@ pub fn step_variables(job: &Job, step: &Step, index: usize, keep_job_size: bool)
     list.set_node(&node.share, position);
     list.set("SLURM_CPUS_ON_NODE", node.share.cpus.len());
     list.set_if_some("SLURM_JOB_GPUS", script_gpus(job));
+    list.set("SLURM_JOB_GROUP", &job.owner.group);
+    list.set("SLURM_JOB_SLUID", job.sluid());
     match step.key.step {
         StepId::Numbered(number) => list.set_both(["SLURM_STEP_ID", "SLURM_STEPID"], number),
         StepId::Interactive => {
@@ -247,6 +270,10 @@ pub fn step_variables(job: &Job, step: &Step, index: usize, keep_job_size: bool)
         list.set_request(&spec.resources);
         list.set_memory(spec.resources.memory);
         list.set_if_some("SLURM_GPUS_PER_NODE", spec.kept(KeptOption::GpusPerNode));
+        let gpu_binding = spec.kept(KeptOption::GpuBind);
+        list.set_if_some("SLURM_GPU_BIND", gpu_binding);
+        list.set_if_some("SLURM_TRES_BIND", gpu_binding.map(as_tres_bind));
+        list.set_if_some("SLURM_TRES_BIND", spec.kept(KeptOption::TresBind));
         let gres_per_task = EffectiveStepSpec::new(spec, job).gres_per_task();
         let cpus_per_task = spec
             .resources

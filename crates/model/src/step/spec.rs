@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 use super::{ALL_MEMORY, StepKind};
-use crate::{Bytes, JobId, KeptOption, Resources, Signal, StepId, TimeLimit};
+use crate::{Bytes, JobId, KeptOption, NodeRange, Resources, Signal, StepId, TimeLimit};
 
 /// What srun asks of its job. [`super::EffectiveStepSpec`] takes from the job what it leaves open.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -102,16 +102,28 @@ impl StepSpec {
         }
     }
 
-    /// `--external-launcher`: the tasks start the real ones, so they get all the job's CPUs and
-    /// memory on their nodes, and hold none of it against other steps.
-    pub fn make_external_launcher(&mut self) {
+    /// `--external-launcher`: one task on each node starts the real ones. So it gets all that the
+    /// job has there, and holds none of it against other steps.
+    pub fn make_external_launcher(&mut self, job_nodes: u32) {
         self.overlap = true;
         self.exact = false;
         self.has_own_counts = false;
-        self.resources.overcommit = true;
-        self.resources.cpus_per_task = None;
-        self.resources.cpus_per_gpu = None;
-        self.resources.memory = Some(ALL_MEMORY);
+        self.without_gres = false;
+        let asked = &self.resources;
+        let fewer_tasks = asked.tasks.filter(|tasks| *tasks < job_nodes);
+        let for_tasks = fewer_tasks.map(|count| NodeRange {
+            min: count,
+            max: count,
+        });
+        self.resources = Resources {
+            nodes: asked.nodes.or(for_tasks),
+            required_nodes: asked.required_nodes.clone(),
+            excluded_nodes: asked.excluded_nodes.clone(),
+            tasks_per_node: Some(1),
+            overcommit: true,
+            memory: Some(ALL_MEMORY),
+            ..Resources::default()
+        };
     }
 }
 

@@ -52,6 +52,8 @@ pub struct PreparedStep {
     pub error_file: Option<Rc<File>>,
     /// Lines for the error output, to be printed before anything runs.
     pub diagnostics: Vec<String>,
+    /// The index of the step's node that prints that the step was cancelled.
+    pub announcing_node: usize,
     /// Why no task can run. The step's loop still runs, to tell srun.
     pub failure: Option<String>,
 }
@@ -90,6 +92,7 @@ impl PreparedStep {
                 is_root,
             ),
             usage_interval: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
+            announcing_node: announcing_node(context).unwrap_or(0),
             ..Self::default()
         }
     }
@@ -184,6 +187,12 @@ fn address_space_limit(assignment: &Assignment) -> Option<(Resource, u64)> {
         .saturating_mul(u64::from(node.address_space_percent) << 20)
         / 100;
     (bytes > 0).then_some((Resource::RLIMIT_AS, bytes))
+}
+
+fn announcing_node(context: &Context) -> Option<usize> {
+    let mut entries = context.environment.iter();
+    let value = entries.find_map(|entry| entry.strip_prefix(b"SLURM_STEP_KILLED_MSG_NODE_ID="))?;
+    str::from_utf8(value).ok()?.parse().ok()
 }
 
 /// The tasks' sampling interval in an `--acctg-freq` such as `30` or `energy=10,task=30`.

@@ -167,10 +167,12 @@ pub enum Route {
 
 /// What a file name's letters stand for throughout a step.
 pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
+    // Outside an array, `%a` is 0 in srun's names. A batch script's have the pattern's own default.
+    let outside_array = (step != StepId::Batch).then_some(0);
     PatternValues {
         job: Some(job.id),
         array_job: Some(job.array_or_own_id()),
-        array_task: job.array_task(),
+        array_task: job.array_task().or(outside_array),
         restart_count: Some(job.restart_count()),
         sluid: Some(job.sluid()),
         step: Some(step),

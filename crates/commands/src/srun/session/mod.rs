@@ -265,7 +265,11 @@ impl Session<'_> {
                         self.console.say(&text);
                     }
                 }
-                Action::SayNow(text) => output::say(text),
+                Action::SayNow(text) => {
+                    if !self.setup.options.request.quiet {
+                        output::say(text);
+                    }
+                }
                 Action::Signal(signal) => self.outbound.send_to_all(&FromSrun::Signal(signal)),
                 Action::Terminate => self.outbound.send_to_all(&FromSrun::Terminate),
                 Action::CancelStep => self.cancel_step(),

@@ -52,7 +52,7 @@ pub enum Action {
     Error(String),
     /// Print a line after the tasks' output so far, unless `--quiet` was given.
     Inform(String),
-    /// Print a line at once, because someone at the keyboard waits for it.
+    /// Print a line at once, because someone at the keyboard waits for it. `--quiet` hides it too.
     SayNow(String),
     /// Send the signal to all tasks.
     Signal(Signal),

@@ -28,7 +28,7 @@ impl StepLoop<'_> {
         self.abandon_srun_at =
             Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
         let is_listed = self.assignment.launch.step.key.step.is_listed();
-        if is_listed && self.is_first_node() && !self.are_tasks_done() {
+        if is_listed && self.announces_end() && !self.are_tasks_done() {
             let step = self.assignment.launch.step.key;
             let node = &self.assignment.node.name;
             self.print_diagnostic(diagnostics::cancelled(
@@ -43,6 +43,12 @@ impl StepLoop<'_> {
         if *ending == Ending::OutOfMemory {
             self.signal(Signal::KILL);
         }
+    }
+
+    fn announces_end(&self) -> bool {
+        let nodes = &self.assignment.launch.step.nodes;
+        let chosen = nodes.get(self.prepared.announcing_node);
+        chosen.is_some_and(|part| part.share.node == self.assignment.node.name)
     }
 
     fn abandon_tasks(&mut self, is_chosen: fn(&Task) -> bool, signal: Signal) {

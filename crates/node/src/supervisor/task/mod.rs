@@ -320,11 +320,27 @@ impl Task {
             Stage::TaskEpilog(path) if is_overdue => self.print_diagnostic(&diagnostics::error(
                 format_args!("the task epilog {path} {}", how()),
             )),
+            Stage::TaskEpilog(path) if !exit.is_success() => {
+                let status = exit.code.max(exit.signal);
+                let line = diagnostics::error(format_args!("TaskEpilog failed status={status}"));
+                self.print_diagnostic(&line);
+                self.print_diagnostic(&diagnostics::hint(format_args!("{path} {}", how())));
+            }
             // The task is over or abandoned, so a helper's result no longer matters.
             _ if self.stages.is_empty() => {}
             Stage::Login => self.apply_login_output(&printed, assignment),
             Stage::TaskProlog(path) if !exit.is_success() => {
-                return Some(self.fail(format!("the task prolog {path} {}", how()), 1));
+                let is_sites = assignment.node.task_prolog.as_ref() == Some(&path);
+                let name = if is_sites {
+                    "TaskProlog"
+                } else {
+                    "--task-prolog"
+                };
+                // The task has the prolog's exit code, or 1 if a signal ended the prolog.
+                let status = exit.code.max(1);
+                let event = self.fail(format!("{name} failed status={status}"), status);
+                self.print_diagnostic(&diagnostics::hint(format_args!("{path} {}", how())));
+                return Some(event);
             }
             Stage::TaskProlog(_) => self.apply_prolog_output(&printed),
             Stage::Print(_) | Stage::TaskEpilog(_) => {}
