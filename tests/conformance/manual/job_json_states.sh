@@ -6,7 +6,7 @@ state='[.job_state, .state_reason, .state_description]'
 
 scontrol create PartitionName=billed Nodes=n1 TRESBillingWeights=CPU=3
 busy=$(submit -p billed -n4 --mem=200 --wrap 'srun -n1 --exact --mem=50 sleep 1000')
-gpus=$(submit -n1 --gpus-per-task=2 --gres-flags=enforce-binding -A root -p gpu --wrap 'trap "" TERM; touch ready; sleep 1000')
+gpus=$(submit -n1 -c8 --gpus-per-task=2 --gres-flags=enforce-binding -A root -p gpu --wrap 'trap "" TERM; touch ready; sleep 1000')
 special=$(submit -w n2 --wrap 'sleep 1000')
 held=$(submit -H -N 1,3 --cpu-freq=1000-2000:performance --wrap true)
 array=$(submit -H -a 1-3%2 --cpu-freq=high --wrap true)
@@ -28,6 +28,10 @@ of "$special" "$state"
 
 eventually test -e ready
 of "$gpus" '[.tres_bind, .gres_detail, .flags - ["BACKFILL_ATTEMPTED", "SCHEDULING_ATTEMPTED", "JOB_IMPLICIT_MAX_NODES"]]'
+scontrol show resources "$gpus"
+scontrol --json show resources "$gpus" | jq -c .nodes
+show scontrol show resources "$held" 2>&1 | sed "s/=$held /=HELD /"
+show scontrol show resources 9999
 scancel "$gpus"
 of "$gpus" .job_state
 finish "$gpus"

@@ -17,7 +17,7 @@ use slalom_model::{
 use slalom_protocol::About;
 
 pub use self::resources::{count_or_any, cpus_per_tres, gres_list, memory_per_tres, tres_per_task};
-pub use self::selection::{is_unheard_of, narrow};
+pub use self::selection::{is_unheard_of, narrow, one_named};
 use crate::time::Clock;
 
 const DEFAULT_TASK_LIST_BYTES: usize = 64;

@@ -50,3 +50,15 @@ fn named_tasks(folded: &TaskSet, names: &[&JobRef]) -> Option<TaskSet> {
     }
     Some(folded.difference(&unnamed))
 }
+
+/// The one record that `id` names, among those that it matches. An array or a heterogeneous job has
+/// the id of one of its own records.
+pub fn one_named<'a>(matches: &'a [Shared<Job>], id: &str) -> Option<&'a Job> {
+    match matches {
+        [only] => Some(only),
+        _ => matches
+            .iter()
+            .map(|job| &**job)
+            .find(|job| job.id.to_string() == id),
+    }
+}

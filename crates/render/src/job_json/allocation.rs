@@ -31,6 +31,27 @@ impl Machines {
         }
     }
 
+    /// The cores of a share, in hexadecimal, with the first core as the lowest bit.
+    pub fn core_mask(&self, share: &NodeShare) -> String {
+        const CORES_PER_DIGIT: u64 = 4;
+        let hardware = &self.hardware_under(share);
+        let cores = core_count(hardware);
+        let mut mask = String::from("0x");
+        for position in (0..cores.div_ceil(CORES_PER_DIGIT)).rev() {
+            let first = position * CORES_PER_DIGIT;
+            let mut digit = 0;
+            for core in first..cores.min(first + CORES_PER_DIGIT) {
+                digit |= u8::from(holds_core(share, hardware, core)) << (core - first);
+            }
+            mask.push_str(&format!("{digit:X}"));
+        }
+        mask
+    }
+
+    fn hardware_under(&self, share: &NodeShare) -> Hardware {
+        self.hardware.get(&share.node).cloned().unwrap_or_default()
+    }
+
     pub fn load(client: &Client) -> Result<Self, Refusal> {
         let nodes = client.call(calls::cluster())?.nodes;
         let hardware = nodes
@@ -119,13 +140,17 @@ pub(super) fn describe(
     })
 }
 
-/// One node of the REST route `resources/ID`.
+/// A job's shares of its nodes, from its start until it begins to end.
+pub fn held_shares(job: &Job) -> &[NodeShare] {
+    match job.allocation() {
+        Some(allocation) if job.outcome().is_none() => &allocation.nodes,
+        _ => &[],
+    }
+}
+
+/// One node of `scontrol show resources`.
 pub fn layout(share: &NodeShare, machines: &Machines) -> Value {
-    let hardware = machines
-        .hardware
-        .get(&share.node)
-        .cloned()
-        .unwrap_or_default();
+    let hardware = machines.hardware_under(share);
     let gres = share.gres.iter().map(|gres| {
         json!({
             "name": gres.name,
@@ -139,7 +164,7 @@ pub fn layout(share: &NodeShare, machines: &Machines) -> Value {
         "sockets_per_node": hardware.sockets,
         "cores_per_socket": hardware.cores_per_socket,
         "mem_alloc": share.memory.0,
-        "core_bitmap": core_mask(share, &hardware),
+        "core_bitmap": machines.core_mask(share),
         "channel": unset(),
         "gres": gres.collect::<Value>(),
     })
@@ -155,22 +180,6 @@ fn holds_core(share: &NodeShare, hardware: &Hardware, core: u64) -> bool {
     let cpus = u64::from(hardware.cpus);
     let mut core_cpus = core * cpus / cores..((core + 1) * cpus).div_ceil(cores);
     core_cpus.any(|cpu| u32::try_from(cpu).is_ok_and(|cpu| share.cpus.contains(cpu)))
-}
-
-/// In hexadecimal, with the first core as the lowest bit.
-fn core_mask(share: &NodeShare, hardware: &Hardware) -> String {
-    const CORES_PER_DIGIT: u64 = 4;
-    let cores = core_count(hardware);
-    let mut mask = String::from("0x");
-    for position in (0..cores.div_ceil(CORES_PER_DIGIT)).rev() {
-        let first = position * CORES_PER_DIGIT;
-        let mut digit = 0;
-        for core in first..cores.min(first + CORES_PER_DIGIT) {
-            digit |= u8::from(holds_core(share, hardware, core)) << (core - first);
-        }
-        mask.push_str(&format!("{digit:X}"));
-    }
-    mask
 }
 
 fn sockets(share: &NodeShare, hardware: &Hardware) -> Value {

@@ -15,7 +15,7 @@ use slalom_model::{
 };
 use slalom_protocol::step::frequency::Frequency;
 
-pub use self::allocation::{Machines, StepUse, layout};
+pub use self::allocation::{Machines, StepUse, held_shares, layout};
 pub use self::state::task_states;
 use crate::job::{self, JobView, ListingContext};
 use crate::json::{self, Notation, infinite, moment, number, optional, text, unset};
@@ -68,8 +68,7 @@ pub fn describe(view: JobView, machines: &Machines, step_use: &StepUse) -> Value
     let expanded =
         |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
     let (memory_per_cpu, memory_per_node) = view.memory_per_cpu_and_node();
-    let held = job.allocation().filter(|_| job.outcome().is_none());
-    let shares = held.into_iter().flat_map(|allocation| &allocation.nodes);
+    let shares = held_shares(job).iter();
     let gres_detail = shares.filter_map(|share| node::gres_in_use(&share.gres));
     let job_resources = match job.allocation() {
         Some(allocation) => allocation::describe(view, allocation, machines, step_use),

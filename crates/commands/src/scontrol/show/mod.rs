@@ -15,6 +15,7 @@ mod node;
 mod partition;
 mod record;
 mod reservation;
+mod resources;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -81,6 +82,7 @@ const KINDS: &[Kind] = &[
     text_or_json("partitions partitionname", 2, partition::show),
     text_or_json("licenses licensename", 2, license::show),
     text_or_json("reservations reservationname", 1, reservation::show),
+    text_or_json("resources", 4, resources::show),
     text_only("config", 1, config::show),
     text_only("daemons", 1, daemons::show),
     text_only("aliases", 1, daemons::show_aliases),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_model::{Fault, JobAction, JobFilter, JobRef};
 use slalom_protocol::{Acted, Listing, calls};
-use slalom_render::job::{JobView, narrow};
+use slalom_render::job::{JobView, narrow, one_named};
 use slalom_render::job_json::{self, Machines, StepUse};
 use slalom_render::json;
 
@@ -84,18 +84,8 @@ pub fn resources(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let id = request.path_parameter.unwrap_or_default();
     let with_steps = false;
     let jobs = fetch(&request.client, Some(&id), with_steps)?.jobs;
-    // An array or a heterogeneous job has the id of one of its own records.
-    let record = jobs.iter().find(|job| job.id.to_string() == id);
-    let job = match (record, &jobs[..]) {
-        (Some(job), _) | (None, [job]) => job,
-        (None, []) => return Err(not_in_queue(&id)),
-        (None, _) => return Err(ApiError::unusable("job_id", "name one job or one task")),
-    };
-    let shares: Vec<_> = job
-        .run()
-        .into_iter()
-        .flat_map(|run| run.held_shares())
-        .collect();
+    let job = one_named(&jobs, &id).ok_or_else(|| not_in_queue(&id))?;
+    let shares = job_json::held_shares(job);
     if shares.is_empty() {
         return Err(Fault::JOB_NOT_RUNNING
             .because(format!("job {id} holds no nodes"))
