@@ -24,17 +24,12 @@ use slalom_protocol::{About, calls};
 use slalom_render::accounting_json::DirectoryView;
 
 use crate::http::{ApiError, ReplyBody};
-use crate::slurmrestd::fields::FieldType::{Any, Flag};
-use crate::slurmrestd::fields::values::{non_empty_text, words};
-use crate::slurmrestd::fields::{Field, field};
+use crate::slurmrestd::fields::FieldType::Flag;
+use crate::slurmrestd::fields::values::{items, non_empty_text, words};
+use crate::slurmrestd::fields::{Field, field, shown_only};
 
 const NOTHING_DELETED_IS_KEPT: &str = "It has no effect: what is deleted is not kept.";
 const WITH_DELETED: Field = field("with_deleted", Flag).help(NOTHING_DELETED_IS_KEPT);
-
-/// A field that listings have, and that is passed over when one is sent back.
-const fn shown_only(name: &'static str) -> Field {
-    field(name, Any).help("It cannot be set.")
-}
 
 const META: Field = shown_only("meta");
 const ERRORS: Field = shown_only("errors");
@@ -224,11 +219,6 @@ impl Batch {
             None => Ok(()),
         }
     }
-}
-
-/// The objects of a list in a body. There are none if the list is missing.
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn required_text(object: &Value, name: &str) -> Result<String, ApiError> {
