@@ -24,7 +24,7 @@ from pathlib import Path
 from cluster import Cluster
 from comparison import Basis, Difference, Facts, Report, Rule, SavedAnswers
 from request_generator import Request, generate
-from request_probe import probe
+from request_probe import make_busy, probe
 from request_rules import RULES
 from request_rules_22 import RULES_22
 
@@ -38,19 +38,24 @@ REFERENCE = Path(__file__).resolve().parent / "requests-26.05.jsonl.xz"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reference", default=REFERENCE, type=Path, metavar="FILE", help="26.05's saved answers")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a slurm.conf line for both")
+    parser.add_argument("--busy", action="store_true", help="let other jobs hold parts of three nodes")
     parser.add_argument("--jobs", default=1, type=int, metavar="N", help="clusters of each profile at once")
     parser.add_argument("--examples", default=3, type=int, metavar="N", help="requests to print of each group")
     parser.add_argument("--slalom-answers", type=Path, metavar="FILE", help="as --answers, for work on the rules")
     parser.add_argument("requests", nargs="*", metavar="REQUEST", help="as printed, in place of generated ones")
 
 
-def collect(bin_dir: str, settings: list[str], requests: list[Request], answers: SavedAnswers, jobs: int) -> None:
+def collect(
+    bin_dir: str, settings: list[str], requests: list[Request], answers: SavedAnswers, args: argparse.Namespace
+) -> None:
     """Runs those of the requests that have no answer yet."""
     waiting: dict[str, queue.SimpleQueue[Request]] = {}
     for request in requests:
         if str(request) not in answers.by_question:
             waiting.setdefault(request.profile, queue.SimpleQueue()).put(request)
 
+    unusual = " ".join([*args.set, "busy"] if args.busy else args.set)
+    about_cluster = {"cluster": unusual} if unusual else {}
     starting = threading.Lock()
 
     def work(profile: str) -> None:
@@ -58,13 +63,15 @@ def collect(bin_dir: str, settings: list[str], requests: list[Request], answers:
             # Two that start at once could choose the same port.
             with starting:
                 cluster = stack.enter_context(Cluster(bin_dir, profile, settings))
+            if args.busy:
+                make_busy(cluster)
             while True:
                 request = waiting[profile].get_nowait()
-                answers.add(str(request), probe(cluster, request))
+                answers.add(str(request), probe(cluster, request) | about_cluster)
                 if sys.stderr.isatty():
                     print(f"{bin_dir}: {len(answers.by_question)} answers", end="\r", file=sys.stderr)
 
-    profiles = list(waiting) * jobs
+    profiles = list(waiting) * args.jobs
     with ThreadPoolExecutor(len(profiles) or 1) as pool:
         try:
             list(pool.map(work, profiles))
@@ -113,11 +120,11 @@ def changed_since(reference: SavedAnswers) -> Rule:
 def run(args: argparse.Namespace) -> int:
     requests = [Request.parse(text) for text in args.requests] or distinct_requests(args.seed, args.count)
     slurm = SavedAnswers(args.answers)
-    collect(args.slurm, SLURM_SETTINGS + args.set, requests, slurm, args.jobs)
+    collect(args.slurm, SLURM_SETTINGS + args.set, requests, slurm, args)
     if not args.bin:
         return 0
     slalom = SavedAnswers(args.slalom_answers)
-    collect(args.bin, args.set, requests, slalom, args.jobs)
+    collect(args.bin, args.set, requests, slalom, args)
     report = Report([*RULES, *RULES_22, changed_since(SavedAnswers(args.reference))])
     for question in map(str, requests):
         in_slurm = slurm.by_question[question]

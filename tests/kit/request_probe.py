@@ -1,4 +1,4 @@
-"""Runs one request on an idle cluster, and gives what happened as facts.
+"""Runs one request on a cluster where nothing else changes, and gives what happened as facts.
 
 | facts | what they are |
 |---|---|
@@ -7,6 +7,7 @@
 | `job.KEY`, `step.KEY` | fields of `scontrol -d show job` and `scontrol show step` |
 | `job.CPUs`, `.Mem`, `.GPUs`, `.CPU_IDs` | the job's share of each node |
 | `script.NAME` | a variable of the batch script, or of salloc's command |
+| `cluster` | the settings of `--set`, and `busy`; only if there are any |
 | `task.NAME` | a variable of the tasks: one value if they share it, or else each rank's |
 """
 
@@ -54,9 +55,35 @@ INTERNAL_VARIABLES = re.compile(
 )
 PROGRESS = re.compile(r"\w+: (hint:|Granted|Relinquishing|Pending|Waiting for|Nodes .* ready)|.*(queued and|has been)")
 
-# How long a job or a step may stay queued on the idle cluster before it is taken to wait for ever.
+# How long a job or a step may stay queued before it is taken to wait for ever.
 QUEUED_SECONDS = 4
 HANG_SECONDS = 60
+
+# What other jobs hold of a busy cluster: most of n1's CPUs, half of n2's memory, and a GPU of n3.
+BYSTANDERS = [
+    "--nodelist=n1 --ntasks=6",
+    "--nodelist=n2 --ntasks=2 --mem=8000",
+    "--nodelist=n3 --ntasks=4 --gres=gpu:1",
+]
+BYSTANDER_NAME = "bystander"
+
+
+def make_busy(cluster: Cluster) -> None:
+    for options in BYSTANDERS:
+        cluster.run("salloc", "--no-shell", "--nodes=1", f"--job-name={BYSTANDER_NAME}", *options.split(), check=True)
+
+
+def cancel_request(cluster: Cluster) -> bool:
+    """Waits until only bystanders are left. Gives False if that takes too long."""
+    deadline = time.monotonic() + HANG_SECONDS
+    while time.monotonic() < deadline:
+        listing = cluster.run("squeue", "-h", "-o", "%i %j", check=True).stdout
+        jobs = [line.split()[0] for line in listing.splitlines() if not line.endswith(BYSTANDER_NAME)]
+        if not jobs:
+            return True
+        cluster.run("scancel", *jobs)
+        time.sleep(0.1)
+    return False
 
 
 def probe(cluster: Cluster, request: Request) -> Facts:
@@ -77,8 +104,8 @@ def probe(cluster: Cluster, request: Request) -> Facts:
             if command.poll() is None:
                 command.kill()
             command.wait()
-        if not cluster.clear():
-            raise RuntimeError(f"the cluster is not idle after {request}")
+        if not cancel_request(cluster):
+            raise RuntimeError(f"the job of {request} does not end")
         return facts
 
 

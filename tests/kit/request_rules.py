@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 
 from comparison import ABSENT, Basis, Difference, Facts, Rule
+from request_counts import cpus_by_node, gpus_by_node, sockets_by_node, unmet_counts
 from request_generator import Request
 
 RULES: list[Rule] = []
@@ -56,8 +57,17 @@ class Case:
         """Whether the job has all these options."""
         return all(option in self.job for option in options)
 
-    def is_refused_only_by_slurm(self) -> bool:
-        return self.both("job") == ("refused", "runs") and self.slurm_says("configuration is not|requested min nodes")
+    def has_any(self, *options: str) -> bool:
+        return any(option in self.job for option in options)
+
+    def is_on(self, setting: str) -> bool:
+        """Whether the cluster has that word of `--set`, or is `busy`."""
+        return setting in self.slurm.get("cluster", "")
+
+    def is_placed_only_by_slalom(self) -> bool:
+        """Slurm finds no nodes for the job, and what Slalom gives it does meet its options."""
+        finds_no_nodes = self.slurm["job"] == "waits" or self.slurm_says("configuration is not|requested min nodes")
+        return finds_no_nodes and self.slalom["job"] == "runs" and unmet_counts(self.job, self.slalom) == []
 
     def has_gpus(self) -> bool:
         return bool(re.search(r"\d", self.slurm.get("job.GPUs", "")))
@@ -91,8 +101,8 @@ def tres(text: str) -> dict[str, float]:
 
 
 def has_other_nodes(case: Case) -> bool:
-    """Only these options break the row of nodes into runs."""
-    breaks_row = case.has("exclude") or case.has("nodelist")
+    """Only these break the row of nodes into runs."""
+    breaks_row = case.has_any("exclude", "nodelist") or case.is_on("busy")
     return breaks_row and case.agrees_on("job.NumNodes") and not case.agrees_on("job.NodeList")
 
 
@@ -113,12 +123,26 @@ def step_never_starts(case: Case) -> bool:
 def more_tasks_per_node_than_tasks(case: Case) -> bool:
     if not 0 < case.count("ntasks") < case.count("ntasks-per-node"):
         return False
-    return case.slalom["job"] == "runs" or case.slurm_says("CPU count per node")
+    if case.both("job") == ("refused", "refused"):
+        return case.slurm_says("CPU count per node")
+    return case.both("job") == ("runs", "runs") or case.is_placed_only_by_slalom()
 
 
-@rule(Basis.DELIBERATE, "`--cpus-per-gpu` below the tasks", f"{JOB_OUTCOME}|{STEP_OUTCOME}|{JOB_SIZE}|{STEP_LAYOUT}")
+@rule(Basis.DELIBERATE, "A job that fits, but that Slurm cannot place", JOB_OUTCOME)
+def job_fits(case: Case) -> bool:
+    """Slurm does place the jobs that count only nodes, tasks, CPUs for each, and GPUs for each node."""
+    has_finer_counts = case.has_any(
+        "mincpus", "overcommit", "spread-job", "ntasks-per-socket", "ntasks-per-gpu",
+        "cpus-per-gpu", "gpus-per-task", "gpus-per-socket",
+    )  # fmt: skip
+    wants_free_shape = case.is_on("busy") and case.has_any("sockets-per-node", "cores-per-socket", "extra-node-info")
+    leaves_nodes_open = case.has("gpus", "ntasks-per-node") and not case.has("nodes")
+    return (has_finer_counts or wants_free_shape or leaves_nodes_open) and case.is_placed_only_by_slalom()
+
+
+@rule(Basis.DELIBERATE, "`--cpus-per-gpu` below the tasks", f"{STEP_OUTCOME}|{JOB_SIZE}|{STEP_LAYOUT}")
 def fewer_cpus_for_gpus_than_tasks(case: Case) -> bool:
-    if not case.has("cpus-per-gpu", "gpus") or case.slalom["job"] != "runs":
+    if not case.has("cpus-per-gpu", "gpus"):
         return False
     return case.count("cpus-per-gpu") * case.count("gpus") < int(case.slalom["job.NumTasks"])
 
@@ -143,24 +167,51 @@ def gres_as_typed(case: Case) -> bool:
     return in_slalom == f"{in_slurm}:1" or (in_slurm.split(":")[-1] == "0" and in_slalom == ABSENT)
 
 
-@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", f"{NODE_NAMES}|{JOB_CPUS}|{JOB_GPUS}|{RANKS}")
+@rule(Basis.DELIBERATE, "Which nodes a job gets", f"{NODE_NAMES}|{JOB_CPUS}|{JOB_GPUS}|{RANKS}")
 def shortest_run_of_nodes(case: Case) -> bool:
     """The shares are the same, but for their order."""
-    has_same_shares = sorted(counts(case.slurm, "job.CPUs")) == sorted(counts(case.slalom, "job.CPUs"))
+    has_same_shares = sorted(cpus_by_node(case.slurm)) == sorted(cpus_by_node(case.slalom))
     return has_other_nodes(case) and (has_same_shares or (case.has("mincpus") and case.agrees_on("job.NumNodes")))
 
 
-@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+@rule(Basis.DELIBERATE, "Which nodes a job gets", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
 def step_names_nodes_of_other_run(case: Case) -> bool:
     return has_other_nodes(case) and bool({"exclude", "nodelist"} & case.step.keys())
 
 
-@rule(Basis.DELIBERATE, "Which nodes and cores a job gets", r"job\.CPU_IDs")
+@rule(Basis.DELIBERATE, "Which nodes a job gets", f"{JOB_SIZE}|{STEP_OUTCOME}|{STEP_LAYOUT}")
+def remnants_first(case: Case) -> bool:
+    """On a busy cluster, Slurm fills the partly used nodes even if the job then has more of them."""
+    return case.is_on("busy") and not case.agrees_on("job.NodeList") and unmet_counts(case.job, case.slalom) == []
+
+
+@rule(Basis.DELIBERATE, "Which cores a job gets", r"job\.CPU_IDs")
 def last_socket_first(case: Case) -> bool:
-    return (case.has_gpus() or case.has("ntasks-per-socket")) and case.agrees_on("job.CPUs")
+    has_choice = case.has_gpus() or case.has("ntasks-per-socket") or case.is_on("busy")
+    return has_choice and case.agrees_on("job.CPUs")
 
 
-@rule(Basis.DELIBERATE, "An `--exact` step of one CPU", r"task\.SLURM_CPUS_ON_NODE")
+@rule(Basis.DELIBERATE, "`CR_Socket`", f"{JOB_CPUS}|{STEP_LAYOUT}")
+def fewest_sockets(case: Case) -> bool:
+    has_fewer = sum(cpus_by_node(case.slalom)) < sum(cpus_by_node(case.slurm))
+    return case.is_on("CR_Socket") and has_fewer and unmet_counts(case.job, case.slalom) == []
+
+
+@rule(Basis.DELIBERATE, "`CR_CPU` on nodes with threads", JOB_CPUS)
+def single_threads(case: Case) -> bool:
+    """Both charge the job for the same CPUs, but Slurm keeps other jobs off the rest of their cores."""
+    holds_more = sum(cpus_by_node(case.slurm)) > int(case.slurm["job.NumCPUs"])
+    return case.is_on("CR_CPU") and holds_more and case.agrees_on("job.NumCPUs")
+
+
+@rule(Basis.DELIBERATE, "`--gpus-per-socket`", JOB_GPUS)
+def gpus_for_every_socket_asked_for(case: Case) -> bool:
+    """Slurm gives GPUs for the sockets that the job's CPUs happen to be on."""
+    sockets = sockets_by_node(case.slurm)
+    return case.has("gpus-per-socket") and gpus_by_node(case.slurm) == sockets
+
+
+@rule(Basis.DELIBERATE, "An `--exact` step on part of a core", r"task\.SLURM_CPUS_ON_NODE")
 def exact_step_holds_threads(case: Case) -> bool:
     """Both charge the step the same CPUs, but Slurm holds whole cores for them."""
     is_more = max(counts(case.slurm, "task.SLURM_CPUS_ON_NODE")) > min(counts(case.slalom, "task.SLURM_CPUS_ON_NODE"))
@@ -171,11 +222,13 @@ def exact_step_holds_threads(case: Case) -> bool:
 def step_option_beside_inherited_one(case: Case) -> bool:
     exclusive_sets = [
         {"gres", "gpus-per-node"},
+        {"ntasks-per-core", "threads-per-core"},
+        {"ntasks-per-core", "hint"},
         *({"ntasks-per-gpu", other} for other in ("ntasks-per-node", "gpus-per-task", "gpus-per-socket")),
     ]
     is_split = any(options & case.job.keys() and options & case.step.keys() for options in exclusive_sets)
     has_gpus_in_both = all(any("gpu" in key + value for key, value in side.items()) for side in (case.job, case.step))
-    return (is_split and case.slurm_says("mutually exclusive")) or (
+    return (is_split and case.slurm_says("mutually exclusive|can not be bigger")) or (
         has_gpus_in_both and case.slurm_says("without type")
     )
 
@@ -187,6 +240,20 @@ def step_on_fewer_nodes(case: Case) -> bool:
         return True
     has_fewer_nodes = bool({"nodes", "ntasks"} & case.step.keys()) and case.slurm["job.NumNodes"] != "1"
     return case.has("gpus") and "gpus" not in case.step and has_fewer_nodes and case.slurm_says("Invalid generic")
+
+
+@rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+def step_counts_its_own_tasks(case: Case) -> bool:
+    """Slurm holds the step to the job's --ntasks-per-gpu: it changes the count, or refuses it."""
+    if not case.has("ntasks-per-gpu") or "ntasks" not in case.step:
+        return False
+    has_other_count = case.slurm.get("step.Tasks", case.step["ntasks"]) != case.step["ntasks"]
+    return has_other_count or case.slurm_says("Invalid generic")
+
+
+@rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", r"task\.SLURM_TRES_BIND")
+def step_counts_its_own_gpus(case: Case) -> bool:
+    return case.has("ntasks-per-gpu") and bool({"gres", "gpus", "gpus-per-node"} & case.step.keys())
 
 
 @rule(Basis.DELIBERATE, "Variables that repeat an option", r"\w+\.SLURM_(GPUS_PER_TASK|NTASKS_PER_GPU|HINT)")
@@ -211,19 +278,51 @@ def tasks_per_node_from_gpus(case: Case) -> bool:
 
 
 @rule(Basis.DELIBERATE, "A request with two faults", r"(job|step)\.says")
+def same_verdict_after_other_lines(case: Case) -> bool:
+    """The last line is the same. Before it, each names another fault, or only the warnings differ."""
+    in_slurm, in_slalom = ([line for line in text.split(" / ") if "warning" not in line] for text in case.values)
+    if not in_slalom or "error" not in in_slalom[-1] or in_slurm[-1:] != in_slalom[-1:]:
+        return False
+    return in_slurm == in_slalom or len(in_slurm) == len(in_slalom)
+
+
+@rule(Basis.DELIBERATE, "A request with two faults", r"(job|step)\.says")
 def other_fault_is_named(case: Case) -> bool:
+    """Both refuse, and the request does have the fault that Slalom names."""
     in_slurm, in_slalom = case.values
-    is_without_warning = in_slurm.startswith(("srun: warning", "sbatch: warning")) and in_slurm.endswith(in_slalom)
-    return "error" in in_slalom and (
-        is_without_warning
-        or ("--gpus < -N" in in_slurm and "Invalid node name" in in_slalom)
-        or (bool(re.search("used without either|requires --sockets", in_slurm)) and "without type" in in_slalom)
-    )
+    gpus = [value for option, value in case.job.items() if re.fullmatch("gres|gpus.*", option)]
+    has_fault = {
+        "without type": len({"100" in value for value in gpus}) == 2,
+        "Invalid node name": case.has("nodelist", "exclude"),
+        "Invalid generic": any("gpu" in option + value for option, value in case.step.items()) and not case.has_gpus(),
+    }
+    return "error" in in_slurm and any(is_so for words, is_so in has_fault.items() if words in in_slalom)
+
+
+@rule(Basis.DELIBERATE, "A request with two faults", r"job\.says")
+def cpus_of_all_tasks_per_node(case: Case) -> bool:
+    """With a range of nodes, Slurm may refuse without first saying that a node has too few CPUs."""
+    has_range = "-" in case.job.get("nodes", "") and case.has("ntasks", "ntasks-per-node")
+    return has_range and "CPU count per node" in case.values[1] and case.values[1].endswith(case.values[0])
+
+
+@rule(Basis.DELIBERATE, "A count of 0 in `-B`", f"{JOB_OUTCOME}|{STEP_OUTCOME}")
+def shape_of_nothing(case: Case) -> bool:
+    shapes = [options.get("extra-node-info", "") for options in (case.job, case.step)]
+    says = case.slalom.get("job.says", "") + case.slalom.get("step.says", "")
+    return any("0" in shape.split(":") for shape in shapes) and "Invalid --extra-node-info" in says
+
+
+@rule(Basis.DELIBERATE, "A task with fewer GPUs than its job would bind", r"step\.says")
+def binding_falls_back_silently(case: Case) -> bool:
+    falls_back = case.slurm_says("Not enough gres to bind|Can't find free slot")
+    return falls_back and case.agrees_on("step", "task.CUDA_VISIBLE_DEVICES")
 
 
 @rule(Basis.DELIBERATE, "`SLURM_CPU_BIND` without `task/affinity`", r"task\.SLURM_CPU_BIND\w*")
 def binding_that_is_not_applied(case: Case) -> bool:
-    return case.values[1] == ABSENT
+    """srun's manual says that these are set only with that plugin."""
+    return case.values[1] == ABSENT and not case.is_on("task/affinity")
 
 
 # Faults of Slurm's. Each contradicts its manual, or its own other answers.
@@ -241,7 +340,13 @@ def refused_for_unlimited_tasks_per_core(case: Case) -> bool:
 
 @rule(Basis.FAULT, "a step that asks for no memory loses its distribution", r"step\.Dist|task\.SLURM_DISTRIBUTION")
 def distribution_depends_on_memory(case: Case) -> bool:
-    return "task.SLURM_DISTRIBUTION" not in case.slurm and case.slurm["step.Dist"] == "Block"
+    """With any --mem but 0, the same srun has the variable and the `Dist` that Slalom gives it."""
+    options = case.job if case.command == "srun" else case.step
+    lacks_memory = options.get("mem", options.get("mem-per-cpu", "0" if case.command == "srun" else "")) == "0"
+    is_lost = case.slurm.get("task.SLURM_DISTRIBUTION", "pack") == "pack" and case.slurm["step.Dist"].startswith(
+        "Block"
+    )
+    return lacks_memory and is_lost
 
 
 @rule(Basis.FAULT, "NumTasks counts only the fewest nodes of a range", r"job\.NumTasks")
@@ -250,28 +355,15 @@ def tasks_of_fewest_nodes(case: Case) -> bool:
     return bool(is_range) and case.values[0] == str(int(fewest) * case.count("ntasks-per-node"))
 
 
-@rule(Basis.FAULT, "--mincpus is not met", f"{JOB_CPUS}|{RANKS}")
+@rule(Basis.FAULT, "--mincpus is not met", f"{JOB_CPUS}|{STEP_SIZE}")
 def fewer_cpus_than_the_minimum(case: Case) -> bool:
     usable = re.findall(r"(?<!x)\d+", case.slurm.get("task.SLURM_JOB_CPUS_PER_NODE", ""))
-    return min(counts(case.slurm, "job.CPUs") + [int(count) for count in usable]) < case.count("mincpus")
-
-
-@rule(Basis.FAULT, "--mincpus is not met", JOB_OUTCOME)
-def refused_for_minimum_above_tasks(case: Case) -> bool:
-    for_tasks = (case.count("ntasks-per-node") or case.count("ntasks-per-gpu")) * case.count("cpus-per-task", 1)
-    return case.is_refused_only_by_slurm() and 0 < for_tasks < case.count("mincpus")
-
-
-@rule(Basis.FAULT, "--gpus-per-socket is met for one socket only", JOB_GPUS)
-def gpus_for_one_socket(case: Case) -> bool:
-    sockets = case.job.get("extra-node-info", case.job.get("sockets-per-node", "1"))[0]
-    return case.has("gpus-per-socket") and sockets == "2" and set(case.slurm["job.GPUs"].split()) == {"0"}
+    return min(cpus_by_node(case.slurm) + [int(count) for count in usable]) < case.count("mincpus")
 
 
 @rule(Basis.FAULT, "--ntasks-per-socket is not met", JOB_CPUS)
 def too_many_tasks_on_a_socket(case: Case) -> bool:
-    is_one_core = case.has_threads and case.slurm["job.CPUs"] == "2"
-    return is_one_core and 0 < case.count("ntasks-per-socket") < int(case.slurm["job.NumTasks"])
+    return 0 < case.count("ntasks-per-socket") * sum(sockets_by_node(case.slurm)) < int(case.slurm["job.NumTasks"])
 
 
 @rule(
@@ -283,7 +375,7 @@ def job_has_nodes_without_a_gpu_to_ask_for(case: Case) -> bool:
     return 0 < case.count("gpus") < int(case.slurm.get("job.NumNodes", 0))
 
 
-@rule(Basis.FAULT, "a job or step has more nodes than its --gpus", STEP_LAYOUT)
+@rule(Basis.FAULT, "a job or step has more nodes than its --gpus", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
 def step_has_nodes_without_a_gpu(case: Case) -> bool:
     return "gpus" in case.step and ABSENT in case.slurm.get("task.CUDA_VISIBLE_DEVICES", "")
 
@@ -300,6 +392,23 @@ def step_exceeds_memory(case: Case) -> bool:
     return tres(case.values[0])["mem"] > nodes * max(counts(case.slurm, "job.Mem"))
 
 
+@rule(Basis.FAULT, "a step is charged more CPUs than its job has", r"step\.(CPUs|TRES)")
+def step_is_overcharged(case: Case) -> bool:
+    return int(case.slurm["step.CPUs"]) > int(case.slurm["job.NumCPUs"])
+
+
+@rule(Basis.FAULT, "CR_CPU miscounts a job that limits its threads", f"{JOB_OUTCOME}|{STEP_OUTCOME}|{JOB_CPUS}")
+def idle_threads_are_not_counted(case: Case) -> bool:
+    """Such a job or its step waits for ever, is refused, or is not charged for the cores that it holds."""
+    limits_threads = case.has_threads and case.has_any("hint", "threads-per-core", "ntasks-per-core", "extra-node-info")
+    return case.is_on("CR_CPU") and limits_threads and case.slalom.get("step") == "runs"
+
+
+@rule(Basis.FAULT, "CR_Pack_Nodes overrides the job's counts for each node", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+def packed_against_the_job(case: Case) -> bool:
+    return case.is_on("CR_Pack_Nodes") and bool({"ntasks-per-node", "gpus-per-task"} & (case.job | case.step).keys())
+
+
 @rule(Basis.FAULT, "block,pack miscounts a step's nodes", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
 def packed_step(case: Case) -> bool:
     is_packed = (case.job | case.step).get("distribution") == "block,pack"
@@ -310,41 +419,35 @@ def packed_step(case: Case) -> bool:
 
 @rule(Basis.FAULT, "--spread-job takes a wrong number of nodes or cores", f"{JOB_SIZE}|{STEP_OUTCOME}|{STEP_LAYOUT}")
 def spread_job(case: Case) -> bool:
-    """Beside --ntasks-per-node it takes two nodes for no count, and one for 1-2. It ignores --overcommit."""
-    has_wrong_nodes = case.has("ntasks-per-node") and not case.has("ntasks") and not case.agrees_on("job.NumNodes")
+    """With no count of tasks it takes a node too many, or one for 1-2. It ignores --overcommit."""
+    has_wrong_nodes = (
+        case.has_any("ntasks-per-node", "nodelist") and not case.has("ntasks") and not case.agrees_on("job.NumNodes")
+    )
     has_wrong_cores = case.has("overcommit") and not case.agrees_on("job.CPUs")
     return case.has("spread-job") and (has_wrong_nodes or has_wrong_cores)
 
 
-@rule(Basis.FAULT, "--ntasks-per-socket is taken as a minimum", JOB_OUTCOME)
-def refused_for_tasks_that_it_does_not_have(case: Case) -> bool:
-    """Each node would run fewer tasks than a socket may."""
-    if not case.is_refused_only_by_slurm():
-        return False
-    return int(case.slalom["job.NumTasks"]) < case.count("ntasks-per-socket") * int(case.slalom["job.NumNodes"])
-
-
-@rule(Basis.FAULT, "GPUs that a node has are refused", JOB_OUTCOME)
-def refused_for_implied_counts(case: Case) -> bool:
-    """The same job runs if it leaves out --overcommit, or lets its tasks or nodes be worked out."""
-    counts_by_gpu = case.has("ntasks-per-gpu") or case.has("gpus-per-socket")
-    has_uneven_gpus = len(set(case.slalom.get("job.GPUs", "").split())) > 1
-    return case.is_refused_only_by_slurm() and (
-        (counts_by_gpu and case.has("overcommit"))
-        or (case.has("ntasks-per-gpu", "nodes", "ntasks") and has_uneven_gpus)
-        or (case.has("nodes", "gres", "gpus-per-task") and not case.has("ntasks"))
-    )
+@rule(Basis.FAULT, "--gpus-per-task does not count the tasks", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
+def tasks_are_not_counted_by_gpus(case: Case) -> bool:
+    """A lone srun leaves GPUs without a task. A step that fills its CPUs has tasks without a GPU, and is refused."""
+    if case.command == "srun":
+        counts_by_gpus = case.has("gpus", "gpus-per-task") and not case.has("ntasks")
+        return counts_by_gpus and int(case.slurm.get("step.Tasks", 0)) < int(case.slalom.get("step.Tasks", 0))
+    fills_cpus = {"gpus-per-task", "cpus-per-task"} <= case.step.keys() and "ntasks" not in case.step | case.job
+    return fills_cpus and case.both("step") == ("refused", "runs") and case.slurm_says("More processors")
 
 
 @rule(Basis.FAULT, "--cpus-per-gpu is counted for GPUs that a node does not give", f"{JOB_CPUS}|{RANKS}|{STEP_GPUS}")
 def cpus_for_uneven_gpus(case: Case) -> bool:
     has_uneven_gpus = len(set(case.slurm["job.GPUs"].split())) > 1
-    return case.has("cpus-per-gpu") and has_uneven_gpus and len(set(counts(case.slurm, "job.CPUs"))) == 1
+    return case.has("cpus-per-gpu") and has_uneven_gpus and len(set(cpus_by_node(case.slurm))) == 1
 
 
-@rule(Basis.FAULT, "a plane's size is checked without --ntasks-per-node", JOB_OUTCOME)
+@rule(Basis.FAULT, "a plane's size is checked before the tasks and nodes are counted", JOB_OUTCOME)
 def plane_of_uncounted_tasks(case: Case) -> bool:
-    return case.has("ntasks-per-node") and not case.has("ntasks") and case.slurm_says("Too few processes")
+    has_uncounted_tasks = case.has("ntasks-per-node") and not case.has("ntasks")
+    has_spare_nodes = 0 < case.count("ntasks") < case.count("nodes")
+    return (has_uncounted_tasks or has_spare_nodes) and case.slurm_says("Too few processes")
 
 
 @rule(Basis.FAULT, "a step is refused for the --gpus-per-socket that it ignores", STEP_OUTCOME)
@@ -360,11 +463,11 @@ def unspecified_error(case: Case) -> bool:
 @rule(Basis.FAULT, "a step has more tasks than CPUs, without --overcommit", STEP_OUTCOME)
 def step_exceeds_cpus(case: Case) -> bool:
     is_overcommitted = "overcommit" in case.job | case.step
-    return not is_overcommitted and int(case.slurm.get("step.Tasks", 0)) > sum(counts(case.slurm, "job.CPUs"))
+    return not is_overcommitted and int(case.slurm.get("step.Tasks", 0)) > sum(cpus_by_node(case.slurm))
 
 
-@rule(Basis.FAULT, "a step is told of the --gpus-per-socket that it ignores", r"task\.SLURM_GPUS_PER_SOCKET")
-def ignored_option_has_a_variable(case: Case) -> bool:
+@rule(Basis.FAULT, "a step heeds the --gpus-per-socket that it ignores", rf"task\.SLURM_GPUS_PER_SOCKET|{STEP_GPUS}")
+def ignored_option_has_an_effect(case: Case) -> bool:
     return case.slurm_says("Ignoring --gpus-per-socket")
 
 
