@@ -33,7 +33,7 @@ impl Layout<'_> {
         self.machine.threads[thread as usize].numa_node
     }
 
-    /// The unit that the options about threads, cores and sockets imply.
+    /// The unit that the options about threads and cores imply.
     pub fn implied_unit(&self, is_hinted: bool) -> Option<BindUnit> {
         let spacing = &self.spacing;
         if spacing.tasks_per_core == Some(1) && spacing.threads_per_core.is_none() {
@@ -43,8 +43,6 @@ impl Layout<'_> {
             || is_hinted
         {
             Some(BindUnit::Threads)
-        } else if spacing.tasks_per_socket.is_some() {
-            Some(BindUnit::Sockets)
         } else {
             None
         }
