@@ -276,6 +276,16 @@ impl Resources {
         }
     }
 
+    /// Whether its distribution over nodes is block or left open. Only those can be packed.
+    pub fn may_be_block(&self) -> bool {
+        matches!(self.distribution, None | Some(Distribution::Block))
+    }
+
+    /// As in Slurm, such a job runs all its tasks, even if `--ntasks-per-node` is fewer.
+    pub fn takes_one_whole_node(&self) -> bool {
+        self.sharing == Sharing::Exclusive && self.nodes.is_some_and(|nodes| nodes.max == 1)
+    }
+
     /// Whether such a node has the sockets, cores and threads that it asks for.
     pub fn suits_shape(&self, hardware: &Hardware) -> bool {
         hardware.sockets >= self.sockets_per_node.unwrap_or(0)

@@ -154,6 +154,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         batch_host: None,
         resumed_at: None,
         steps_started: 0,
+        next_step_node: 0,
         broadcasts_started: 0,
         has_started_interactive_step: false,
         notice: None,

@@ -16,6 +16,7 @@ struct JobCounts {
     nodes: Option<u32>,
     tasks: Option<u32>,
     tasks_per_node: Option<u32>,
+    most_tasks_on_a_node: Option<u32>,
     cpus_per_task: Option<u32>,
 }
 
@@ -33,6 +34,7 @@ impl JobCounts {
             nodes: if_set("SLURM_JOB_NUM_NODES", Some(totals.nodes)),
             tasks: if_set("SLURM_NTASKS", tasks).or(if_set("SLURM_NPROCS", tasks)),
             tasks_per_node: if_set("SLURM_NTASKS_PER_NODE", resources.tasks_per_node),
+            most_tasks_on_a_node: allocation.nodes.iter().map(|share| share.tasks).max(),
             cpus_per_task: if_set("SLURM_CPUS_PER_TASK", resources.cpus_per_task),
         }
     }
@@ -71,6 +73,11 @@ pub fn complete(step: &mut Resources, job: &Job, is_quiet: bool) {
         }
     }
     fit_tasks_per_node(step, &of_job);
+    // All the job's tasks on all its nodes run where the job has them.
+    let is_whole_job = !counts_tasks && !has_typed_nodes && step.tasks.is_some();
+    if is_whole_job && step.tasks_per_node < of_job.most_tasks_on_a_node {
+        step.tasks_per_node = None;
+    }
     if !std::mem::take(&mut step.gres_per_socket).is_empty() {
         output::say(
             "warning: Ignoring --gpus-per-socket because it can only be specified at job \

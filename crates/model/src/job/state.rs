@@ -63,6 +63,9 @@ pub struct Run {
     pub suspended_seconds: i64,
     #[n(4)]
     pub steps_started: u32,
+    /// The position in the allocation from which the next step's nodes are chosen.
+    #[cbor(n(31), default)]
+    pub next_step_node: u32,
     /// The worst exit among the numbered steps.
     #[n(5)]
     pub derived_exit: ExitStatus,
@@ -135,6 +138,7 @@ impl Run {
             suspended_since: None,
             suspended_seconds: 0,
             steps_started: 0,
+            next_step_node: 0,
             broadcasts_started: 0,
             has_started_interactive_step: false,
             notice: None,

@@ -137,6 +137,10 @@ impl<'a> EffectiveStepSpec<'a> {
         self.job.threads_per_core
     }
 
+    pub fn job_tasks_per_node(self) -> Option<u32> {
+        self.job.tasks_per_node
+    }
+
     /// The CPUs that the job asked for, on a node where it has so many tasks.
     pub fn cpus_of_job(self, tasks: u32) -> u32 {
         tasks.saturating_mul(self.job.cpus_per_task.unwrap_or(1))
@@ -145,10 +149,7 @@ impl<'a> EffectiveStepSpec<'a> {
     /// The request whose GRES a step gets if it asks for none, since a job of whole nodes has more
     /// than it asked for. `None` if the step gets all that the job has.
     pub fn inherited_gres_request(self) -> Option<&'a Resources> {
-        let job = self.job;
-        let has_implied_gpus = job.tasks_per_gpu.is_some() && job.all_gres().next().is_none();
-        let is_plain = job.gres_per_socket.is_empty() && !has_implied_gpus;
-        (self.step.has_own_counts && is_plain).then_some(job)
+        (self.step.has_own_counts && self.job.gres_per_socket.is_empty()).then_some(self.job)
     }
 
     /// Whether the step may have more tasks than CPUs.

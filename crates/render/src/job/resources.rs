@@ -77,9 +77,11 @@ impl<'a> JobView<'a> {
     }
 
     pub fn min_cpus_per_node(self) -> u32 {
-        let for_tasks = self
-            .cpus_per_task()
-            .saturating_mul(self.resources().tasks_per_node.unwrap_or(1));
+        let tasks_with_cpus = match self.resources().tasks_per_node {
+            Some(tasks) if !self.resources().overcommit => tasks,
+            _ => 1,
+        };
+        let for_tasks = self.cpus_per_task().saturating_mul(tasks_with_cpus);
         for_tasks.max(self.resources().min_cpus_per_node.unwrap_or(1))
     }
 

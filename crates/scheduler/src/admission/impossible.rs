@@ -1,14 +1,14 @@
 //! Says what it is about a request that a partition could never give.
 
 use slalom_model::{
-    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources, Sharing,
-    Specialization,
+    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources,
+    Specialization, gpus_in,
 };
 
 use crate::cluster::ClusterView;
 use crate::explain::counted;
 use crate::nodes::NodeState;
-use crate::placement::capacity::Arithmetic;
+use crate::placement::capacity::{Arithmetic, scaled};
 
 fn refuse(cause: String) -> Refusal {
     Fault::NODE_CONFIGURATION.because(cause)
@@ -41,7 +41,7 @@ pub(super) fn check_one_node(
     }
     partition.check_cpus_and_memory(resources)?;
     partition.check_shape(resources)?;
-    if resources.exceeds_tasks_per_node() && resources.sharing != Sharing::Exclusive {
+    if resources.exceeds_tasks_per_node() && !resources.takes_one_whole_node() {
         return Err(refuse(
             "--ntasks is more than --nodes times --ntasks-per-node".to_owned(),
         ));
@@ -53,10 +53,24 @@ pub(super) fn check_one_node(
     {
         partition.check_gres_on_one_node(gres)?;
     }
-    for gres in &resources.gres_per_job {
+    let for_all_tasks = scaled(&resources.gres_per_task, resources.tasks.unwrap_or(1));
+    for gres in resources.gres_per_job.iter().chain(&for_all_tasks) {
         partition.check_gres_in_all(gres)?;
     }
     check_required_gres(cluster, resources)
+}
+
+/// Refuses more tasks than a fixed number of GPUs may have.
+pub(super) fn check_tasks_per_gpu(resources: &Resources) -> Result<(), Refusal> {
+    let gpus = gpus_in(&resources.gres_per_job);
+    if let (Some(tasks), Some(each), 1..) = (resources.tasks, resources.tasks_per_gpu, gpus)
+        && u64::from(tasks) > gpus.saturating_mul(each.into())
+    {
+        return Err(refuse(
+            "--ntasks is more than --gpus times --ntasks-per-gpu".to_owned(),
+        ));
+    }
+    Ok(())
 }
 
 /// Each node that the job must have needs the GRES that are counted by node.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slalom_config::Policy;
 use slalom_model::{
     ConstraintAlternative, Distribution, GPU, GresRequest, HostList, Megabytes, MemoryRequest,
-    NodeId, NodeRange, Partition, Resources, Sharing, Totals, gpus_in,
+    NodeId, NodeRange, Partition, Resources, Totals, gpus_in,
 };
 
 use super::capacity::{including, scaled};
@@ -65,11 +65,7 @@ impl Counts {
             gres_per_node: including(resources.gres_per_node.clone(), for_sockets.clone())
                 .unwrap_or(for_sockets),
         };
-        // As in Slurm, a fixed number of whole nodes take more than `--ntasks-per-node` if the tasks
-        // need that.
-        let is_fixed = resources.nodes.is_some_and(|nodes| nodes.min == nodes.max);
-        if is_fixed && resources.sharing == Sharing::Exclusive && resources.exceeds_tasks_per_node()
-        {
+        if resources.takes_one_whole_node() && resources.exceeds_tasks_per_node() {
             counts.tasks_per_node = None;
         }
         let is_arbitrary = resources.distribution == Some(Distribution::Arbitrary);
@@ -235,8 +231,10 @@ impl<'a> Demand<'a> {
         max_nodes = max_nodes.min(partition_max);
         min_nodes = min_nodes.max(partition_min.min(max_nodes));
 
-        // A job that counts its GPUs in total takes no more nodes than it needs for them.
-        let wants_few = resources.fewest_nodes || !counts.gres_per_job.is_empty();
+        // A job whose GPUs have a fixed total takes no more nodes than it needs for them.
+        let has_total_for_tasks = tasks.is_some() && !resources.gres_per_task.is_empty();
+        let wants_few =
+            resources.fewest_nodes || has_total_for_tasks || !counts.gres_per_job.is_empty();
         let wants_many = resources.spread || (counts.nodes.is_some() && !wants_few);
         let wanted_nodes = if wants_many {
             max_nodes.max(min_nodes)
@@ -265,6 +263,11 @@ impl<'a> Demand<'a> {
 
     pub fn min_nodes(&self) -> u32 {
         self.min_nodes
+    }
+
+    /// `CR_LLN`, or the partition's `LLN`.
+    pub(super) fn prefers_least_loaded(&self) -> bool {
+        self.policy.least_loaded || self.partition.least_loaded
     }
 
     /// Whether `--nodelist` names a node for each task.

@@ -12,6 +12,8 @@
 //! | CPUs | 8 | 6 |
 //! | tasks | 7 | 6 |
 
+use std::cmp::Reverse;
+
 use slalom_model::{Distribution, GPU, NodeShare};
 
 use super::selection::Candidate;
@@ -95,12 +97,16 @@ fn tasks_for_cpus(
 }
 
 /// The most tasks for each node, if each in turn takes all that it can but leaves a core's worth
-/// for every other node that the job must have. The nodes of `--nodelist` go first.
+/// for every other node that the job must have. The nodes of `--nodelist` go first, and then
+/// under `LLN` the least loaded.
 fn first_come(demand: &Demand, total: u32, chosen: &[Candidate]) -> Vec<u64> {
     let cpus_per_task = u64::from(demand.cpus_per_task());
     let least_cpus = u64::from(demand.resources.min_cpus_per_node.unwrap_or(1));
     let least_tasks = least_cpus.div_ceil(cpus_per_task);
     let mut order: Vec<usize> = (0..chosen.len()).collect();
+    if demand.prefers_least_loaded() {
+        order.sort_by_key(|at| Reverse(chosen[*at].free_cpus()));
+    }
     order.sort_by_key(|at| !chosen[*at].is_named_by(demand));
 
     let mut most_tasks = vec![0; chosen.len()];

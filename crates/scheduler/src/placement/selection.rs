@@ -49,7 +49,7 @@ pub(super) fn select_anywhere<'a>(
 ) -> Option<Vec<NodeShare>> {
     let nodes = cluster.nodes;
     let partition = &cluster.partition_nodes[demand.partition_index];
-    let prefers_least_loaded = cluster.policy.least_loaded || demand.partition.least_loaded;
+    let prefers_least_loaded = demand.prefers_least_loaded();
     let with_free_cpu = partition
         .nodes
         .ranges()
@@ -144,6 +144,10 @@ impl<'a> Candidate<'a> {
 
     pub fn hardware(&self) -> &Hardware {
         &self.node.node.spec.hardware
+    }
+
+    pub fn free_cpus(&self) -> u32 {
+        self.node.free.cpus.len()
     }
 
     /// What it gives for so many tasks, and so many of each of [`Demand::gres_per_job`].
@@ -310,15 +314,21 @@ fn pick(
     (supply.meets(demand, wanted_nodes) && supply.nodes <= max_nodes).then_some(picked)
 }
 
-/// For `--contiguous`: the first run of neighbours that is enough.
+/// For `--contiguous`: the first run of neighbours that is enough. With `--nodelist` it is the one
+/// that begins nearest to the named nodes, so that it has none to spare.
 fn pick_contiguous(
     demand: &Demand,
     candidates: &mut [Candidate],
     wanted_nodes: u32,
 ) -> Option<Vec<bool>> {
     candidates.sort_by_key(|candidate| candidate.position);
+    let first_named = candidates.iter().position(|node| node.is_named_by(demand));
+    let beginnings: Vec<usize> = match first_named {
+        Some(named) => (0..=named).rev().collect(),
+        None => (0..candidates.len()).collect(),
+    };
     for wanted_nodes in [wanted_nodes, demand.min_nodes] {
-        for first in 0..candidates.len() {
+        for &first in &beginnings {
             if let Some(length) = sufficient_run(demand, &candidates[first..], wanted_nodes) {
                 let mut picked = vec![false; candidates.len()];
                 picked[first..first + length].fill(true);

@@ -62,9 +62,14 @@ impl Demand<'_> {
         care: Care,
     ) -> Option<NodeShare> {
         let offer = &*within_socket_limit(self.partition, node, offer);
-        let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
+        let hardware = &node.node.spec.hardware;
+        let mut wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
+        let mut need = self.cpu_need(hardware, tasks, gpus_in(&wanted_gres))?;
+        if let Some(for_sockets) = self.gres_for_more_sockets(&need) {
+            wanted_gres = including(for_sockets, wanted_gres)?;
+            need = self.cpu_need(hardware, tasks, gpus_in(&wanted_gres))?;
+        }
         let mut gpus = gpus_in(&wanted_gres);
-        let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;
         let task_cpus = self.task_cpus(need.hardware);
         let (mut cpus, mut gres) = if let Some(cpus) = &task_cpus {
             let for_tasks = Capacity {
@@ -176,6 +181,18 @@ impl Demand<'_> {
             });
         }
         Some(wanted)
+    }
+
+    /// `--gpus-per-socket` holds for each socket that the CPUs take, if those are more than
+    /// `--sockets-per-node` and no other option counts the GPUs.
+    fn gres_for_more_sockets(&self, need: &CpuNeed) -> Option<Vec<GresRequest>> {
+        let resources = self.resources;
+        let per_socket = &resources.gres_per_socket;
+        if per_socket.is_empty() || resources.all_gres().count() > per_socket.len() {
+            return None;
+        }
+        let sockets = need.count.div_ceil(need.hardware.cpus_per_socket().max(1));
+        (sockets > resources.sockets_per_node.unwrap_or(1)).then(|| scaled(per_socket, sockets))
     }
 
     /// Whether the partition's jobs would then hold more of the node than `MaxCPUsPerNode`.
@@ -338,9 +355,10 @@ impl Demand<'_> {
             AllocationUnit::Cpu | AllocationUnit::Core | AllocationUnit::Node => threads,
         };
 
+        let counts_only_cpus = self.policy.allocation_unit == AllocationUnit::Cpu;
         let is_cyclic = match wanted.over_sockets {
             Some(dealing) => dealing != CpuDistribution::Block,
-            None => !self.policy.fills_sockets,
+            None => !self.policy.fills_sockets && !counts_only_cpus,
         };
         let is_plane = matches!(wanted.distribution, Some(Distribution::Plane(_)));
         let keeps_together = is_plane || wanted.tasks_per_node.is_some() || for_gpus > for_tasks;

@@ -73,6 +73,13 @@ fn draft_part(
         let layout = lay_out(cluster, job, &run.allocation.nodes, &spec)?;
         step.nodes = layout.nodes;
         step.distribution = layout.distribution;
+        // Listings and SLURM_DISTRIBUTION show what `CR_Pack_Nodes` has done.
+        if let Some(recorded) = &mut step.spec
+            && cluster.policy.packs_nodes
+            && recorded.resources.may_be_block()
+        {
+            recorded.resources.packs_nodes.get_or_insert(true);
+        }
     }
 
     // Ranks count on from one part to the next.

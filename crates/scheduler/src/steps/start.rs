@@ -7,6 +7,7 @@ use slalom_model::{
 };
 
 use super::draft::draft_steps;
+use super::layout::next_step_node;
 use super::waiting::WaitingStep;
 use super::{Obstacle, StepRequest, StepStart};
 use crate::{Caller, Operation, Scheduler, Snapshot, authorize};
@@ -119,10 +120,11 @@ impl Scheduler {
         Ok(first)
     }
 
-    /// Notes in the job's record that the step's id is taken.
+    /// Notes in the job's record that the step's id is taken, and where the next step begins.
     fn count_step_in_job(&mut self, step: &Step) {
         let mut job = self.records.jobs[&step.key.attempt.job].clone();
         if let JobState::Running { run } = &mut job.edit().state {
+            run.next_step_node = next_step_node(run, step);
             match step.key.step {
                 StepId::Numbered(number) => run.steps_started = number + 1,
                 StepId::Broadcast(number) => run.broadcasts_started = number + 1,

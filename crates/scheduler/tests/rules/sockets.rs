@@ -202,29 +202,20 @@ fn a_resource_that_is_never_used_up_bounds_each_job_alone() {
 
 #[test]
 fn packed_steps_fill_one_node_before_the_next() {
-    let mut cluster = Bench::new(cluster(2));
-    let job = cluster.submit("salloc nodes=2 exclusive");
-    let resources = Resources {
-        packs_nodes: Some(true),
-        ..resources("tasks=6")
-    };
-    let step = cluster
-        .step(
-            job,
-            StepSpec {
-                resources,
-                ..StepSpec::default()
+    for (request, expected) in [("nodes=2 tasks=6", &[5, 1][..]), ("tasks=6", &[6])] {
+        let mut cluster = Bench::new(cluster(2));
+        let job = cluster.submit("salloc nodes=2 exclusive");
+        let spec = StepSpec {
+            resources: Resources {
+                packs_nodes: Some(true),
+                ..resources(request)
             },
-        )
-        .unwrap()
-        .unwrap();
-    assert_eq!(
-        step.nodes
-            .iter()
-            .map(|node| node.ranks.len())
-            .collect::<Vec<_>>(),
-        [5, 1]
-    );
+            ..StepSpec::default()
+        };
+        let step = cluster.step(job, spec).unwrap().unwrap();
+        let tasks: Vec<u32> = step.nodes.iter().map(|node| node.ranks.len()).collect();
+        assert_eq!(tasks, expected, "{request}");
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Request {
         self.resolve_node_lists(command, invocation)?;
         self.resolve_hint();
         self.resolve_gpus()?;
-        self.resolve_node_shape(command)?;
+        self.resolve_node_shape()?;
         self.resolve_task_count();
         self.resolve_node_counts();
         self.resolve_licenses_per_task()?;

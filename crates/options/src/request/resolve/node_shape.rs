@@ -3,10 +3,10 @@
 use slalom_console::Failure;
 use slalom_model::{ALL_MEMORY, KeptOption, Megabytes, MemoryRequest};
 
-use crate::request::{Command, Request};
+use crate::request::Request;
 
 impl Request {
-    pub(super) fn resolve_node_shape(&mut self, command: Command) -> Result<(), Failure> {
+    pub(super) fn resolve_node_shape(&mut self) -> Result<(), Failure> {
         let hint = self.spec.kept(KeptOption::Hint).unwrap_or_default();
         let mut words = hint.split(',');
         if words.any(|word| word.eq_ignore_ascii_case("memory_bound")) {
@@ -27,7 +27,7 @@ impl Request {
         };
         let counts_tasks = resources.tasks.or(resources.tasks_per_node).is_some();
         if !counts_tasks && !resources.gpus_give_tasks() {
-            self.resources.tasks = self.tasks_for_shape(command);
+            self.resources.tasks = self.tasks_for_shape();
             self.shape_gives_tasks = self.resources.tasks.is_some();
         }
         Ok(())
@@ -35,18 +35,14 @@ impl Request {
 
     /// A fixed number of nodes with a shape has a task for each thread of that shape. A level that
     /// is left out counts as one, except that srun needs all three.
-    fn tasks_for_shape(&self, command: Command) -> Option<u32> {
+    pub(super) fn tasks_for_shape(&self) -> Option<u32> {
         let resources = &self.resources;
         let levels = [
             resources.sockets_per_node,
             resources.cores_per_socket,
             resources.threads_per_core,
         ];
-        let least_levels = if command == Command::Srun {
-            levels.len()
-        } else {
-            1
-        };
+        let least_levels = if self.is_for_srun { levels.len() } else { 1 };
         if levels.iter().flatten().count() < least_levels {
             return None;
         }

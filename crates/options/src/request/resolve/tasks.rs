@@ -51,8 +51,12 @@ impl Request {
             }
             // Only srun counts the tasks of one node as the job's.
             (_, None, Some(each)) if self.is_for_srun && !has_total => implied.tasks = Some(each),
+            // A node's shape counts the tasks here, even where its GPUs will.
+            (_, None, None) if !has_total && self.tasks_for_shape().is_some() => {
+                implied.tasks = self.tasks_for_shape();
+            }
             // Its tasks will fill its CPUs, so its nodes do not count them.
-            (_, None, None) if self.is_for_srun && !has_total && given.cpus_per_task.is_some() => {
+            (_, None, None) if !has_total && given.cpus_per_task.is_some() => {
                 implied.nodes = None;
             }
             _ => {}

@@ -1,6 +1,6 @@
 //! Which of its job's GPUs and other generic resources (GRES) a step gets.
 
-use slalom_model::{EffectiveStepSpec, GresRequest, GresShare};
+use slalom_model::{EffectiveStepSpec, GPU, GresRequest, GresShare, gpus_in};
 
 use super::need::Need;
 use super::nodes::Candidate;
@@ -94,6 +94,14 @@ fn inherited(need: &Need, offer: &Offer) -> Vec<GresShare> {
                 ..total.clone()
             });
         }
+    }
+    // By itself, `--ntasks-per-gpu` asks for the GPUs that the node's tasks need.
+    if let Some(each) = request.tasks_per_gpu
+        && gpus_in(&wanted) == 0
+    {
+        let gpus = offer.whole.tasks.div_ceil(each.max(1));
+        let held = offer.whole.gpus().len();
+        wanted.push(GresRequest::new(GPU, None, gpus.min(held).into()));
     }
     // Where steps are kept off other GPUs by their variables, `--exclusive` must not hide them all.
     if wanted.is_empty() && need.policy.mode.hides_gpus_by_variables {

@@ -3,7 +3,7 @@
 //! | what is chosen | where |
 //! |---|---|
 //! | how many tasks, on how many nodes | [`Need::new`] in `need.rs` |
-//! | which nodes | [`choose_nodes`] in `nodes.rs` |
+//! | which nodes | [`choose_nodes`] in `nodes.rs`, by the order of `rotation.rs` |
 //! | which ranks on each node | [`assign_ranks`] in `ranks.rs` |
 //! | which GPUs and other GRES | [`gres::choose_gres`] in `gres.rs` |
 //! | which CPUs | [`cpus::choose_cpus`] in `cpus.rs` |
@@ -20,6 +20,7 @@ mod nodes;
 mod offers;
 mod ranks;
 mod refusal;
+mod rotation;
 mod share;
 
 use slalom_model::{
@@ -30,6 +31,7 @@ use self::need::Need;
 use self::nodes::choose_nodes;
 use self::offers::Offer;
 use self::ranks::assign_ranks;
+pub(super) use self::rotation::next_step_node;
 use self::share::share_on;
 use super::Obstacle;
 use crate::cluster::ClusterView;
@@ -81,6 +83,9 @@ fn lay_out_in<'a>(
 ) -> Result<Layout, Obstacle> {
     let mut offers = offers::while_idle(cluster, job, shares);
     let need = Need::new(cluster, EffectiveStepSpec::new(spec, job), &offers)?;
+    if (need.nodes.min as usize) < offers.len() {
+        rotation::rank_offers(&mut offers, cluster.records, job, spec);
+    }
     // A step that would not fit even alone is refused, since waiting could not help it.
     let Some(alone) = fit(&need, &offers) else {
         return Err(refusal::why_it_never_fits(&need, &offers).into());

@@ -70,6 +70,22 @@ impl<'a> Need<'a> {
             spacing,
         })
     }
+
+    /// By `--distribution`, or else by `CR_Pack_Nodes`.
+    pub fn packs_nodes(&self) -> bool {
+        self.spec.packs_nodes().unwrap_or(self.policy.packs_nodes)
+    }
+
+    /// Whether it leaves out nodes that its packed tasks do not need. `CR_Pack_Nodes` alone does not
+    /// undo the job's `--ntasks-per-node`, nor idle a node of srun's own job.
+    pub fn takes_fewest_nodes(&self) -> bool {
+        let is_free_to_pack = self.asked.tasks.is_some()
+            && !self.spec.step.has_own_job
+            && self.spec.job_tasks_per_node().is_none();
+        self.asked.may_be_block()
+            && self.packs_nodes()
+            && (self.asked.packs_nodes.is_some() || is_free_to_pack)
+    }
 }
 
 /// How many tasks the step's nodes have CPUs and GPUs for. Each node counts for at least one.

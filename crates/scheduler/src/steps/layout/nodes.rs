@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use slalom_model::Distribution;
-
 use super::need::{Need, count_named, usable};
 use super::offers::Offer;
 use super::share::share_on;
@@ -22,9 +20,9 @@ pub(super) struct Candidate<'a> {
 
 /// The step's nodes, in the job's order. `None` if too few can take a task.
 ///
-/// It takes as many nodes as it may: those that it names, then the job's first ones. If the tasks
-/// would not fit on those, it takes the nodes with the most room instead. Under `block,pack` it
-/// takes no more of them than it needs.
+/// It takes as many nodes as it may: those that it names, then those that it prefers. If its tasks
+/// or GPUs would not fit on those, it takes the nodes with the most room instead. If it
+/// packs its tasks, it takes no more of them than it needs.
 pub(super) fn choose_nodes<'a>(need: &Need, offers: &'a [Offer]) -> Option<Vec<Candidate<'a>>> {
     let named = need.asked.required_nodes.to_set();
     let mut candidates = Vec::new();
@@ -46,14 +44,19 @@ pub(super) fn choose_nodes<'a>(need: &Need, offers: &'a [Offer]) -> Option<Vec<C
     }
 
     let most_nodes = most_nodes(need);
-    candidates.sort_by_key(|node| !node.is_named);
+    candidates.sort_by_key(|node| (!node.is_named, node.offer.preference));
     let first_ones = candidates.iter().take(most_nodes);
     if first_ones.map(|node| node.most_tasks).sum::<u64>() < need.tasks.into() {
         candidates.sort_by_key(|node| (!node.is_named, Reverse(node.most_tasks)));
     }
+    for total in &need.asked.gres_per_job {
+        let free_on = |node: &Candidate| node.offer.free.count(total);
+        if candidates.iter().take(most_nodes).map(free_on).sum::<u64>() < total.count {
+            candidates.sort_by_key(|node| (!node.is_named, Reverse(free_on(node))));
+        }
+    }
     candidates.truncate(most_nodes);
-    if need.asked.packs_nodes == Some(true) && need.asked.distribution == Some(Distribution::Block)
-    {
+    if need.takes_fewest_nodes() {
         let least_nodes = named_wanted.max(need.nodes.min as usize);
         candidates.truncate(fewest_that_hold(need, &candidates).max(least_nodes));
     }

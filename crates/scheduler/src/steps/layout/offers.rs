@@ -15,7 +15,9 @@ pub(super) struct Offer<'a> {
     pub whole: &'a NodeShare,
     /// Its position among the job's nodes.
     pub position: usize,
-    /// What other steps leave of that.
+    /// Whether a step runs there, and whether it has had its turn. The lowest is taken first.
+    pub preference: (bool, bool),
+    /// What other steps leave of `whole`.
     pub free: Capacity,
     /// `None` if the node is no longer in the cluster.
     pub hardware: Option<&'a Hardware>,
@@ -37,6 +39,7 @@ pub(super) fn while_idle<'a, 'share: 'a>(
             offers.push(Offer {
                 whole: share,
                 position: offers.len(),
+                preference: (false, false),
                 free: Capacity::of_share(share),
                 hardware: node.map(|node| &node.spec.hardware),
             });

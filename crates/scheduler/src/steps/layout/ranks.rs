@@ -11,7 +11,11 @@ use crate::placement::deal;
 /// If neither step nor job names one, it is block, or cyclic if there are no more tasks than the
 /// fewest nodes that would do.
 pub(super) fn distribution(need: &Need, nodes: usize) -> Distribution {
-    let nodes = need.asked.nodes.map_or(nodes, |range| range.min as usize);
+    let nodes = match need.asked.nodes {
+        Some(range) => range.min as usize,
+        None if need.takes_fewest_nodes() => 1,
+        None => nodes,
+    };
     match need.spec.distribution() {
         Some(distribution) => distribution,
         None if need.fills_cpus || need.tasks as usize > nodes => Distribution::Block,
@@ -66,9 +70,19 @@ fn ranks_as_named(names: &HostList, nodes: &[Candidate]) -> Vec<IndexSet> {
 fn tasks_on_each(need: &Need, nodes: &[Candidate], distribution: Distribution) -> Option<Vec<u64>> {
     let tasks = u64::from(need.tasks);
     let room: Vec<u64> = nodes.iter().map(|node| node.most_tasks).collect();
-    let packs_nodes = need.spec.packs_nodes().unwrap_or(need.policy.packs_nodes);
     match distribution {
-        Distribution::Block if packs_nodes => deal(tasks, &room, None),
+        Distribution::Block if need.packs_nodes() => {
+            // A job's tasks are packed already, as far as its `--ntasks-per-node` allows.
+            let is_limited = need.spec.job_tasks_per_node().is_some();
+            let keeps_limit = need.spec.step.has_own_job || need.asked.packs_nodes.is_none();
+            if is_limited
+                && keeps_limit
+                && let Some(counts) = as_in_job(tasks, nodes)
+            {
+                return Some(counts);
+            }
+            deal(tasks, &room, None)
+        }
         Distribution::Plane(size) => deal(tasks, &room, Some(size.max(1).into())),
         _ if need.spacing.cpus_per_task != need.spec.cpus_of_job(1) => deal(tasks, &room, Some(1)),
         _ => as_in_job(tasks, nodes).or_else(|| deal(tasks, &room, Some(1))),

@@ -50,7 +50,11 @@ pub(super) fn why_it_never_fits(need: &Need, offers: &[Offer]) -> Refusal {
         let of_job = offer.whole.memory;
         of_job.0 > 0 && need.spec.memory(cpus_per_task, 1, of_job) > of_job
     };
-    if offers.iter().all(lacks_memory_for_one_task) {
+    // As in Slurm, a lack of CPUs is named before a lack of memory.
+    let most_cpus = offers.iter().map(|offer| offer.whole.cpus.len()).max();
+    let room = most_cpus.unwrap_or(0).saturating_mul(need.nodes.max);
+    let lacks_cpus = need.tasks > room && !need.spec.overcommits();
+    if !lacks_cpus && offers.iter().all(lacks_memory_for_one_task) {
         return Fault::MEMORY_UNAVAILABLE
             .because("the step asks for more memory than the job has on any node");
     }
