@@ -11,6 +11,7 @@ use slalom_render::step::{self, distribution_name};
 use super::columns::{Field, date, number, text};
 use super::flags::Flag;
 use super::record::Record;
+use super::step_files;
 use super::usage_fields;
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
@@ -209,7 +210,14 @@ fn start(record: &Record) -> String {
 }
 
 fn stream(record: &Record, stream: Stream) -> String {
-    record.job_only(|_| record.job_view().listed_path(stream).unwrap_or_default())
+    let path = match record.step {
+        None => record.job_view().listed_path(stream),
+        Some(step) if record.view.context.expand_patterns => {
+            step_files::expanded(record.job, step, stream)
+        }
+        Some(step) => step_files::unexpanded(step, stream),
+    };
+    path.unwrap_or_default().to_string()
 }
 
 /// A step shows only a limit of its own. A job that gave none has its partition's once it starts.

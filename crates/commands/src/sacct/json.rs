@@ -12,6 +12,7 @@ use slalom_render::names;
 use super::fields;
 use super::flags::Flag;
 use super::record::Record;
+use super::step_files;
 use super::usage::{
     MICROSECONDS_PER_SECOND, Measure, MeasuredTres, Statistic, TRES_IN, TRES_OUT, UsageReports,
 };
@@ -169,15 +170,17 @@ fn describe_step(record: &Record, step: &Step) -> Value {
         "total": total,
         "user": user,
     });
+    let pattern = |stream| text(step_files::pattern(step, stream));
+    let path = |stream| text(step_files::expanded(record.job, step, stream));
     let identity = json!({
         "id": step.key.to_string(),
         "name": step.name(),
-        "stderr": "",
-        "stdin": "",
-        "stdout": "",
-        "stderr_expanded": "",
-        "stdin_expanded": "",
-        "stdout_expanded": "",
+        "stderr": pattern(Stream::Error),
+        "stdin": pattern(Stream::Input),
+        "stdout": pattern(Stream::Output),
+        "stderr_expanded": path(Stream::Error),
+        "stdin_expanded": path(Stream::Input),
+        "stdout_expanded": path(Stream::Output),
     });
     // "requested" and "consumed" are Slurm's names here for TRESUsageIn and TRESUsageOut.
     let tres = json!({

@@ -11,6 +11,7 @@
 //! | `window.rs`, `flags.rs` | the span of time that is searched; how a job came to start |
 //! | `record.rs` | a job's or step's state, exit code, times and resources |
 //! | `usage.rs` | adds up the CPU time, memory and I/O that nodes report |
+//! | `step_files.rs` | where a step's input and output went |
 //! | `columns.rs` | the type of a field |
 //! | `fields.rs`, `usage_fields.rs` | one row for each field of `--format` |
 //! | `json.rs` | `--json` and `--yaml` |
@@ -26,6 +27,7 @@ mod options;
 pub mod record;
 mod script_and_environment;
 pub mod selection;
+mod step_files;
 #[cfg(test)]
 mod tests;
 pub mod usage;

@@ -73,6 +73,8 @@ fn prepare(parts: &[Part], specs: Vec<StepSpec>, job_origin: JobOrigin) -> Resul
             spec.make_external_launcher(job_nodes);
         }
         spec.submit_line = Invocation::ThisProcess.command_line();
+        spec.files =
+            super::routes::named_files(&part.setup.options, &instructions.work_dir).map(Box::new);
         spec.has_own_job = job_origin == JobOrigin::MadeForStep;
         spec.survives_node_failure = part.setup.options.request.spec.survives_node_failure;
         for option in StepSpec::KEPT_OPTIONS {

@@ -13,7 +13,7 @@ use nix::unistd::{dup2_stdin, dup2_stdout};
 use slalom_console::{Failure, output};
 use slalom_model::file_pattern::{self, Scope};
 use slalom_model::paths::Stream;
-use slalom_model::{Bytes, PatternValues};
+use slalom_model::{Bytes, PatternValues, StepFiles};
 use slalom_os::terminal::window_size;
 use slalom_protocol::step::{Route, Stdio, WindowSize};
 
@@ -221,6 +221,27 @@ fn route(value: Option<&Bytes>) -> (Route, Option<Bytes>) {
     } else {
         (Route::Files(value.clone()), None)
     }
+}
+
+/// What the step's record keeps of the three options. `None` if none of them names a file.
+pub fn named_files(options: &Options, work_dir: &Bytes) -> Option<StepFiles> {
+    let file = |value: &Option<Bytes>| match route(value.as_ref()) {
+        (Route::Nowhere, _) => Some("/dev/null".into()),
+        (Route::Files(pattern), _) => Some(pattern),
+        (_, opened_by_srun) => opened_by_srun,
+    };
+    let input = file(&options.request.stdin);
+    let output = file(&options.request.stdout);
+    let error = file(&options.request.stderr);
+    if input.is_none() && output.is_none() && error.is_none() {
+        return None;
+    }
+    Some(StepFiles {
+        work_dir: work_dir.clone(),
+        input,
+        output,
+        error,
+    })
 }
 
 /// Every write goes to the end of the file, so that output and errors can share one.

@@ -39,6 +39,22 @@ pub struct StepSpec {
     pub has_own_job: bool,
     /// The values of those of [`Self::KEPT_OPTIONS`] that it has, by the options' names.
     pub kept_options: BTreeMap<String, String>,
+    /// Only for sacct to show. `None` if no stream has a file.
+    pub files: Option<Box<StepFiles>>,
+}
+
+/// The patterns of those of `--input`, `--output` and `--error` that name files.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct StepFiles {
+    /// Where a relative pattern starts.
+    #[n(0)]
+    pub work_dir: Bytes,
+    #[n(1)]
+    pub input: Option<Bytes>,
+    #[n(2)]
+    pub output: Option<Bytes>,
+    #[n(3)]
+    pub error: Option<Bytes>,
 }
 
 /// The signals that srun passes on to its tasks, and the step among whose processes it gets them.
@@ -167,6 +183,8 @@ struct Encoded<'a> {
     has_own_job: bool,
     #[cbor(n(22), default)]
     kept_options: BTreeMap<String, String>,
+    #[n(40)]
+    files: Option<Box<StepFiles>>,
 }
 
 impl<C> Encode<C> for StepSpec {
@@ -194,6 +212,7 @@ impl<C> Encode<C> for StepSpec {
             survives_node_failure: self.survives_node_failure,
             has_own_job: self.has_own_job,
             kept_options: self.kept_options.clone(),
+            files: self.files.clone(),
         };
         encoded.encode(out, context)
     }
@@ -227,6 +246,7 @@ impl<'b, C> Decode<'b, C> for StepSpec {
             survives_node_failure: encoded.survives_node_failure,
             has_own_job: encoded.has_own_job,
             kept_options: encoded.kept_options,
+            files: encoded.files,
         })
     }
 }
