@@ -116,6 +116,7 @@ ANNOUNCED: dict[str, str] = {
     r": (REASON|Reason|state_reason) was 'None', and is 'JobHeldUser'": "a job cancelled while held keeps its reason",
     r"show reservation: (TRES|tres) was 'license/": "a reservation's TRES has only licenses that are tracked",
     r"show node: GresUsed was '\(null\)', and is None": "a node without GRES has no GresUsed",
+    r"show partition: NodeSets was None": "a partition shows its NodeSets",
     r"^sacct.*: (Flags|flags(\.0)?) was": "Flags say which pass started the job",
     r": ReqCPUFreq\w* was 'Unknown', and is '0'": "a batch step's ReqCPUFreq is 0",
     r": (AllocCPUS|NCPUS) was '\d+', and is '0', for \S+ begun": "a job that has not started has no CPUs",

@@ -215,10 +215,6 @@ fn check_licenses(
     wanted: &[LicenseCount],
     by_operator: bool,
 ) -> Result<(), Refusal> {
-    if !by_operator && wanted != run.allocation.licenses {
-        let cause = "only an administrator may change a running job's licenses";
-        return Err(Fault::ACCESS_DENIED.because(cause));
-    }
     let count_in = |licenses: &[LicenseCount], name: &str| -> u64 {
         let named = licenses.iter().filter(|license| license.name == name);
         named.map(|license| u64::from(license.count)).sum()
@@ -238,6 +234,10 @@ fn check_licenses(
             let cause = format!("{free} of the {} {name} licenses are free", license.total);
             return Err(Fault::INVALID_LICENSE.because(cause));
         }
+    }
+    if !by_operator && wanted != run.allocation.licenses {
+        let cause = "only an administrator may change a running job's licenses";
+        return Err(Fault::ACCESS_DENIED.because(cause));
     }
     Ok(())
 }
