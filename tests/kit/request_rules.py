@@ -140,6 +140,17 @@ def job_fits(case: Case) -> bool:
     return (has_finer_counts or wants_free_shape or leaves_nodes_open) and case.is_placed_only_by_slalom()
 
 
+@rule(Basis.DELIBERATE, "A job that fits, but that Slurm cannot place", STEP_OUTCOME)
+def step_fits(case: Case) -> bool:
+    """A limit on the tasks of a core or GPU gives way in a job that has the CPUs, or overcommits them."""
+    options = case.job | case.step
+    if case.both("step") != ("refused", "runs") or not case.slurm_says("More processors"):
+        return False
+    cpus = int(case.slalom["step.Tasks"]) * int(options.get("cpus-per-task", 1))
+    has_limit = "ntasks-per-core" in options or "ntasks-per-gpu" in case.step
+    return "overcommit" in options or (has_limit and cpus <= sum(cpus_by_node(case.slalom)))
+
+
 @rule(Basis.DELIBERATE, "`--cpus-per-gpu` below the tasks", f"{STEP_OUTCOME}|{JOB_SIZE}|{STEP_LAYOUT}")
 def fewer_cpus_for_gpus_than_tasks(case: Case) -> bool:
     if not case.has("cpus-per-gpu", "gpus"):
@@ -161,7 +172,11 @@ def least_that_would_do(case: Case) -> bool:
     return all(in_slurm.get(name, 0) <= count <= allocated.get(name, 0) for name, count in in_slalom.items())
 
 
-@rule(Basis.DELIBERATE, "A job's request in `scontrol show job`", r"job\.TresPer\w+|\w+\.SLURM_GPUS(_PER_\w+)?")
+@rule(
+    Basis.DELIBERATE,
+    "A job's request in `scontrol show job`",
+    r"job\.TresPer\w+|\w+\.SLURM_(GPUS(_PER_\w+)?|MEM_PER_GPU)",
+)
 def gres_as_typed(case: Case) -> bool:
     in_slurm, in_slalom = case.values
     return in_slalom == f"{in_slurm}:1" or (in_slurm.split(":")[-1] == "0" and in_slalom == ABSENT)
@@ -280,8 +295,10 @@ def tasks_per_node_from_gpus(case: Case) -> bool:
 @rule(Basis.DELIBERATE, "A request with two faults", r"(job|step)\.says")
 def same_verdict_after_other_lines(case: Case) -> bool:
     """The last line is the same. Before it, each names another fault, or only the warnings differ."""
-    in_slurm, in_slalom = ([line for line in text.split(" / ") if "warning" not in line] for text in case.values)
-    if not in_slalom or "error" not in in_slalom[-1] or in_slurm[-1:] != in_slalom[-1:]:
+    in_slurm, in_slalom = (
+        [line for line in text.split(" / ") if not re.search("warning|may never run", line)] for text in case.values
+    )
+    if not in_slalom or not re.search("error|fatal", in_slalom[-1]) or in_slurm[-1:] != in_slalom[-1:]:
         return False
     return in_slurm == in_slalom or len(in_slurm) == len(in_slalom)
 
@@ -293,7 +310,7 @@ def other_fault_is_named(case: Case) -> bool:
     gpus = [value for option, value in case.job.items() if re.fullmatch("gres|gpus.*", option)]
     has_fault = {
         "without type": len({"100" in value for value in gpus}) == 2,
-        "Invalid node name": case.has("nodelist", "exclude"),
+        "Invalid node name": case.has("nodelist", "exclude") or {"nodelist", "exclude"} <= case.step.keys(),
         "Invalid generic": any("gpu" in option + value for option, value in case.step.items()) and not case.has_gpus(),
     }
     return "error" in in_slurm and any(is_so for words, is_so in has_fault.items() if words in in_slalom)
@@ -310,7 +327,7 @@ def cpus_of_all_tasks_per_node(case: Case) -> bool:
 def shape_of_nothing(case: Case) -> bool:
     shapes = [options.get("extra-node-info", "") for options in (case.job, case.step)]
     says = case.slalom.get("job.says", "") + case.slalom.get("step.says", "")
-    return any("0" in shape.split(":") for shape in shapes) and "Invalid --extra-node-info" in says
+    return any("0" in shape.split(":") for shape in shapes) and "arg of -B" in says
 
 
 @rule(Basis.DELIBERATE, "A task with fewer GPUs than its job would bind", r"step\.says")

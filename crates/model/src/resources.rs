@@ -281,9 +281,11 @@ impl Resources {
         matches!(self.distribution, None | Some(Distribution::Block))
     }
 
-    /// As in Slurm, such a job runs all its tasks, even if `--ntasks-per-node` is fewer.
-    pub fn takes_one_whole_node(&self) -> bool {
-        self.sharing == Sharing::Exclusive && self.nodes.is_some_and(|nodes| nodes.max == 1)
+    /// Whether it asks for one whole node and no GRES. As in Slurm, such a job runs all its tasks,
+    /// even if `--ntasks-per-node` is fewer.
+    pub fn takes_one_plain_node(&self) -> bool {
+        let has_one_node = self.nodes.is_some_and(|nodes| nodes.max == 1);
+        has_one_node && self.sharing == Sharing::Exclusive && self.all_gres().next().is_none()
     }
 
     /// Whether such a node has the sockets, cores and threads that it asks for.

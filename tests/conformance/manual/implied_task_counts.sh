@@ -31,3 +31,9 @@ try -n8 --ntasks-per-gpu=1 --gpus=1 --gpus-per-node=1
 try -n12 --gpus-per-node=2 --gpus-per-task=1
 echo "== a whole node's steps get the GPUs that --ntasks-per-gpu implies"
 salloc -Q -N1 --ntasks-per-gpu=1 --exclusive srun printenv SLURM_GPUS_ON_NODE
+echo "== counts of GPUs that cannot hold"
+try -n12 --ntasks-per-gpu=2 --gres=gpu:1
+try --gpus=a100:1 --gpus-per-node=v100:1
+try -N1 -n2 --ntasks-per-node=1 --gpus-per-node=1 --exclusive
+echo "== a task on each node for --gpus-per-task"
+salloc -Q -N2 --gpus-per-task=1 printenv SLURM_NTASKS

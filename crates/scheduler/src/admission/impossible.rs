@@ -41,7 +41,7 @@ pub(super) fn check_one_node(
     }
     partition.check_cpus_and_memory(resources)?;
     partition.check_shape(resources)?;
-    if resources.exceeds_tasks_per_node() && !resources.takes_one_whole_node() {
+    if resources.exceeds_tasks_per_node() && !resources.takes_one_plain_node() {
         return Err(refuse(
             "--ntasks is more than --nodes times --ntasks-per-node".to_owned(),
         ));
@@ -53,15 +53,31 @@ pub(super) fn check_one_node(
     {
         partition.check_gres_on_one_node(gres)?;
     }
-    let for_all_tasks = scaled(&resources.gres_per_task, resources.tasks.unwrap_or(1));
+    let mut for_all_tasks = scaled(&resources.gres_per_task, resources.tasks.unwrap_or(1));
+    if let (Some(tasks), Some(each)) = (resources.tasks, resources.tasks_per_gpu) {
+        let gpus = tasks.div_ceil(each.max(1));
+        for_all_tasks.push(GresRequest::new(GPU, None, gpus.into()));
+    }
     for gres in resources.gres_per_job.iter().chain(&for_all_tasks) {
         partition.check_gres_in_all(gres)?;
     }
     check_required_gres(cluster, resources)
 }
 
-/// Refuses more tasks than a fixed number of GPUs may have.
-pub(super) fn check_tasks_per_gpu(resources: &Resources) -> Result<(), Refusal> {
+/// Refuses a `--gpus` that the other options contradict, by their type or by having more tasks.
+pub(super) fn check_gpu_total(resources: &Resources) -> Result<(), Refusal> {
+    let on_each_node = &resources.gres_per_node;
+    let is_on_nodes = |total: &GresRequest| {
+        let mut same_name = on_each_node.iter().filter(|gres| gres.name == total.name);
+        same_name.any(|gres| gres.kind.is_none() || gres.kind == total.kind)
+    };
+    for total in &resources.gres_per_job {
+        let is_typed_gpu = total.name == GPU && total.kind.is_some();
+        if is_typed_gpu && gpus_in(on_each_node) > 0 && !is_on_nodes(total) {
+            let cause = format!("--gpus asks for {total}, and each node is to have another type");
+            return Err(refuse(cause));
+        }
+    }
     let gpus = gpus_in(&resources.gres_per_job);
     if let (Some(tasks), Some(each), 1..) = (resources.tasks, resources.tasks_per_gpu, gpus)
         && u64::from(tasks) > gpus.saturating_mul(each.into())

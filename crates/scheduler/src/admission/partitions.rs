@@ -239,7 +239,7 @@ fn check_memory_limit(cluster: &ClusterView, job: &Job, index: usize) -> Result<
 
 /// Whether the job fits the partition's nodes.
 fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
-    impossible::check_tasks_per_gpu(&job.admitted.resources)?;
+    impossible::check_gpu_total(&job.admitted.resources)?;
     let demand = Demand::new(cluster, &job.admitted.resources, index);
     // A job that needs more nodes than the partition gives may wait for it to grow, if a single
     // node could do its part.

@@ -65,7 +65,7 @@ impl Counts {
             gres_per_node: including(resources.gres_per_node.clone(), for_sockets.clone())
                 .unwrap_or(for_sockets),
         };
-        if resources.takes_one_whole_node() && resources.exceeds_tasks_per_node() {
+        if resources.takes_one_plain_node() && resources.exceeds_tasks_per_node() {
             counts.tasks_per_node = None;
         }
         let is_arbitrary = resources.distribution == Some(Distribution::Arbitrary);

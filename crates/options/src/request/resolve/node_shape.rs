@@ -1,7 +1,7 @@
 //! Sockets, cores and threads: which nodes will do, and the count of tasks that they imply.
 
 use slalom_console::Failure;
-use slalom_model::{ALL_MEMORY, KeptOption, Megabytes, MemoryRequest};
+use slalom_model::{ALL_MEMORY, KeptOption, Megabytes, MemoryRequest, gpus_in};
 
 use crate::request::Request;
 
@@ -27,10 +27,21 @@ impl Request {
         };
         let counts_tasks = resources.tasks.or(resources.tasks_per_node).is_some();
         if !counts_tasks && !resources.gpus_give_tasks() {
-            self.resources.tasks = self.tasks_for_shape();
+            self.resources.tasks = self.tasks_for_shape().or(self.tasks_for_gpus_per_task());
             self.shape_gives_tasks = self.resources.tasks.is_some();
         }
         Ok(())
+    }
+
+    /// For sbatch and salloc, `--gpus-per-task` on a fixed number of nodes has a task on each.
+    fn tasks_for_gpus_per_task(&self) -> Option<u32> {
+        let resources = &self.resources;
+        let fills_cpus = resources.cpus_per_task.is_some();
+        if self.is_for_srun || fills_cpus || gpus_in(&resources.gres_per_task) == 0 {
+            return None;
+        }
+        let nodes = resources.nodes?;
+        (nodes.min == nodes.max && nodes.min > 0).then_some(nodes.min)
     }
 
     /// A fixed number of nodes with a shape has a task for each thread of that shape. A level that

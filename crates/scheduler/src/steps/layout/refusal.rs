@@ -53,7 +53,7 @@ pub(super) fn why_it_never_fits(need: &Need, offers: &[Offer]) -> Refusal {
     // As in Slurm, a lack of CPUs is named before a lack of memory.
     let most_cpus = offers.iter().map(|offer| offer.whole.cpus.len()).max();
     let room = most_cpus.unwrap_or(0).saturating_mul(need.nodes.max);
-    let lacks_cpus = need.tasks > room && !need.spec.overcommits();
+    let lacks_cpus = need.tasks.saturating_mul(cpus_per_task) > room && !need.spec.overcommits();
     if !lacks_cpus && offers.iter().all(lacks_memory_for_one_task) {
         return Fault::MEMORY_UNAVAILABLE
             .because("the step asks for more memory than the job has on any node");
