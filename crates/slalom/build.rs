@@ -10,9 +10,7 @@ fn main() {
     }
     // A C module that a site's Lua script requires is not linked to Lua, and expects to find Lua's
     // functions in the program that loads it.
-    println!(
-        "cargo::rustc-link-arg-bins=-Wl,--dynamic-list={}/lua.symbols",
-        env!("CARGO_MANIFEST_DIR")
-    );
+    let folder = std::env::var("CARGO_MANIFEST_DIR").expect("cargo sets it");
+    println!("cargo::rustc-link-arg-bins=-Wl,--dynamic-list={folder}/lua.symbols");
     println!("cargo::rerun-if-changed=lua.symbols");
 }
