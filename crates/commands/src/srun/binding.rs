@@ -54,9 +54,7 @@ pub fn request(part: &Part) -> Request {
         // A launcher itself binds the ranks that it starts.
         cpus.kind = Some(CpuKind::Unit(BindUnit::None));
     }
-    if cpus.kind.is_none() {
-        cpus.kind = implied_unit(part).map(CpuKind::Unit);
-    }
+
     let mut gpus = gpu_binding(part).unwrap_or_default();
     if options.is_interactive {
         // Like a batch script, the shell sees all the GPUs that the job has on the node.
@@ -72,19 +70,14 @@ pub fn request(part: &Part) -> Request {
             .kept(KeptOption::CpuFrequency)
             .and_then(|text| text.parse().ok()),
         is_hinted: part.kept(KeptOption::Hint).is_some(),
+        shape_unit: shape_unit(part),
     }
 }
 
 /// The binding that srun's own `-B` or `--ntasks-per-socket` implies. Those of the job around it
-/// imply none. A limit on the threads or tasks of a core comes first, and the node applies that.
-fn implied_unit(part: &Part) -> Option<BindUnit> {
+/// imply none.
+fn shape_unit(part: &Part) -> Option<BindUnit> {
     let request = &part.setup.options.request;
-    let limits_cores = [&request.resources, &part.job.admitted.resources]
-        .iter()
-        .any(|asked| asked.threads_per_core.is_some() || asked.tasks_per_core.is_some());
-    if limits_cores || part.kept(KeptOption::Hint).is_some() {
-        return None;
-    }
     let has_shape = request.was_typed("extra-node-info");
     if has_shape && request.resources.cores_per_socket.is_some() {
         Some(BindUnit::Cores)

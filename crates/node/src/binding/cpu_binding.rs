@@ -53,7 +53,10 @@ impl CpuBinding {
             spacing,
         };
 
-        let has_asked = request.binds_cpus() || request.is_hinted || spec.implies_cpu_binding();
+        let has_asked = request.binds_cpus()
+            || request.is_hinted
+            || request.shape_unit.is_some()
+            || spec.implies_cpu_binding();
         let only_on_request = node.mode.binds_cpus_only_on_request;
         let is_enabled = (only_on_request || settings.is_on) && !layout.threads.is_empty();
         let is_bound = is_enabled && (has_asked || !only_on_request);
@@ -67,6 +70,7 @@ impl CpuBinding {
                 .map_or("", |allocation| &allocation.partition);
             let unit = layout
                 .implied_unit(request.is_hinted)
+                .or(request.shape_unit)
                 .or(settings.unit(partition))
                 .or_else(|| layout.matching_unit())
                 .or(settings.autobind);

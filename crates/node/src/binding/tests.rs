@@ -72,7 +72,10 @@ fn parse_options(options: &str) -> (Resources, Request) {
             "-m" => (resources.over_sockets, resources.over_cores) = (dealing(1), dealing(2)),
             "--threads-per-core" => resources.threads_per_core = value.parse().ok(),
             "--ntasks-per-core" => resources.tasks_per_core = value.parse().ok(),
-            "--ntasks-per-socket" => resources.tasks_per_socket = value.parse().ok(),
+            "--ntasks-per-socket" => {
+                resources.tasks_per_socket = value.parse().ok();
+                request.shape_unit = Some(BindUnit::Sockets);
+            }
             "--hint" => {
                 request.is_hinted = true;
                 resources.threads_per_core = (value != "multithread").then_some(1);

@@ -22,6 +22,9 @@ pub struct Request {
     /// There is a `--hint`, each of which binds to threads.
     #[n(4)]
     pub is_hinted: bool,
+    /// The unit that srun's own `-B` or `--ntasks-per-socket` implies.
+    #[n(5)]
+    pub shape_unit: Option<BindUnit>,
 }
 
 /// A map, whose items each name one number, or a list of masks. A node's tasks take the items in
