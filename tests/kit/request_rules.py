@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 
 from comparison import ABSENT, Basis, Difference, Facts, Rule
-from request_counts import cpus_by_node, gpus_by_node, sockets_by_node, unmet_counts
+from request_counts import CPUS_PER_SOCKET, SOCKETS, cpus_by_node, gpus_by_node, sockets_by_node, unmet_counts
 from request_generator import Request
 
 RULES: list[Rule] = []
@@ -144,6 +144,8 @@ def job_fits(case: Case) -> bool:
 def step_fits(case: Case) -> bool:
     """A limit on the tasks of a core or GPU gives way in a job that has the CPUs, or overcommits them."""
     options = case.job | case.step
+    if case.both("step") == ("waits", "runs"):
+        return "ntasks-per-core" in options
     if case.both("step") != ("refused", "runs") or not case.slurm_says("More processors"):
         return False
     cpus = int(case.slalom["step.Tasks"]) * int(options.get("cpus-per-task", 1))
@@ -175,7 +177,7 @@ def least_that_would_do(case: Case) -> bool:
 @rule(
     Basis.DELIBERATE,
     "A job's request in `scontrol show job`",
-    r"job\.TresPer\w+|\w+\.SLURM_(GPUS(_PER_\w+)?|MEM_PER_GPU)",
+    r"job\.(TresPer\w+|MemPerTres)|\w+\.SLURM_(GPUS(_PER_\w+)?|MEM_PER_GPU)",
 )
 def gres_as_typed(case: Case) -> bool:
     in_slurm, in_slalom = case.values
@@ -219,6 +221,11 @@ def single_threads(case: Case) -> bool:
     return case.is_on("CR_CPU") and holds_more and case.agrees_on("job.NumCPUs")
 
 
+@rule(Basis.DELIBERATE, "`--gpus-per-socket`", JOB_CPUS)
+def cpus_for_those_gpus(case: Case) -> bool:
+    return case.has("cpus-per-gpu") and not case.agrees_on("job.GPUs") and gpus_for_every_socket_asked_for(case)
+
+
 @rule(Basis.DELIBERATE, "`--gpus-per-socket`", JOB_GPUS)
 def gpus_for_every_socket_asked_for(case: Case) -> bool:
     """Slurm gives GPUs for the sockets that the job's CPUs happen to be on."""
@@ -259,8 +266,8 @@ def step_on_fewer_nodes(case: Case) -> bool:
 
 @rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", f"{STEP_OUTCOME}|{STEP_LAYOUT}")
 def step_counts_its_own_tasks(case: Case) -> bool:
-    """Slurm holds the step to the job's --ntasks-per-gpu: it changes the count, or refuses it."""
-    if not case.has("ntasks-per-gpu") or "ntasks" not in case.step:
+    """Slurm holds the step to --ntasks-per-gpu: it changes the count, or refuses it."""
+    if "ntasks-per-gpu" not in case.job | case.step or "ntasks" not in case.step:
         return False
     has_other_count = case.slurm.get("step.Tasks", case.step["ntasks"]) != case.step["ntasks"]
     return has_other_count or case.slurm_says("Invalid generic")
@@ -269,6 +276,17 @@ def step_counts_its_own_tasks(case: Case) -> bool:
 @rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", r"task\.SLURM_TRES_BIND")
 def step_counts_its_own_gpus(case: Case) -> bool:
     return case.has("ntasks-per-gpu") and bool({"gres", "gpus", "gpus-per-node"} & case.step.keys())
+
+
+@rule(Basis.DELIBERATE, "A step's option that conflicts with its job's", STEP_GPUS)
+def step_takes_only_its_tasks_gpus(case: Case) -> bool:
+    return case.has("gpus-per-node") and "gpus-per-task" in case.step and case.agrees_on("task.CUDA_VISIBLE_DEVICES")
+
+
+@rule(Basis.DELIBERATE, "A step that does not fit on the nodes that it names", r"step\.says")
+def lacks_cpus_on_named_nodes(case: Case) -> bool:
+    names_nodes = bool({"nodelist", "exclude"} & case.step.keys())
+    return names_nodes and "configuration is not" in case.values[0] and "More processors" in case.values[1]
 
 
 @rule(Basis.DELIBERATE, "Variables that repeat an option", r"\w+\.SLURM_(GPUS_PER_TASK|NTASKS_PER_GPU|HINT)")
@@ -310,6 +328,8 @@ def other_fault_is_named(case: Case) -> bool:
     gpus = [value for option, value in case.job.items() if re.fullmatch("gres|gpus.*", option)]
     has_fault = {
         "without type": len({"100" in value for value in gpus}) == 2,
+        "Node count specification": case.job.get("nodes") == "0",
+        "more threads per core": not case.has_threads and case.step.get("extra-node-info", "").endswith(":2:2"),
         "Invalid node name": case.has("nodelist", "exclude") or {"nodelist", "exclude"} <= case.step.keys(),
         "Invalid generic": any("gpu" in option + value for option, value in case.step.items()) and not case.has_gpus(),
     }
@@ -318,9 +338,14 @@ def other_fault_is_named(case: Case) -> bool:
 
 @rule(Basis.DELIBERATE, "A request with two faults", r"job\.says")
 def cpus_of_all_tasks_per_node(case: Case) -> bool:
-    """With a range of nodes, Slurm may refuse without first saying that a node has too few CPUs."""
+    """Slurm may refuse without first saying that a node has too few CPUs."""
     has_range = "-" in case.job.get("nodes", "") and case.has("ntasks", "ntasks-per-node")
-    return has_range and "CPU count per node" in case.values[1] and case.values[1].endswith(case.values[0])
+    is_too_wide = case.count("ntasks-per-node") * case.count("cpus-per-task", 1) > SOCKETS * CPUS_PER_SOCKET
+    return (
+        (has_range or is_too_wide)
+        and "CPU count per node" in case.values[1]
+        and case.values[1].endswith(case.values[0])
+    )
 
 
 @rule(Basis.DELIBERATE, "A count of 0 in `-B`", f"{JOB_OUTCOME}|{STEP_OUTCOME}")
@@ -376,6 +401,12 @@ def tasks_of_fewest_nodes(case: Case) -> bool:
 def fewer_cpus_than_the_minimum(case: Case) -> bool:
     usable = re.findall(r"(?<!x)\d+", case.slurm.get("task.SLURM_JOB_CPUS_PER_NODE", ""))
     return min(cpus_by_node(case.slurm) + [int(count) for count in usable]) < case.count("mincpus")
+
+
+@rule(Basis.FAULT, "a step keeps an --ntasks-per-node that it does not meet", r"task\.SLURM_NTASKS_PER_NODE")
+def variable_of_an_unmet_limit(case: Case) -> bool:
+    most = max(int(count) for count in re.findall(r"(?<!x)\d+", case.slurm["task.SLURM_STEP_TASKS_PER_NODE"]))
+    return case.values[1] == ABSENT and most > int(case.values[0])
 
 
 @rule(Basis.FAULT, "--ntasks-per-socket is not met", JOB_CPUS)
@@ -456,7 +487,7 @@ def tasks_are_not_counted_by_gpus(case: Case) -> bool:
 
 @rule(Basis.FAULT, "--cpus-per-gpu is counted for GPUs that a node does not give", f"{JOB_CPUS}|{RANKS}|{STEP_GPUS}")
 def cpus_for_uneven_gpus(case: Case) -> bool:
-    has_uneven_gpus = len(set(case.slurm["job.GPUs"].split())) > 1
+    has_uneven_gpus = len(set(case.slurm.get("job.GPUs", "").split())) > 1
     return case.has("cpus-per-gpu") and has_uneven_gpus and len(set(cpus_by_node(case.slurm))) == 1
 
 
@@ -491,3 +522,41 @@ def ignored_option_has_an_effect(case: Case) -> bool:
 @rule(Basis.FAULT, "too few tasks for one GPU is an error, and sbatch submits the job without any", JOB_OUTCOME)
 def error_that_does_not_refuse(case: Case) -> bool:
     return case.slurm_says("Failed to add generated GRES") and "Failed to add" in case.slalom.get("job.says", "")
+
+
+@rule(Basis.FAULT, "--mem-per-gpu=0 is passed on beside the default memory", f"{STEP_OUTCOME}|job.MinMemoryCPU")
+def no_memory_per_gpu(case: Case) -> bool:
+    """Every srun in such a batch job is then refused."""
+    shows_no_default = case.values[0] == ABSENT and "job.MinMemoryCPU" not in case.slurm
+    return case.job.get("mem-per-gpu") == "0" and (case.slurm_says("mutually exclusive") or shows_no_default)
+
+
+@rule(Basis.FAULT, "--ntasks-per-gpu undoes --overcommit", rf"job\.ReqTRES|{JOB_CPUS}")
+def overcommit_is_ignored(case: Case) -> bool:
+    """The manual gives an overcommitted job the CPUs of one task on each node."""
+    has_more = sum(cpus_by_node(case.slurm)) > sum(cpus_by_node(case.slalom))
+    return case.has("overcommit", "ntasks-per-gpu", "cpus-per-task") and has_more
+
+
+@rule(Basis.FAULT, "a job runs on what does not meet its options", JOB_OUTCOME)
+def runs_on_less(case: Case) -> bool:
+    if case.both("job") != ("runs", "refused"):
+        return False
+    has_gap = case.has("contiguous") and "," in case.job.get("nodelist", "") and not case.has("nodes")
+    return has_gap or unmet_counts(case.job, case.slurm) != []
+
+
+@rule(Basis.FAULT, "a plane on a range of nodes leaves a node without a task", f"{JOB_OUTCOME}|{JOB_CPUS}")
+def plane_on_a_range(case: Case) -> bool:
+    """The job then has a node with no CPUs, or never starts."""
+    is_so = case.job.get("distribution", "").startswith("plane") and "-" in case.job.get("nodes", "")
+    has_empty_node = case.slurm.get("task.SLURM_JOB_CPUS_PER_NODE", "").endswith(",0")
+    return is_so and (has_empty_node or case.is_placed_only_by_slalom())
+
+
+@rule(Basis.FAULT, "a step is charged for GPUs that no task sees", STEP_GPUS)
+def gpus_without_a_task(case: Case) -> bool:
+    seen = counts(case.slurm, "task.SLURM_GPUS_ON_NODE")
+    if len(seen) != 1 or not case.has("gpus") or not case.agrees_on("step.TRES"):
+        return False
+    return seen[0] * int(case.slurm["task.SLURM_STEP_NUM_NODES"]) < tres(case.slurm["step.TRES"])["gres/gpu"]

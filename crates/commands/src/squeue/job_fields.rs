@@ -97,7 +97,7 @@ const ROWS: &[Field<Getter>] = &[
     field("", "NTPerBoard", "NTASKS_PER_BOARD", |_| 0.into()),
     field("", "NTPerCore", "NTASKS_PER_CORE", |view| Cell::or(view.resources().tasks_per_core, NOT_AVAILABLE)),
     field("", "NTPerNode", "NTASKS_PER_NODE", |view| view.resources().tasks_per_node.unwrap_or(0).into()),
-    field("", "NTPerSocket", "NTASKS_PER_SOCKET", |view| Cell::or(view.resources().tasks_per_socket, NOT_AVAILABLE)),
+    field("", "NTPerSocket", "NTASKS_PER_SOCKET", |view| Cell::or(view.tasks_per_socket(), NOT_AVAILABLE)),
     field("C", "NumCPUs", "CPUS", |view| view.totals().cpus.into()),
     field("D", "NumNodes", "NODES", |view| view.node_count().into()),
     field("", "NumTasks", "TASKS", |view| view.totals().tasks.into()),

@@ -149,7 +149,17 @@ impl<'a> EffectiveStepSpec<'a> {
     /// The request whose GRES a step gets if it asks for none, since a job of whole nodes has more
     /// than it asked for. `None` if the step gets all that the job has.
     pub fn inherited_gres_request(self) -> Option<&'a Resources> {
-        (self.step.has_own_counts && self.job.gres_per_socket.is_empty()).then_some(self.job)
+        let asks_for_gres =
+            self.job.all_gres().next().is_some() || self.job.tasks_per_gpu.is_some();
+        let needs_unasked_gpus = self.counts_by_gpu() && !asks_for_gres;
+        let is_limited = self.step.has_own_counts && self.job.gres_per_socket.is_empty();
+        (is_limited && !needs_unasked_gpus).then_some(self.job)
+    }
+
+    /// Whether the step itself asks for CPUs or memory for each GPU.
+    pub fn counts_by_gpu(self) -> bool {
+        let asked = &self.step.resources;
+        asked.cpus_per_gpu.is_some() || matches!(asked.memory, Some(MemoryRequest::PerGpu(_)))
     }
 
     /// Whether the step may have more tasks than CPUs.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use slalom_model::{
     GPU, GresRequest, KeptOption, LicenseCount, Megabytes, MemoryRequest, Resources, Sharing,
-    SizeStyle, Totals,
+    SizeStyle, Totals, gpus_in,
 };
 
 use super::JobView;
@@ -72,8 +72,23 @@ impl<'a> JobView<'a> {
         Some(self.resources().switches?.count)
     }
 
+    /// Without `--cpus-per-task`, those that a task's GPUs bring with them.
     pub fn cpus_per_task(self) -> u32 {
-        self.resources().cpus_per_task.unwrap_or(1)
+        let resources = self.resources();
+        let gpus = u32::try_from(gpus_in(&resources.gres_per_task)).unwrap_or(u32::MAX);
+        let for_gpus = gpus.saturating_mul(resources.cpus_per_gpu.unwrap_or(0));
+        resources.cpus_per_task.unwrap_or(for_gpus.max(1))
+    }
+
+    /// Without `--ntasks-per-socket`, those that a socket's GPUs are for.
+    pub fn tasks_per_socket(self) -> Option<u32> {
+        let resources = self.resources();
+        let for_gpus =
+            gpus_in(&resources.gres_per_socket).checked_div(gpus_in(&resources.gres_per_task));
+        let for_gpus = for_gpus.and_then(|tasks| u32::try_from(tasks).ok());
+        resources
+            .tasks_per_socket
+            .or(for_gpus.filter(|tasks| *tasks > 0))
     }
 
     pub fn min_cpus_per_node(self) -> u32 {

@@ -176,7 +176,7 @@ pub fn describe(view: JobView, machines: &Machines, step_use: &StepUse) -> Value
         ("tasks_per_core", resources.tasks_per_core.map_or_else(infinite, number)),
         ("tasks_per_tres", number(resources.tasks_per_gpu.unwrap_or(0))),
         ("tasks_per_node", number(resources.tasks_per_node.unwrap_or(0))),
-        ("tasks_per_socket", resources.tasks_per_socket.map_or_else(infinite, number)),
+        ("tasks_per_socket", view.tasks_per_socket().map_or_else(infinite, number)),
         ("tasks_per_board", number(0)),
         ("cpus", number(totals.cpus)),
         ("node_count", number(view.node_count())),

@@ -125,8 +125,9 @@ impl Counts {
             return;
         }
         let nodes = saturating_u32(gpus_in(&self.gres_per_job) / gpus_per_node);
-        if nodes > 0 {
-            self.nodes.get_or_insert(NodeRange {
+        let is_allowed = |range: NodeRange| (range.min..=range.max).contains(&nodes);
+        if nodes > 0 && self.nodes.is_none_or(is_allowed) {
+            self.nodes = Some(NodeRange {
                 min: nodes,
                 max: nodes,
             });
@@ -235,7 +236,8 @@ impl<'a> Demand<'a> {
         let has_total_for_tasks = tasks.is_some() && !resources.gres_per_task.is_empty();
         let wants_few =
             resources.fewest_nodes || has_total_for_tasks || !counts.gres_per_job.is_empty();
-        let wants_many = resources.spread || (counts.nodes.is_some() && !wants_few);
+        let spreads = resources.spread && !resources.fewest_nodes;
+        let wants_many = spreads || (counts.nodes.is_some() && !wants_few);
         let wanted_nodes = if wants_many {
             max_nodes.max(min_nodes)
         } else {

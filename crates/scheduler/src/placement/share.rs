@@ -128,7 +128,11 @@ impl Demand<'_> {
         let tasks_per_core = wanted
             .tasks_per_core
             .or(self.policy.one_task_per_core.then_some(1));
-        let for_tasks = tasks_per_core.map(|each| each.saturating_mul(self.cpus_per_task()));
+        // Tasks that divide the CPUs of their GPUs among them can use all of a core.
+        let divides_cpus = wanted.cpus_per_gpu.is_some() && wanted.tasks.is_some();
+        let for_tasks = tasks_per_core
+            .filter(|_| !divides_cpus)
+            .map(|each| each.saturating_mul(self.cpus_per_task()));
         threads
             .min(wanted.threads_per_core.unwrap_or(threads))
             .min(for_tasks.unwrap_or(threads))

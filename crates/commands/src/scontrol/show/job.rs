@@ -182,7 +182,7 @@ fn add_placement(out: &mut Record, view: JobView) {
     let task_layout = format!(
         "{}:0:{}:{}",
         resources.tasks_per_node.unwrap_or(0),
-        count_or_any(resources.tasks_per_socket),
+        count_or_any(view.tasks_per_socket()),
         count_or_any(resources.tasks_per_core)
     );
 

@@ -1,6 +1,7 @@
 //! The nodes that a job must use or must avoid: `--nodelist`, `--nodefile`, `--exclude` and
 //! SLURM_HOSTFILE.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use slalom_console::Failure;
@@ -55,9 +56,16 @@ impl Request {
         };
         let mut required = self.read_required_nodes(command, invocation)?;
         sort_and_dedup(&mut excluded);
+        // A job's list with more names than its fewest nodes is one to choose from.
+        let distinct = BTreeSet::from_iter(&required).len();
+        let is_choice = command != Command::Srun
+            && self
+                .resources
+                .nodes
+                .is_some_and(|nodes| distinct > nodes.min as usize);
         for name in &required {
             let search = excluded.binary_search_by(|other| hostlist::natural_order(other, name));
-            if search.is_ok() {
+            if search.is_ok() && !is_choice {
                 let cause = format!("{name} is both asked for and excluded");
                 return Err(self.refused(command, &Fault::INVALID_NODE.because(cause)));
             }

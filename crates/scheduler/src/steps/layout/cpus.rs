@@ -9,9 +9,9 @@ use crate::placement::{Care, cpus_near, within_any};
 pub(super) struct StepCpus {
     /// Those that other steps are kept off.
     pub held: IndexSet,
-    /// How many of them its tasks run on. The others are threads that it leaves idle.
-    pub working: u32,
-    /// How many of the others are not counted as the step's.
+    /// How many of them its tasks may use, which is what memory for each CPU counts.
+    pub usable: u32,
+    /// How many of them are not counted as the step's.
     pub spare: u32,
 }
 
@@ -40,7 +40,7 @@ pub(super) fn choose_cpus(
         let are_all_free = offer.free.cpus.len() == offer.whole.cpus.len();
         return are_all_free.then(|| StepCpus {
             held: offer.free.cpus.clone(),
-            working: usable,
+            usable,
             spare: 0,
         });
     }
@@ -57,7 +57,11 @@ pub(super) fn choose_cpus(
         count = count.max(tasks.saturating_mul(for_each));
     }
     let count = count.min(usable);
-    let threads = working_threads(&need.spacing, offer, hardware, count);
+    let threads = if for_gpus > for_tasks {
+        allowed_threads(&need.spacing)
+    } else {
+        working_threads(&need.spacing, offer, hardware, count)
+    };
     let mut candidates = thinned(&offer.free.cpus, core_size, threads);
     if candidates.len() < count {
         return None;
@@ -79,9 +83,11 @@ pub(super) fn choose_cpus(
         candidates.first_n(count)
     };
     let mut spare = 0;
+    let mut usable = count;
     if threads < core_size {
         // The idle threads of a core go with it.
         held = rounded_up(&held, core_size).intersection(&offer.free.cpus);
+        usable = thinned(&held, core_size, allowed_threads(&need.spacing)).len();
     } else if count >= need.spec.cpus_of_job(offer.whole.tasks) && need.spacing.over_cores.is_none()
     {
         // It has all that the job asked for, so it also gets the rest of its last core. One that
@@ -94,7 +100,7 @@ pub(super) fn choose_cpus(
     }
     Some(StepCpus {
         held,
-        working: count,
+        usable,
         spare,
     })
 }

@@ -1,6 +1,6 @@
 //! Says why a step does not fit.
 
-use slalom_model::{EffectiveStepSpec, Fault, GPU, GresRequest, MemoryRequest, Refusal, Step};
+use slalom_model::{EffectiveStepSpec, Fault, GPU, GresRequest, Refusal, Step};
 
 use super::need::Need;
 use super::offers::Offer;
@@ -33,12 +33,19 @@ pub(super) fn check_gres(spec: EffectiveStepSpec, offers: &[Offer]) -> Result<()
         return Err(Fault::INVALID_GRES.because(cause));
     }
     let asked = &spec.step.resources;
-    let counts_by_gpu = asked.cpus_per_gpu.is_some()
-        || asked.tasks_per_gpu.is_some()
-        || matches!(asked.memory, Some(MemoryRequest::PerGpu(_)));
-    let any_gpu = GresRequest::new(GPU, None, 1);
-    if counts_by_gpu && offers.iter().all(|offer| offer.free.count(&any_gpu) == 0) {
-        return Err(Fault::INVALID_GRES.because("the step counts by GPUs, and the job has none"));
+    if spec.counts_by_gpu() || asked.tasks_per_gpu.is_some() {
+        let any_gpu = GresRequest::new(GPU, None, 1);
+        let with_gpus = offers
+            .iter()
+            .filter(|offer| offer.free.count(&any_gpu) > 0)
+            .count() as u32;
+        if with_gpus < asked.nodes.map_or(1, |nodes| nodes.min.max(1)) {
+            let cause = format!(
+                "the step counts by GPUs, and the job has some on {}",
+                counted(with_gpus, "node")
+            );
+            return Err(Fault::INVALID_GRES.because(cause));
+        }
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub(super) fn share_on(
     let cpus = choose_cpus(need, offer, tasks, gpus, &gres, care)?;
 
     let of_job = offer.whole.memory;
-    let mut memory = need.spec.memory(cpus.working, gpus, of_job);
+    let mut memory = need.spec.memory(cpus.usable, gpus, of_job);
     // CPUs that the tasks do not need must not be what makes the step too large.
     let for_tasks = tasks.saturating_mul(need.spacing.cpus_per_task);
     if of_job.0 > 0 && need.spec.memory(for_tasks, gpus, of_job) <= of_job {
