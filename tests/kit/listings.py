@@ -110,7 +110,7 @@ NOT_ENDED = {"PENDING", "RUNNING", "SUSPENDED"}
 ANNOUNCED: dict[str, str] = {
     r": (OVER_SUBSCRIBE|OverSubscribe) was 'OK', and is 'NO'": "OverSubscribe is NO unless the job shares",
     r": (\w*SLUID|\S*sluid) was": "squeue and sacct show SLUIDs as Slurm does",
-    r": (PRIORITY|Priority|priority\.number) was '\d+', and is '0', for \d+ suspended": "a suspended job's priority is 0",
+    r": (PRIORITY|Priority|priority\.number) was '\d+', and is '0', for \d+ suspended": "suspension makes priority 0",
     r": (MIN_MEMORY|MinMemoryNode) was '0'": "--mem-per-gpu is shown as the job's memory",
     r": (STD(IN|OUT|ERR)|Std(Out|Err)) was": "a job's files are shown as Slurm shows them",
     r": (REASON|Reason|state_reason) was 'None', and is 'JobHeldUser'": "a job cancelled while held keeps its reason",
@@ -120,7 +120,7 @@ ANNOUNCED: dict[str, str] = {
     r"^s(queue|control).*json.*: flags(\.\d+)? was": "a job's flags are Slurm's, in its order",
     r": billable_tres\.number was '(\d+)', and is '\1\.0'": "billable_tres is a decimal",
     r": gres_detail\.0 was .*, and is None": "an ended job has no gres_detail",
-    r": (cpu_frequency_\w+\.\w+|job_resources\S+\.used|state_description) was '(0|False|)'": "more fields are filled in",
+    r": (cpu_frequency_\w+\.\w+|job_resources\S+\.used|state_description) was '(0|False|)'": "more fields are filled",
     r"^sacct.*: (Flags|flags(\.0)?) was": "Flags say which pass started the job",
     r": ReqCPUFreq\w* was 'Unknown', and is '0'": "a batch step's ReqCPUFreq is 0",
     r": (AllocCPUS|NCPUS) was '\d+', and is '0', for \S+ begun": "a job that has not started has no CPUs",

@@ -40,7 +40,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             Ok(status)
         }
         Site::Personal(state_folder) => {
-            let status = print_personal_cluster(&client, state_folder)?;
+            let status = print_personal_cluster(&client, state_folder);
             print_personal_files(state_folder);
             Ok(status)
         }
@@ -62,23 +62,30 @@ fn print_shared_cluster(client: &Client) -> Result<u8, Failure> {
 }
 
 /// Returns the exit status.
-fn print_personal_cluster(client: &Client, state_folder: &Path) -> Result<u8, Failure> {
+fn print_personal_cluster(client: &Client, state_folder: &Path) -> u8 {
     let title = "Your personal cluster";
-    let state = match client.call_once(calls::ping()) {
-        Ok(Pong { pid, .. }) if stopped::is_stopping(state_folder) => {
+    if let Ok(pong) = client.call_once(calls::ping()) {
+        if stopped::is_stopping(state_folder) {
             let running = JobCounts::fetch(client).unwrap_or_default().running;
-            format!("is stopped, but serves {running} running jobs until they end (pid {pid})")
+            let pid = pong.pid;
+            output::line(format_args!(
+                "{title} is stopped, but serves {running} running jobs until they end (pid {pid})."
+            ));
+            return NOT_RUNNING;
         }
-        Ok(pong) => return print_running(client, title, &pong),
-        Err(_) => match lock::holders(state_folder).first() {
-            Some(pid) => format!(
-                "does not answer (pid {pid}): after `slalom stop`, your next command starts it anew"
-            ),
-            None => "is not running: it starts with your next command".to_owned(),
-        },
+        // A daemon that was stopped may exit just after the ping.
+        if let Ok(status) = print_running(client, title, &pong) {
+            return status;
+        }
+    }
+    let state = match lock::holders(state_folder).first() {
+        Some(pid) => format!(
+            "does not answer (pid {pid}): after `slalom stop`, your next command starts it anew"
+        ),
+        None => "is not running: it starts with your next command".to_owned(),
     };
     output::line(format_args!("{title} {state}."));
-    Ok(NOT_RUNNING)
+    NOT_RUNNING
 }
 
 fn print_personal_files(state_folder: &Path) {
@@ -90,17 +97,21 @@ fn print_personal_files(state_folder: &Path) {
     }
 }
 
+/// Prints nothing unless the controller answers. It asks once, so as not to wait for one that has gone.
 fn print_running(client: &Client, title: &str, pong: &Pong) -> Result<u8, Failure> {
+    let cluster = client.call_once(calls::cluster())?;
+    let JobCounts { running, pending } = JobCounts::fetch(client)?;
+
     let pid = pong.pid;
     let uptime = duration::short(now().seconds() - pong.started_at.seconds());
     output::line(format_args!("{title} is running (pid {pid}, up {uptime})."));
-    let cluster = client.call(calls::cluster())?;
+
     if cluster.hides_node_states {
         print_row("nodes", "hidden by PrivateData");
     } else {
         print_nodes(&cluster.nodes);
     }
-    let JobCounts { running, pending } = JobCounts::fetch(client)?;
+
     print_row("jobs", format!("{running} running, {pending} pending"));
     Ok(RUNNING)
 }
