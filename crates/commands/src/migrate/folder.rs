@@ -14,7 +14,7 @@
 //! line. The table [`ABOUT`] has the id. It is written last, so an unfinished export lacks it.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+
 use std::fmt::Display;
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -23,10 +23,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::tz::Offset;
-use serde_bytes::ByteBuf;
+
 use slalom_console::Failure;
 use slalom_model::Timestamp;
+
+use super::cells::Cells;
 
 pub const ABOUT: &str = "about";
 /// An entry of `sacctmgr dump` in each row.
@@ -163,7 +166,7 @@ impl Folder {
             line: Vec::new(),
             header: Arc::new(Header {
                 path: path.clone(),
-                positions: HashMap::new(),
+                positions: HashMap::default(),
             }),
         };
         let names = reader.next_cells()?;
@@ -288,7 +291,7 @@ impl TableReader {
         self.header.failure(self.line_number, cause)
     }
 
-    fn next_cells(&mut self) -> Result<Vec<ByteBuf>, Failure> {
+    fn next_cells(&mut self) -> Result<Cells, Failure> {
         if !self.read_line()? {
             return Err(self.damaged("the file ends before its table does"));
         }
@@ -301,10 +304,7 @@ impl TableReader {
         if start != self.checksum.next(rest).as_bytes() {
             return Err(self.damaged("it is not the line that the export wrote here"));
         }
-        let mut cells: Vec<ByteBuf> =
-            serde_json::from_slice(line).map_err(|error| self.damaged(error))?;
-        cells.remove(0);
-        Ok(cells)
+        Cells::after_checksum(line).map_err(|error| self.damaged(error))
     }
 
     /// Reads the next line that is not blank. False at the end of the file.
@@ -329,12 +329,12 @@ impl TableReader {
 pub struct Row {
     header: Arc<Header>,
     line_number: u64,
-    cells: Vec<ByteBuf>,
+    cells: Cells,
 }
 
 impl Row {
     pub fn at(&self, position: usize) -> &[u8] {
-        self.cells.get(position).map_or(&[], |cell| cell)
+        self.cells.at(position)
     }
 
     pub fn bytes(&self, column: &str) -> &[u8] {

@@ -7,6 +7,7 @@
 //!
 //! Start with `folder.rs`, which has the format, and then `export/` and `import/`.
 
+mod cells;
 mod export;
 mod folder;
 mod import;

@@ -225,8 +225,12 @@ impl Converter {
             printed.push((name.to_owned(), String::from_utf8_lossy(cell).into_owned()));
         };
         for (position, field) in &self.compared {
-            if (field.value)(&record).as_bytes() != line.at(*position) {
-                keep(field.name, line.at(*position));
+            let shown = (field.value)(&record);
+            let cell = line.at(*position);
+            // Many cells are empty, and memcmp is very slow on the dangling pointer of an empty string.
+            let are_both_empty = cell.is_empty() && shown.is_empty();
+            if !are_both_empty && shown.as_bytes() != cell {
+                keep(field.name, cell);
             }
         }
         // Showing these takes long, and they differ only by what Slalom does not measure.
