@@ -30,6 +30,7 @@ JOBS = "squeue"
 STEPS = "squeue --steps"
 ANY_SQUEUE = "squeue.*"
 ANY = ".*"
+UNKNOWN_NAME = r"[ =](0|-1|nothing|a b|,)$"
 
 USAGE_FIELDS = """
 AveCPU AveCPUFreq AveDiskRead AvePages AveRSS AveVMSize ConsumedEnergy ConsumedEnergyRaw MaxDiskWrite MaxPagesNode
@@ -46,7 +47,7 @@ BatchHost NumCPUs MinTmpDisk NumNodes EndTime GroupName GroupID Sockets JobArray
 TimeLeft MinMemory TimeUsed NodeList Priority Partition PriorityLong StartTime StateCompact State UserName UserID
 Reservation SubmitTime SCT StepID Nodes
 """
-OF_PARTITION = "Available DefaultTime PriorityJobFactor Size Time"
+OF_PARTITION = "Available DefaultTime Partition PartitionName PriorityJobFactor Size Time"
 NOT_SORTED_BY_SINFO = "MaxCPUsPerNode CPUsState Gres Reservation PriorityJobFactor DefaultTime AllocNodes"
 
 
@@ -83,6 +84,15 @@ def each_field_once(query: Query) -> Query:
     return replace(query, parts=tuple(parts))
 
 
+def without_all_clusters(query: Query) -> Query:
+    return dropping("allclusters")(dropping("clusters", text="all")(query))
+
+
+def only_last_states(query: Query) -> Query:
+    earlier = [part for part in query.parts if part.name == "states"][:-1]
+    return query.without(lambda part: part in earlier and re.search("[+&]", part.text) is not None)
+
+
 def without_usage(query: Query) -> Query:
     if query.names("column"):
         return query
@@ -93,6 +103,14 @@ def unplanned_in_any_order(_: Query, lines: list[str]) -> list[str]:
     """Slurm's order among the jobs that have no start time depends on no key."""
     planned = ("JOBID", jobs.WITH_BEGIN_TIME, jobs.WAITING_FOR_GPU)
     return sorted(lines, key=lambda line: "" if line.lstrip().startswith(planned) else line)
+
+
+def waiting_in_any_order(query: Query, lines: list[str]) -> list[str]:
+    """When sorting by nodes, Slurm passes over the further keys for the jobs that have none."""
+    if "NodeList" not in query.names("sort"):
+        return lines
+    is_waiting = re.compile(rf" *({jobs.NEVER_STARTED}|{jobs.THROTTLED_TASKS})").match
+    return sorted(lines, key=lambda line: line if is_waiting(line) else "")
 
 
 def arrays_last(_: Query, lines: list[str]) -> list[str]:
@@ -121,7 +139,11 @@ def without_batch_steps_resources(_: Query, lines: list[str]) -> list[str]:
 
 def only_id_and_state(query: Query) -> Query:
     known = ("JobArrayID", "JobID", "State", "StateCompact", "id", "tie")
-    return query.without(lambda part: part.kind in ("column", "sort") and part.name not in known)
+    query = query.without(lambda part: part.kind in ("column", "sort") and part.name not in known)
+    if not query.format_option.startswith("-"):
+        query = dropping("", "column")(query).without(lambda part: part.name == "id")
+    query = dropping("all priority running-over running-under", "option")(query)
+    return dropping("", "variable", "^SQUEUE_(?!STATES)")(query)
 
 
 def sorted_by_hidden_column(query: Query, lines: list[str]) -> list[str]:
@@ -168,7 +190,7 @@ RULES: list[Rule] = [
     Rule("ranges of tasks as ids", DELIBERATE, ANY, dropping("jobs job", text=r"_\[")),
     Rule("scontrol takes lists, and no id 0", DELIBERATE, "scontrol.*", dropping("job step", text="^[0,]$")),
     Rule("a named array's tasks go by index", DELIBERATE, "scontrol show job", rewrite=records_by_id, needs="job"),
-    Rule("a component's id names it alone", DELIBERATE, JOBS, dropping("jobs", text=r"\+")),
+    Rule("a component's id names it alone", DELIBERATE, ANY_SQUEUE, dropping("jobs", text=r"\+")),
     Rule(
         "every filter applies to steps",
         DELIBERATE,
@@ -202,14 +224,26 @@ RULES: list[Rule] = [
     Rule("--only-job-state has every field", DELIBERATE, JOBS, only_id_and_state, needs="only-job-state"),
     about_rows("--only-job-state spells arrays alike", DELIBERATE, JOBS, r"\d+_\[", needs="only-job-state"),
     Rule("no start time, no order", FAULT, JOBS, with_id_first, unplanned_in_any_order, needs="start"),
+    Rule("no nodes, no order", FAULT, JOBS, with_id_first, waiting_in_any_order, needs="NodeList"),
+    Rule("sacct refuses an unknown cluster", DELIBERATE, "sacct", dropping("clusters", text=UNKNOWN_NAME)),
+    Rule("sprio refuses an unknown user", DELIBERATE, "sprio", dropping("user", text=UNKNOWN_NAME)),
+    Rule("a lone comma is an empty list", DELIBERATE, "sacct|sshare", dropping("accounts qos", text="[ =],$")),
+    Rule("a + of an earlier --states stays", FAULT, "sinfo", only_last_states),
     Rule("an empty count is 1", FAULT, "sacct", dropping("ncpus nnodes", text="[ =]$")),
     Rule("a job has its reservation's name, but no id", DELIBERATE, "sacct", dropping("ReservationId")),
     Rule("--start overrides --Format", FAULT, JOBS, without_named_columns, needs="start"),
     Rule("an unknown reason matches no job", DELIBERATE, "sacct", dropping("reason", text=r"[ =](0|-1|nothing|a b)$")),
     about_rows("a requeued job does not wait", DELIBERATE, JOBS, jobs.REQUEUED, "AccrueTime EligibleTime"),
     Rule("a batch step has no CPUs or TRES", FAULT, "scontrol show step", rewrite=without_batch_steps_resources),
-    Rule("sprio sorts by any field", DELIBERATE, "sprio", dropping("Assoc AssocNorm", "sort")),
-    Rule("(null) for no TRES weights", FAULT, "sprio", rewrite=replacing(r" *(\(null\))? *$"), needs="weights"),
+    Rule("sprio sorts by any field", DELIBERATE, "sprio", dropping("Assoc AssocNorm Site", "sort")),
+    Rule("(null) for the cluster", FAULT, "sprio", dropping("Cluster", "column")),
+    Rule("an exponent in a narrow column", DELIBERATE, "sshare", dropping("NormShares", "column", r"%-?[1-7]$")),
+    Rule("* sorts after any count", FAULT, JOBS, dropping("SCT", "sort")),
+    Rule("a task's id hides its array's", FAULT, JOBS, dropping("jobs", text=r"(\d+)_\d+.*\b\1\b(?!_)")),
+    Rule("--nodelist matches nothing with all clusters", FAULT, "sacct", without_all_clusters, needs="nodelist"),
+    about_rows("--reason finds a run that is not the last", DELIBERATE, "sacct", jobs.REQUEUED, "reason"),
+    Rule("a reason picks a script at once", DELIBERATE, "sacct", dropping("reason"), needs="batch-script"),
+    Rule("(null) for no TRES weights", FAULT, "sprio", rewrite=replacing(r" *(\(null\)|$)"), needs="weights"),
     about_rows("--truncate counts suspension as running", FAULT, "sacct", jobs.SUSPENDED, "truncate"),
     about_keys("NumTasks=N/A once cancelled", FAULT, jobs.CANCELLED_WHILE_HELD, "NumTasks"),
     about_keys("NumNodes=1-1 when submitted held", FAULT, jobs.STRIDED_ARRAY, "NumNodes"),

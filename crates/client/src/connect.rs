@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
-use slalom_console::Failure;
+use slalom_console::{Failure, output};
 
 use crate::Client;
 use crate::personal::starter::PersonalStarter;
@@ -44,13 +44,28 @@ pub fn client_for(clusters: Option<&str>) -> Result<Client, Failure> {
     Ok(client)
 }
 
-/// For `-M`: only this cluster, or `all`, can be named.
+/// For `-M`. As in Slurm, another name beside this cluster's draws an error, and the command goes on.
 pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
+    for line in other_clusters(client, names)? {
+        output::error(line);
+    }
+    Ok(())
+}
+
+/// A line for each name that is neither this cluster's nor `all`. Fails if all the names are such.
+pub fn other_clusters(client: &Client, names: &str) -> Result<Vec<String>, Failure> {
     let cluster = &client.contact().cluster_name;
     let is_this =
-        |name: &str| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(cluster);
-    if names.split(',').any(is_this) {
-        return Ok(());
+        |name: &&str| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(cluster);
+    let (own, mut others): (Vec<&str>, Vec<&str>) = names.split(',').partition(is_this);
+    others.dedup();
+    let unknown = |name: &&str| format!("No cluster '{name}' known by database.");
+    if !own.is_empty() {
+        return Ok(others
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(unknown)
+            .collect());
     }
     let hint =
         format!("this cluster is called {cluster}, and Slalom reaches one cluster at a time");
@@ -58,6 +73,9 @@ pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
         "'{names}' can't be reached now, or it is an invalid entry for --cluster.  Use 'sacctmgr \
          list clusters' to see available clusters."
     );
-    let unknown = Failure::error(format_args!("No cluster '{names}' known by database."));
-    Err(unknown.then_error(unreachable).hint(hint))
+    let failure = others
+        .iter()
+        .map(unknown)
+        .fold(Failure::silent(1), Failure::then_error);
+    Err(failure.then_error(unreachable).hint(hint))
 }

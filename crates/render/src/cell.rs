@@ -67,6 +67,17 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// A list of hosts that does not overflow its column, as in sinfo.
+    pub fn cut_like_text(self) -> Self {
+        match self {
+            Self::Hosts(hosts) => Self::Hosts(Hosts {
+                is_list: false,
+                ..hosts
+            }),
+            other => other,
+        }
+    }
+
     /// The value, or the word for its absence.
     pub fn or(value: Option<impl Into<Self>>, missing: &'static str) -> Self {
         value.map_or(missing.into(), Into::into)

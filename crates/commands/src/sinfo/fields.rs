@@ -1,6 +1,6 @@
 //! The columns that sinfo can show.
 
-use Split::{Always, ByPartition, IfExact, Never};
+use Split::{Always, ByCpusIfExact, ByPartition, IfExact, Never};
 use slalom_model::{Hardware, Node, NodeReason, Oversubscribe, TimeLimit, hostlist};
 use slalom_render::cell::{Cell, NULL, joined};
 use slalom_render::layout::{AllStyle, Field, Fields};
@@ -24,6 +24,8 @@ pub enum Split {
     ByPartition,
     /// With `--exact`. Otherwise the column shows a range.
     IfExact,
+    /// The column adds them up, but with `--exact` only those with as many CPUs.
+    ByCpusIfExact,
     /// The column adds them up.
     Never,
 }
@@ -33,7 +35,7 @@ impl Split {
     pub fn applies(self, exact: bool) -> bool {
         match self {
             Always | ByPartition => true,
-            IfExact => exact,
+            IfExact | ByCpusIfExact => exact,
             Never => false,
         }
     }
@@ -73,7 +75,7 @@ const ROWS: &[Field<Column>] = &[
     field("Y", "Cores", "CORES", IfExact, |line| hardware(line, |hardware| hardware.cores_per_socket)),
     field("c", "CPUs", "CPUS", IfExact, |line| hardware(line, |hardware| hardware.cpus)),
     field("O", "CPUsLoad", "CPU_LOAD", IfExact, |line| range(line, load, node::load)),
-    field("C", "CPUsState", "CPUS(A/I/O/T)", Never, |line| all_counts(line.cpu_counts())),
+    field("C", "CPUsState", "CPUS(A/I/O/T)", ByCpusIfExact, |line| all_counts(line.cpu_counts())),
     field("L", "DefaultTime", "DEFAULTTIME", Always, default_time),
     field("d", "Disk", "TMP_DISK", IfExact, |line| least_with_plus(line, |node| node.spec.hardware.tmp_disk.0)),
     field("", "Extra", "EXTRA", Always, |line| of_first_node(line, |node| node.service.extra.as_ref())),
@@ -89,7 +91,7 @@ const ROWS: &[Field<Column>] = &[
     field("A", "NodeAI", "NODES(A/I)", Never, |line| allocated_and_idle(line.node_counts())),
     field("F", "NodeAIOT", "NODES(A/I/O/T)", Never, |line| all_counts(line.node_counts())),
     field("n", "NodeHost", "HOSTNAMES", Always, |line| Cell::or(line.first_node().map(|node| Cell::host(&node.spec.host)), "")),
-    field("N", "NodeList", "NODELIST", Never, |line| Cell::hosts(line.nodes.iter().map(|node| &node.spec.name))),
+    field("N", "NodeList", "NODELIST", Never, |line| Cell::hosts(line.nodes.iter().map(|node| &node.spec.name)).cut_like_text()),
     field("D", "Nodes", "NODES", Never, |line| Cell::ranked(line.nodes.len(), line.nodes.len().to_string())),
     field("h", "OverSubscribe", "OVERSUBSCRIBE", Always, oversubscribe),
     field("P", "Partition", "PARTITION", ByPartition, starred_name),

@@ -149,7 +149,10 @@ pub fn group_nodes<'a>(
                 };
                 let key: Vec<_> = key_columns
                     .iter()
-                    .map(|column| (column.cell)(&alone).text().into_owned())
+                    .map(|column| match column.split {
+                        Split::ByCpusIfExact => node.spec.hardware.cpus.to_string(),
+                        _ => (column.cell)(&alone).text().into_owned(),
+                    })
                     .collect();
                 *group_by_key.entry(key).or_insert(new_index)
             };

@@ -7,7 +7,7 @@ use nix::unistd::getuid;
 use slalom_console::{Failure, output};
 use slalom_model::{JobFilter, JobRef, Phase, duration, hostlist};
 use slalom_options::{
-    Given, Operands, Row, Table, Takes, advisory, flag, optional, set, standard, valued,
+    Given, Operands, Origin, Row, Table, Takes, advisory, flag, optional, set, standard, valued,
 };
 use slalom_render::json::Notation;
 use slalom_render::layout::Format;
@@ -26,6 +26,8 @@ pub struct Options {
     /// To the controller an empty list means any job, but `scancel $(squeue -h -o %i -n "$UNSET")`
     /// must not cancel everything.
     pub empty_lists: BTreeSet<&'static str>,
+    /// The command line has a filter by more than id and state. A variable's does not count.
+    has_typed_filter: bool,
     pub not_me: bool,
     /// `--running-over`.
     pub over_seconds: Option<i64>,
@@ -53,14 +55,15 @@ pub struct Options {
 }
 
 impl Options {
-    /// Replaces one list of the filter, which `list` picks, with the `items` given to `option`.
+    /// Replaces one list of the filter, which `list` picks, with the option's `items`.
     fn set_filter_list<T>(
         &mut self,
-        option: &'static str,
+        given: &Given,
         list: fn(&mut JobFilter) -> &mut Vec<T>,
         items: Vec<T>,
     ) -> Result<(), Failure> {
-        self.mark_if_empty(option, items.is_empty());
+        self.mark_if_empty(given.long, items.is_empty());
+        self.has_typed_filter |= given.origin == Origin::CommandLine && given.long != "jobs";
         set(list(&mut self.filter), items)
     }
 
@@ -107,7 +110,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NAMES",
             "only jobs of these accounts",
             |options: &mut Options, given| {
-                options.set_filter_list(given.long, |filter| &mut filter.accounts, given.list())
+                options.set_filter_list(given, |filter| &mut filter.accounts, given.list())
             },
         )
         .short('A')
@@ -145,7 +148,7 @@ fn selection_rows() -> Vec<Row<Options>> {
                     return Ok(());
                 }
                 let jobs = parse_job_list(&given.text())?;
-                options.set_filter_list(given.long, |filter| &mut filter.jobs, jobs)
+                options.set_filter_list(given, |filter| &mut filter.jobs, jobs)
             },
         )
         .short('j'),
@@ -154,14 +157,14 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NAMES",
             "only jobs that use one of these licenses",
             |options: &mut Options, given| {
-                options.set_filter_list(given.long, |filter| &mut filter.licenses, given.list())
+                options.set_filter_list(given, |filter| &mut filter.licenses, given.list())
             },
         )
         .short('L')
         .variables(&["SQUEUE_LICENSES"]),
         flag("local", NO_FEDERATION, |_, _| Ok(())).variables(&["SQUEUE_LOCAL"]),
-        flag("me", "only your own jobs", |options, _| {
-            set_users(options, &[getuid().to_string()])
+        flag("me", "only your own jobs", |options, given| {
+            set_users(options, given, &[getuid().to_string()])
         }),
         valued(
             "name",
@@ -174,7 +177,7 @@ fn selection_rows() -> Vec<Row<Options>> {
                     .filter(|name| !name.is_empty())
                     .map(String::from)
                     .collect();
-                options.set_filter_list(given.long, |filter| &mut filter.names, names)
+                options.set_filter_list(given, |filter| &mut filter.names, names)
             },
         )
         .short('n')
@@ -186,7 +189,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "only jobs on these nodes",
             |options: &mut Options, given| {
                 let nodes = names::nodes(given)?;
-                options.set_filter_list(given.long, |filter| &mut filter.nodes, nodes)
+                options.set_filter_list(given, |filter| &mut filter.nodes, nodes)
             },
         )
         .short('w')
@@ -199,7 +202,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NAMES",
             "only jobs in these partitions",
             |options: &mut Options, given| {
-                options.set_filter_list(given.long, |filter| &mut filter.partitions, given.list())
+                options.set_filter_list(given, |filter| &mut filter.partitions, given.list())
             },
         )
         .short('p')
@@ -210,7 +213,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NAMES",
             "only jobs with these qualities of service",
             |options: &mut Options, given| {
-                options.set_filter_list(given.long, |filter| &mut filter.qos, given.list())
+                options.set_filter_list(given, |filter| &mut filter.qos, given.list())
             },
         )
         .short('q')
@@ -220,7 +223,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "NAME",
             "only jobs in this reservation",
             |options: &mut Options, given| {
-                options.set_filter_list(given.long, |filter| &mut filter.reservations, given.list())
+                options.set_filter_list(given, |filter| &mut filter.reservations, given.list())
             },
         )
         .short('R'),
@@ -263,7 +266,7 @@ fn selection_rows() -> Vec<Row<Options>> {
             "user",
             "USERS",
             "only jobs of these users, by name or number",
-            |options, given| set_users(options, &given.list()),
+            |options, given| set_users(options, given, &given.list()),
         )
         .short('u')
         .aliases(&["users"])
@@ -390,7 +393,7 @@ pub fn apply_operands(mut options: Options, operands: &[OsString]) -> Result<Opt
 }
 
 fn asks_for_more_than_states(options: &Options) -> bool {
-    options.filter.value_count() > 0
+    options.has_typed_filter
         || options.steps.is_some()
         || options.frame.long
         || options.start
@@ -427,7 +430,7 @@ fn parse_step_list(list: &str) -> Result<Vec<JobRef>, Failure> {
 }
 
 /// Filters by these users. Like Slurm, it reports an unknown one and goes on with the rest.
-fn set_users(options: &mut Options, users: &[String]) -> Result<(), Failure> {
+fn set_users(options: &mut Options, given: &Given, users: &[String]) -> Result<(), Failure> {
     let mut uids = Vec::new();
     for user in users {
         match names::user_id(user) {
@@ -435,7 +438,7 @@ fn set_users(options: &mut Options, users: &[String]) -> Result<(), Failure> {
             None => output::error(format_args!("Invalid user: {user}")),
         }
     }
-    options.set_filter_list("user", |filter| &mut filter.users, uids)
+    options.set_filter_list(given, |filter| &mut filter.users, uids)
 }
 
 fn parse_states(given: &Given) -> Result<Vec<Phase>, Failure> {

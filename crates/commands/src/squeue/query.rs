@@ -141,7 +141,7 @@ fn controller_filter(client: &Client, options: &Options) -> Result<JobFilter, Fa
 }
 
 /// The nodes that `--nodelist` means. A name that is no node's stands for the nodes on that host.
-fn resolve_node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
+pub fn resolve_node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
     let cluster = client
         .call(calls::cluster())
         .map_err(|refusal| load_failure(options, &refusal))?;

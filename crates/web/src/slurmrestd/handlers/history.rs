@@ -82,7 +82,7 @@ fn sacct_options(request: &RouteRequest) -> Result<sacct::Options, ApiError> {
         }
     }
     if let Some(names) = &options.clusters {
-        connect::check_clusters(&request.client, names)?;
+        connect::other_clusters(&request.client, names)?;
     }
     options.selection.filter.reservations = words(&request.query["reservation"]);
     if let Some(ids) = &request.path_parameter {

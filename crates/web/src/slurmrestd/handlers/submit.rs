@@ -39,7 +39,7 @@ pub fn submit(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     for description in descriptions {
         let options = sbatch_options(description, &invocation, &mut warnings)?;
         if let Some(names) = options.request.given("clusters") {
-            connect::check_clusters(&request.client, &names.text())?;
+            connect::other_clusters(&request.client, &names.text())?;
         }
         leader_ids.get_or_insert((options.uid, options.gid));
         submissions.push(submission(&options, description, &invocation)?);
