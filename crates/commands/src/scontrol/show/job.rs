@@ -31,7 +31,7 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         .map_err(|refusal| load_error("slurm_load_jobs", &refusal))?;
     job::narrow(&mut listing.jobs, &wanted);
     let mut jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
-    if !style.all && name.is_none() {
+    if !style.all && wanted.is_empty() {
         let hidden = partition::unlisted(&listing.about);
         jobs.retain(|job| job.partitions().iter().any(|name| !hidden.contains(&name)));
     }
