@@ -1,6 +1,7 @@
 # Filters and widths that apply to a part of a listing.
 # since: after 22.05
 # profile: varied
+# one host: its profile has more nodes than there are hosts
 job=$(submit -w 'n[1-2]' -o /dev/null --wrap 'srun sleep 300')
 eventually prints 2 bash -c "squeue -h -s -j $job | wc -l"
 echo "== only the steps on that node"
