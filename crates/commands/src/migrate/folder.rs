@@ -14,7 +14,6 @@
 //! line. The table [`ABOUT`] has the id. It is written last, so an unfinished export lacks it.
 
 use std::borrow::Cow;
-
 use std::fmt::Display;
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -25,7 +24,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::tz::Offset;
-
 use slalom_console::Failure;
 use slalom_model::Timestamp;
 

@@ -18,7 +18,6 @@ mod step_fields;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 
 use slalom_client::Client;
@@ -158,18 +157,6 @@ fn list_steps(
     let names = &options.filter.names;
     if !names.is_empty() {
         steps.retain(|view| names.iter().any(|name| step_or_job_is_named(view, name)));
-    }
-    if !options.filter.nodes.is_empty() {
-        // The controller picks by the job's nodes, and a step may have fewer.
-        let nodes: HashSet<String> = query::resolve_node_names(client, options)?
-            .into_iter()
-            .collect();
-        steps.retain(|view| {
-            view.step
-                .nodes
-                .iter()
-                .any(|node| nodes.contains(&node.share.node))
-        });
     }
     steps.sort_by_cached_key(|view| order.keys(|getter| getter(*view)));
 

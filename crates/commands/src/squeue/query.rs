@@ -8,7 +8,7 @@ use nix::unistd::getuid;
 use slalom_client::Client;
 use slalom_config::short_host_name;
 use slalom_console::Failure;
-use slalom_model::{Fault, Job, JobFilter, JobId, Phase, Refusal, SizeStyle, Timestamp};
+use slalom_model::{Fault, Job, JobFilter, JobId, Phase, Refusal, SizeStyle, StepNode, Timestamp};
 use slalom_protocol::{Listing, calls};
 use slalom_render::job::{self, ListingContext};
 use slalom_render::{partition, step};
@@ -18,6 +18,7 @@ use super::options::Options;
 /// The jobs that match the options, and the settings to show them with.
 pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingContext), Failure> {
     let filter = controller_filter(client, options)?;
+    let nodes: HashSet<String> = filter.nodes.iter().cloned().collect();
     let names_jobs_or_partitions = !filter.jobs.is_empty() || !filter.partitions.is_empty();
     // A job's JSON says how much of it its steps hold.
     let prints_records = options.notation.is_some() && !options.only_state;
@@ -59,6 +60,11 @@ pub fn load(client: &Client, options: &Options) -> Result<(Listing, ListingConte
             .retain(|job| run_time_matches(options, job, context.clock.now));
     }
     job::narrow(&mut listing.jobs, &options.filter.jobs);
+    if options.steps.is_some() && !options.filter.nodes.is_empty() {
+        // The controller picks by the job's nodes, and a step may have fewer.
+        let is_named = |node: &StepNode| nodes.contains(&node.share.node);
+        listing.steps.retain(|step| step.nodes.iter().any(is_named));
+    }
     Ok((listing, context))
 }
 
@@ -141,7 +147,7 @@ fn controller_filter(client: &Client, options: &Options) -> Result<JobFilter, Fa
 }
 
 /// The nodes that `--nodelist` means. A name that is no node's stands for the nodes on that host.
-pub fn resolve_node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
+fn resolve_node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
     let cluster = client
         .call(calls::cluster())
         .map_err(|refusal| load_failure(options, &refusal))?;

@@ -167,7 +167,10 @@ impl Controller {
 /// Anyone may change their own defaults, and each edit is a row of the audit trail.
 fn check_own_edits(caller: &Caller, edits: &[Edit]) -> Result<(), Refusal> {
     const MOST: usize = 16;
-    let Some(rights) = caller.rights.as_ref().filter(|_| !caller.is_operator()) else {
+    if caller.is_operator() {
+        return Ok(());
+    }
+    let Some(rights) = &caller.rights else {
         return Ok(());
     };
     let own = Subject::User(rights.user.clone());

@@ -130,12 +130,13 @@ impl Demand<'_> {
             .or(self.policy.one_task_per_core.then_some(1));
         // Tasks that divide the CPUs of their GPUs among them can use all of a core.
         let divides_cpus = wanted.cpus_per_gpu.is_some() && wanted.tasks.is_some();
-        let for_tasks = tasks_per_core
-            .filter(|_| !divides_cpus)
-            .map(|each| each.saturating_mul(self.cpus_per_task()));
+        let for_tasks = match tasks_per_core {
+            Some(each) if !divides_cpus => each.saturating_mul(self.cpus_per_task()),
+            _ => threads,
+        };
         threads
             .min(wanted.threads_per_core.unwrap_or(threads))
-            .min(for_tasks.unwrap_or(threads))
+            .min(for_tasks)
             .max(1)
     }
 

@@ -94,11 +94,13 @@ fn amendments_in(record: &Value) -> Result<Vec<Amendment>, ApiError> {
     amendments.extend(text(&record["wckey"]).map(|name| Amendment::Wckey(name.to_lowercase())));
     amendments.extend(exit_status(&record["derived_exit_code"])?.map(Amendment::DerivedExit));
     for (resource, count) in resource_counts(&record["tres"]["allocated"]) {
-        let Some(count) = count.parse().ok().filter(|_| resource == BILLING) else {
-            let cause = "only a count of billing can be set; the others are what the job held";
-            return Err(ApiError::unusable("tres", cause));
-        };
-        amendments.push(Amendment::Billing(count));
+        match count.parse() {
+            Ok(count) if resource == BILLING => amendments.push(Amendment::Billing(count)),
+            _ => {
+                let cause = "only a count of billing can be set; the others are what the job held";
+                return Err(ApiError::unusable("tres", cause));
+            }
+        }
     }
     if amendments.is_empty() {
         return Err(nothing_to_change());
